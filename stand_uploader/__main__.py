@@ -1,0 +1,3 @@
+from stand_uploader.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,38 @@
+"""What the running service knows and the disk does not: the link, current problems and counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stand_uploader.errors import Problem
+from stand_uploader.logs import log
+from stand_uploader.photo import Shot
+
+Step = Literal["taken", "previewed", "preview stored", "stored", "failed", "filed"]
+# Called on the thread that did the step, so it must be quick. "previewed" comes with the preview.
+Listener = Callable[[Step, Shot, bytes | None], None]
+
+
+@dataclass
+class Activity:
+    link: Literal["up", "down", "refused", "unknown"] = "unknown"
+    problems: dict[str, Problem] = field(default_factory=dict)
+    listeners: list[Listener] = field(default_factory=list)
+    steps: int = 0
+    sent_bytes: int = 0  # each byte once, however often it had to be sent
+    retries: int = 0
+    rejected: int = 0  # files that never became a photo
+
+    def announce(self, step: Step, shot: Shot, preview: bytes | None = None) -> None:
+        self.steps += 1
+        for listener in self.listeners:
+            listener(step, shot, preview)
+
+    def report(self, topic: str, problem: Problem) -> None:
+        """Shows in `status` until `clear(topic)`, and is logged once."""
+        if topic not in self.problems:
+            log.warning("problem", reason=problem.text, fix=problem.fix)
+        self.problems[topic] = problem
+
+    def clear(self, topic: str) -> None:
+        self.problems.pop(topic, None)

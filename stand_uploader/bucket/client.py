@@ -1,0 +1,233 @@
+"""Puts objects and proves that they arrived.
+
+The SDK builds and signs each request. Its `put_object` is not used: it holds the body in memory, hashes
+it again, signs with the stand's clock and takes a portal's page for success.
+"""
+
+import base64
+import hashlib
+import io
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import BinaryIO, NamedTuple, Self
+from urllib.parse import SplitResult, quote
+
+import urllib3
+from minio.credentials.credentials import Credentials
+from minio.helpers import BaseURL, DictType
+from minio.signer import sign_v4_s3
+from minio.time import to_amz_date
+
+from stand_uploader import __version__
+from stand_uploader.bucket import faults
+from stand_uploader.bucket.transport import STALL_S, ServerClock, connection_pool
+from stand_uploader.errors import Wait
+from stand_uploader.photo import Photo, digest
+from stand_uploader.settings import Store
+
+SLICE_BYTES = 2**16
+MAX_ANSWER_BYTES = 2**16
+NOTHING_SHA256 = hashlib.sha256().hexdigest()
+
+# Called before each slice with the bytes sent so far and the slice's size. It may sleep.
+Pace = Callable[[int, int], None]
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    bucket: str
+    name: str
+    content: BinaryIO
+    size: int
+    sha256: str
+    content_type: str
+    metadata: Mapping[str, str]
+
+    @classmethod
+    def of_bytes(cls, bucket: str, name: str, data: bytes, content_type: str, metadata: Mapping[str, str]) -> Self:
+        return cls(
+            bucket=bucket,
+            name=name,
+            content=io.BytesIO(data),
+            size=len(data),
+            sha256=hashlib.sha256(data).hexdigest(),
+            content_type=content_type,
+            metadata=metadata,
+        )
+
+    @classmethod
+    def preview(cls, photo: Photo, data: bytes) -> Self:
+        return cls.of_bytes(photo.bucket, photo.low_object, data, "image/jpeg", photo.metadata)
+
+    @classmethod
+    def original(cls, photo: Photo, content: BinaryIO) -> Self:
+        return cls(
+            bucket=photo.bucket,
+            name=photo.full_object,
+            content=content,
+            size=photo.size,
+            sha256=photo.sha256,
+            content_type=photo.content_type,
+            metadata=photo.metadata,
+        )
+
+    @property
+    def checksum(self) -> str:
+        return base64.b64encode(bytes.fromhex(self.sha256)).decode()
+
+    def is_proven_by(self, headers: Mapping[str, str]) -> bool:
+        """A server that does not echo the checksum gives the MD5 as the ETag."""
+        if echoed := headers.get("x-amz-checksum-sha256"):
+            return echoed == self.checksum
+        etag = headers.get("etag", "").removeprefix("W/").strip('"').lower()
+        return bool(etag) and etag == digest(self.content, self.size, "md5")
+
+    def slices(self, pace: Pace | None, slice_bytes: int) -> Iterator[bytes]:
+        """In slices, the socket's timeout measures a stall and not the whole upload."""
+        self.content.seek(0)
+        for sent in range(0, self.size, slice_bytes):
+            size = min(slice_bytes, self.size - sent)
+            if pace:
+                pace(sent, size)
+            if len(chunk := self.content.read(size)) < size:
+                raise faults.unproven()
+            yield chunk
+
+
+class Bucket:
+    """Every method raises Wait or Refused when it cannot do its job."""
+
+    def __init__(self, store: Store, *, connections: int = 4) -> None:
+        self.store = store
+        self.clock = ServerClock()
+        self.credentials = Credentials(store.access_key, store.secret_key)
+        self.pool = connection_pool(store, connections)
+        self._base_url = BaseURL(store.endpoint, store.region)
+
+    def put(
+        self,
+        upload: Upload,
+        *,
+        pace: Pace | None = None,
+        stall_s: float = STALL_S,
+        slice_bytes: int | None = None,
+    ) -> None:
+        """Returns only when the server has acknowledged these very bytes."""
+        headers = {
+            "Content-Length": str(upload.size),
+            "Content-Type": upload.content_type,
+            "x-amz-content-sha256": upload.sha256,
+            "x-amz-checksum-sha256": upload.checksum,
+        } | {f"x-amz-meta-{name}": value for name, value in upload.metadata.items()}
+        body = partial(upload.slices, pace, min(slice_bytes or SLICE_BYTES, SLICE_BYTES))
+        try:
+            answer = self.request("PUT", upload.bucket, upload.name, headers, body, stall_s)
+        except Wait as trouble:
+            if trouble.cause == "broken":
+                # A server that dislikes our clock may hang up mid-body; a HEAD gets to hear its time.
+                with suppress(Wait):
+                    self.request("HEAD", upload.bucket, upload.name, stall_s=5)
+            raise
+        if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
+            raise faults.from_answer(answer.status, answer.body)
+        if not upload.is_proven_by(answer.headers):
+            raise faults.unproven()
+
+    def head(self, bucket: str, name: str) -> Answer:
+        return self.request("HEAD", bucket, name, {"x-amz-checksum-mode": "ENABLED"})
+
+    def holds_original(self, photo: Photo, content: BinaryIO) -> bool:
+        answer = self.head(photo.bucket, photo.full_object)
+        return describes(answer, photo) and Upload.original(photo, content).is_proven_by(answer.headers)
+
+    def holds_preview(self, photo: Photo) -> bool:
+        return describes(self.head(photo.bucket, photo.low_object), photo)
+
+    def url(self, bucket: str, name: str | None) -> SplitResult:
+        return self._base_url.build(method="GET", region=self.store.region, bucket_name=quote(bucket), object_name=name)
+
+    def request(
+        self,
+        method: str,
+        bucket: str,
+        name: str | None,
+        headers: Mapping[str, str] | None = None,
+        body: Callable[[], Iterator[bytes]] | None = None,
+        stall_s: float = STALL_S,
+    ) -> Answer:
+        """Any answer is returned. A stale connection or a wrong clock gets a second try at once."""
+        url = self.url(bucket, name)
+
+        def send() -> Answer:
+            return self._send(method, url, headers or {}, body() if body else None, stall_s)
+
+        skew_before = self.clock.skew_s or 0
+        try:
+            answer = send()
+        except Wait as trouble:
+            if trouble.cause != "broken":
+                raise
+            answer = send()
+        if answer.status != 200 and abs((self.clock.skew_s or 0) - skew_before) > 300:
+            return send()
+        return answer
+
+    def _send(
+        self,
+        method: str,
+        url: SplitResult,
+        extra: Mapping[str, str],
+        body: Iterator[bytes] | None,
+        stall_s: float,
+    ) -> Answer:
+        now = datetime.fromtimestamp(self.clock.now(), UTC)
+        headers: DictType = {
+            "Host": url.netloc,
+            "User-Agent": f"stand-uploader/{__version__}",
+            "x-amz-date": to_amz_date(now),
+            "x-amz-content-sha256": NOTHING_SHA256,
+            **extra,
+        }
+        signed = sign_v4_s3(
+            method=method,
+            url=url,
+            region=self.store.region,
+            headers=headers,
+            credentials=self.credentials,
+            content_sha256=str(headers["x-amz-content-sha256"]),
+            date=now,
+        )
+        try:
+            response = self.pool.urlopen(
+                method,
+                url.geturl(),
+                redirect=False,
+                body=body,
+                headers=signed,
+                timeout=stall_s,
+                preload_content=False,
+            )
+            answer = Answer(response.status, response.headers, response.read(MAX_ANSWER_BYTES))
+        except urllib3.exceptions.HTTPError as error:
+            raise faults.from_exception(error) from error
+        if answer.status >= 300 or len(answer.body) == MAX_ANSWER_BYTES:
+            response.close()  # part of our body, or of theirs, may still be in the pipe
+        response.release_conn()
+        # A portal's idea of the time is not wanted.
+        if "x-amz-request-id" in answer.headers or b"<Code>RequestTimeTooSkewed<" in answer.body:
+            self.clock.learn(answer.headers.get("date", ""))
+        return answer
+
+
+def describes(answer: Answer, photo: Photo) -> bool:
+    """Whether a HEAD found an object made from this photo."""
+    return answer.status == 200 and answer.headers.get("x-amz-meta-sha256") == photo.sha256

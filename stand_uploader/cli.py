@@ -1,0 +1,69 @@
+"""The command line. Each command lives in commands/ and is imported only when called."""
+
+import argparse
+import importlib
+import signal
+import sys
+from pathlib import Path
+
+from stand_uploader import __version__
+from stand_uploader.errors import Trouble
+from stand_uploader.settings import Source, WrongSettings
+from stand_uploader.text import printable
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="stand-uploader",
+        description="Uploads a photo stand's pictures to MinIO, at once and without losing one.",
+        epilog="Exit status: 0 fine, 1 something is not stored or a check failed, 2 wrong settings or usage.",
+    )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    env_help = "the settings (default: ./.env, else /etc/stand-uploader/.env)"
+    top.add_argument("--env-file", metavar="FILE", type=Path, help=env_help)
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, **flags: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("--env-file", metavar="FILE", type=Path, default=argparse.SUPPRESS, help=env_help)
+        for flag, meaning in flags.items():
+            sub.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=meaning)
+        return sub
+
+    command("run", "watch the folders and upload each photo", once="upload what is there now, then exit")
+    command(
+        "status",
+        "say whether it is safe to pack up",
+        json="print the facts as JSON",
+        wait="show progress until nothing waits",
+    )
+    return top
+
+
+def main() -> int:
+    arguments = parser().parse_args()
+    try:
+        source = Source(arguments.env_file)
+        command = importlib.import_module(f"stand_uploader.commands.{arguments.command}")
+        if arguments.command != "run":  # which logs them
+            _complain(*(f"Warning: {warning}" for warning in source.warnings))
+            source.warnings.clear()
+        return int(command.main(arguments, source))
+    except WrongSettings as wrong:
+        _complain("The settings are wrong:", *(f"  {fault}" for fault in wrong.faults))
+        return 2
+    except Trouble as trouble:
+        _complain(printable(trouble), trouble.hint)
+        return 1
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        _complain(printable(f"{error.filename}: {error.strerror}" if error.filename else error))
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _complain(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""From a shot in the spool to two proven objects: slots, order and backoff."""

@@ -1,0 +1,200 @@
+"""Sends each photo's two objects, and tells the spool how it went."""
+
+import itertools
+import threading
+import time
+from contextlib import nullcontext
+from functools import partial
+
+from stand_uploader.activity import Activity
+from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.transport import STALL_S
+from stand_uploader.delivery.job import Job, Task
+from stand_uploader.delivery.link import Link
+from stand_uploader.delivery.pacing import Pacer
+from stand_uploader.delivery.previewing import Previewer
+from stand_uploader.delivery.slots import Slots
+from stand_uploader.errors import BadFile, Lost, Problem, Refused, Trouble, Wait
+from stand_uploader.logs import log
+from stand_uploader.photo import Shot
+from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.settings import Settings
+from stand_uploader.spool.keeper import Spool
+from stand_uploader.threads import Pulse, spawn
+
+LOOKS_BEFORE_LOST = 3  # a renamed file turns up again in a moment
+
+
+class Courier:
+    def __init__(
+        self, settings: Settings, spool: Spool, bucket: Bucket, darkroom: Darkroom, activity: Activity
+    ) -> None:
+        self._spool, self._bucket, self._activity = spool, bucket, activity
+        self._slots = Slots(settings.max_concurrent_uploads, Link(settings, activity))
+        self._pacer = Pacer(settings.upload_limit_kbps)
+        self._previewer = Previewer(spool, darkroom, activity, lambda job: self._slots.add(Task(job, "preview")))
+        self._slot_pulses = [Pulse(900) for _ in range(self._slots.count)]
+        self.pulses = self._slot_pulses + self._previewer.pulses
+        self._lock = threading.Lock()
+        self._jobs: dict[str, Job] = {}
+        self._order = itertools.count()
+
+    def start(self) -> None:
+        self._previewer.start()
+        for slot, pulse in enumerate(self._slot_pulses):
+            spawn("slot", self._run, slot, pulse)
+
+    def add(self, shot: Shot) -> None:
+        with self._lock:
+            if job := self._jobs.get(shot.photo.sha256):
+                job.shots.append(shot)
+                return
+            order = next(self._order)
+            job = self._jobs[shot.photo.sha256] = Job([shot], (0, -order) if shot.fresh else (1, order))
+        if shot.repeat:
+            self._slots.add(Task(job, "check"))
+        else:
+            self._send_both(job)
+
+    def drain(self) -> None:
+        """No further original sets off."""
+        self._slots.drain()
+        self._previewer.draining = True
+
+    @property
+    def is_drained(self) -> bool:
+        with self._lock:
+            return not any(job.begun for job in self._jobs.values())
+
+    def _send_both(self, job: Job) -> None:
+        job.left = {"original", "preview"} if job.shot.photo.has_preview else {"original"}
+        if job.shot.photo.has_preview:
+            self._previewer.add(job)
+        self._slots.add(Task(job, "original"))
+
+    def _run(self, slot: int, pulse: Pulse) -> None:
+        while True:
+            task = self._slots.take(slot)
+            with pulse:
+                self._attempt(task, pulse)
+
+    def _attempt(self, task: Task, pulse: Pulse) -> None:
+        job, began = task.job, time.monotonic()
+        try:
+            if task.part == "check":
+                self._check(task, began)
+                return
+            self._put(task, pulse)
+        except Refused as refusal:
+            self._slots.answered(task, began, refusal)
+            self._end(job, refusal)
+        except BadFile as fault:
+            job.no_preview = fault  # the original is stored all the same
+            self._part_done(task)
+        except (Wait, Lost, OSError) as trouble:
+            self._setback(task, began, trouble)
+        else:
+            self._slots.answered(task, began)
+            self._spool.buckets.add(job.shot.photo.bucket)
+            self._part_done(task)
+
+    def _check(self, task: Task, began: float) -> None:
+        """Anything short of a clear yes means a new PUT under the same key."""
+        job, photo = task.job, task.job.shot.photo
+        with self._spool.hand.content(job.shot) as content:
+            is_there = self._bucket.holds_original(photo, content)
+        if is_there and (not photo.has_preview or self._bucket.holds_preview(photo)):
+            self._slots.answered(task, began)
+            self._end(job, None)
+        else:
+            self._send_both(job)
+
+    def _put(self, task: Task, pulse: Pulse) -> None:
+        job, shot = task.job, task.job.shot
+        # A proxy that buffers looks silent while it forwards, so each stall buys the next try more time.
+        put = partial(
+            self._bucket.put,
+            pace=partial(self._pace, task, pulse),
+            stall_s=STALL_S * 2 ** min(task.stalls, 4),
+        )
+        if task.part == "preview":
+            upload = Upload.preview(shot.photo, self._previewer.preview(job))
+            log.debug("upload started", object=upload.name)
+            began = time.monotonic()
+            with self._pacer.right_of_way(job) if shot.fresh and not task.failures else nullcontext():
+                put(upload)
+            self._activity.announce("preview stored", shot)
+        else:
+            with self._spool.hand.content(shot) as content:
+                upload = Upload.original(shot.photo, content)
+                log.debug("upload started", object=upload.name)
+                began = time.monotonic()
+                put(upload, slice_bytes=self._pacer.slice_bytes)
+        shot.note(f"upload_{task.part}", began)
+        log.info("upload completed", object=upload.name, bytes=upload.size)
+
+    def _pace(self, task: Task, pulse: Pulse, sent: int, size: int) -> None:
+        pulse.beat()
+        if task.part == "original":
+            self._pacer.before_slice(task.job, size)
+        if sent + size > task.furthest:
+            self._activity.sent_bytes += sent + size - task.furthest
+            task.furthest = sent + size
+
+    def _setback(self, task: Task, began: float, trouble: Wait | Lost | OSError) -> None:
+        job = task.job
+        if isinstance(trouble, Lost) and self._spool.filers[job.shot.folder.dir].is_present():
+            task.losses += 1
+            if task.losses >= LOOKS_BEFORE_LOST:
+                self._slots.done(task)
+                self._end(job, trouble)
+                return
+        if isinstance(trouble, Wait):
+            task.stalls += trouble.cause == "stalled"
+            if trouble.cause == "checksum":
+                self._spool.copies.distrust(job.shot)
+        if task.part == "original" or self._slots.draining:
+            job.begun = False
+        self._activity.retries += 1
+        log.debug("retry", key=job.shot.photo.key, part=task.part, failures=task.failures + 1, reason=str(trouble))
+        outage = self._slots.failed(task, began, trouble if isinstance(trouble, Wait) else None)
+        with self._lock:
+            passing = outage or isinstance(trouble, Lost) or (task.failures == 1 and not _is_lasting(trouble))
+            if not passing and not job.over:
+                hint = trouble.hint if isinstance(trouble, Trouble) else "Check the disk that holds it."
+                self._activity.report(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {trouble}", hint))
+
+    def _part_done(self, task: Task) -> None:
+        if task.part == "preview":
+            self._previewer.release(task.job)
+        with self._lock:
+            task.job.left.discard(task.part)
+            if task.job.left:
+                return
+        self._end(task.job, task.job.no_preview)
+
+    def _end(self, job: Job, failure: Trouble | None) -> None:
+        photo = job.shot.photo
+        with self._lock:
+            if job.over:
+                return
+            job.over = True
+            for shot in job.shots:
+                shot.failure, shot.proven_at = failure, None if failure else self._bucket.clock.now()
+                shot.note("total", shot.noticed)
+                self._spool.settle(shot)
+            del self._jobs[photo.sha256]
+            self._activity.clear(photo.sha256)
+        self._previewer.release(job)
+        if not failure:
+            log.info(
+                "photo stored",
+                key=photo.key,
+                **{f"{stage}_ms": ms for stage, ms in job.shot.stage_ms.copy().items()},
+            )
+        for shot in job.shots:
+            self._activity.announce("failed" if failure else "stored", shot)
+
+
+def _is_lasting(trouble: Exception) -> bool:
+    return isinstance(trouble, Wait) and trouble.cause == "too-large"

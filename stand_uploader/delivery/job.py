@@ -1,0 +1,35 @@
+"""One photo's delivery, and the uploads that make it up."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stand_uploader.errors import BadFile
+from stand_uploader.photo import Shot
+
+Part = Literal["original", "preview", "check"]  # a check asks the bucket whether a repeat is there
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    shots: list[Shot]  # twins share one delivery
+    rank: tuple[int, int]  # of its preview: new photos newest first, then the backlog oldest first
+    left: set[Part] = field(default_factory=set)
+    preview: bytes | None = None
+    no_preview: BadFile | None = None
+    begun: bool = False  # its original has set off, so a drain finishes it
+    over: bool = False
+
+    @property
+    def shot(self) -> Shot:
+        return self.shots[0]
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    job: Job
+    part: Part
+    failures: int = 0
+    failed_at: float = 0.0
+    stalls: int = 0
+    losses: int = 0
+    furthest: int = 0  # bytes, in its best attempt

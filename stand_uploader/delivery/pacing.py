@@ -1,0 +1,49 @@
+"""Shares the line: originals keep to the operator's limit, and step aside for a new preview."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stand_uploader.delivery.job import Job
+
+MAX_PAUSE_S = 1.0
+
+
+class Pacer:
+    def __init__(self, limit_kbps: int | None) -> None:
+        self._bytes_per_s = limit_kbps * 1000 / 8 if limit_kbps else None
+        self._changed = threading.Condition()
+        self._line_free_at = 0.0
+        self._urgent: Job | None = None
+        self._pause_until = 0.0
+
+    @property
+    def slice_bytes(self) -> int | None:
+        """Under a limit, slices are small enough that the server never sees a long silence."""
+        return max(int(self._bytes_per_s / 10), 256) if self._bytes_per_s else None
+
+    @contextmanager
+    def right_of_way(self, job: Job) -> Iterator[None]:
+        """While a guest's preview goes up, other photos' originals pause."""
+        with self._changed:
+            self._urgent, self._pause_until = job, time.monotonic() + MAX_PAUSE_S
+        try:
+            yield
+        finally:
+            with self._changed:
+                if self._urgent is job:
+                    self._urgent = None
+                    self._changed.notify_all()
+
+    def before_slice(self, job: Job, size: int) -> None:
+        """For originals. Returns when `size` more bytes may go."""
+        with self._changed:
+            if self._urgent not in (None, job):
+                self._changed.wait(self._pause_until - time.monotonic())
+            if not self._bytes_per_s:
+                return
+            now = time.monotonic()
+            self._line_free_at = max(self._line_free_at, now - 0.05) + size / self._bytes_per_s
+            wait_s = self._line_free_at - now
+        time.sleep(max(wait_s, 0))

@@ -1,0 +1,43 @@
+"""What can go wrong, sorted by what happens next. Each error carries a hint for the operator."""
+
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    """Something the operator should know, and what to do about it."""
+
+    text: str
+    fix: str
+
+
+class Trouble(Exception):
+    """An expected failure. `cause` is a stable word for programs; the rest is for people."""
+
+    def __init__(self, cause: str, text: str, hint: str) -> None:
+        super().__init__(text)
+        self.cause = cause
+        self.hint = hint
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(str(self), self.hint)
+
+
+class Wait(Trouble):
+    """It may pass: the network, the clock, a proxy, a portal, a missing bucket, a full server."""
+
+
+class Refused(Trouble):
+    """S3 itself says that the key or the bucket name is wrong. Waiting will not help."""
+
+
+class BadFile(Trouble):
+    """The file is not a usable picture."""
+
+
+class Lost(Trouble):
+    """Neither the source nor a safety copy holds the photo's bytes any more."""
+
+
+class AlreadyRunning(Trouble):
+    """Another instance holds the state folder or a watched folder."""

@@ -1,0 +1,155 @@
+"""Decides when a file is ready, and takes it. Waits use the monotonic clock, never the file's date."""
+
+import io
+import os
+import stat
+import time
+from typing import BinaryIO
+
+from stand_uploader.activity import Activity
+from stand_uploader.errors import BadFile, Problem
+from stand_uploader.intake.lane import Candidate, Lane
+from stand_uploader.intake.mounts import Manner
+from stand_uploader.photo import LARGE_BYTES, Photo, Shot, Stamp, digest
+from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.pictures.shape import Shape, Wholeness, inspect
+from stand_uploader.settings import Folder, Settings
+from stand_uploader.spool.keeper import Spool
+from stand_uploader.spool.locks import has_writer
+from stand_uploader.spool.moving import Busy, open_plain
+from stand_uploader.threads import Pulse
+
+CHECK_S = 0.5
+# With no lease to ask, a close or a rename is good evidence, and a short quiet confirms it.
+AFTER_FINISH_S = 0.05
+QUIET_S = {Wholeness.WHOLE: 0, Wholeness.OPEN_ENDED: CHECK_S, Wholeness.DOUBTFUL: 2, Wholeness.UNUSABLE: 2}
+
+
+class Taker:
+    """Works through one lane. Large files go on to `large_lane`, where they hold up no photo."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        settings: Settings,
+        spool: Spool,
+        darkroom: Darkroom,
+        activity: Activity,
+        large_lane: Lane | None = None,
+    ) -> None:
+        self.lane = Lane()
+        self.manner = Manner(polled=False, leases=True, stable_s=0)
+        self.pulse = Pulse(300 if large_lane is not None else 3600)
+        self.stopped = False
+        self._folder, self._settings, self._spool = folder, settings, spool
+        self._darkroom, self._activity, self._large_lane = darkroom, activity, large_lane
+        self._filer = spool.filers[folder.dir]
+
+    def run(self) -> None:
+        while (candidate := self.lane.next()) and not self.stopped:
+            path = f"{self._folder.dir}/{candidate.name}"
+            with self.pulse:
+                try:
+                    wait_s = self._examine(candidate, path)
+                except (FileNotFoundError, NotADirectoryError):
+                    wait_s = None
+                except Busy:
+                    wait_s = self._busy(candidate, path)
+                except OSError as error:
+                    wait_s = CHECK_S
+                    if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
+                        fix = "Let the service's user read and move it. It is tried again by itself."
+                        self._activity.report(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))
+            if wait_s is None:
+                self._activity.clear(path)
+            self.lane.put_back(candidate, wait_s)
+
+    def _examine(self, candidate: Candidate, path: str) -> float | None:
+        """How long until the next look, or None when there is nothing more to do."""
+        finishes, found = candidate.finishes, os.lstat(path)
+        if not stat.S_ISREG(found.st_mode):
+            return None
+        stamp = Stamp.of(found)
+        if stamp.size > LARGE_BYTES and self._large_lane is not None:
+            self._large_lane.offer(candidate.name, finished=finishes > 0, fresh=candidate.fresh)
+            return None
+        # After a write the stamp can be the same, where the clock is coarse.
+        if not finishes and stamp.mark(candidate.name) in self._filer.shelf.known:
+            return None
+        if stamp != candidate.stamp:
+            candidate.stamp, candidate.unchanged_since, candidate.shape = stamp, time.monotonic(), None
+        if finishes != candidate.finishes_seen:
+            candidate.finishes_seen, candidate.shape = finishes, None
+        if wait_s := self._left(candidate, self._quiet_needed(candidate.shape)):
+            return wait_s
+        with open_plain(path) as file:
+            if self._has_writer(file) is None and (
+                wait_s := self._left(candidate, AFTER_FINISH_S if finishes else CHECK_S)
+            ):
+                return wait_s
+            return self._read(candidate, file, stamp)
+
+    def _read(self, candidate: Candidate, file: BinaryIO, stamp: Stamp) -> float | None:
+        began = time.monotonic()
+        content = io.BytesIO(file.read(stamp.size)) if stamp.size <= LARGE_BYTES else file
+        shape = inspect(content, stamp.size, candidate.name)
+        if wait_s := self._left(candidate, self._quiet_needed(shape)):
+            candidate.shape = shape
+            return wait_s
+        if shape.fault and not self._is_whole_without_end(shape, content, stamp.mark(candidate.name)):
+            self._confirm_unchanged(file, stamp)
+            self._filer.reject(candidate.name, stamp, shape.fault)
+            return None
+        sha256 = digest(content, stamp.size)
+        self._confirm_unchanged(file, stamp)
+        shot = Shot(
+            photo=Photo.new(self._settings, name=candidate.name, stamp=stamp, sha256=sha256, extension=shape.extension),
+            folder=self._folder,
+            name=candidate.name,
+            stamp=stamp,
+            seen_at=time.time(),
+            noticed=min(candidate.noticed, began),
+            fresh=candidate.fresh,
+        )
+        shot.note("ready", shot.noticed, began)
+        shot.note("take", began)
+        self._spool.take(shot, content)
+        return None
+
+    def _quiet_needed(self, shape: Shape | None) -> float:
+        timeout_s = self._settings.ready_timeout_s
+        return max(self.manner.stable_s, min(QUIET_S.get(shape.wholeness, timeout_s), timeout_s) if shape else 0)
+
+    def _left(self, candidate: Candidate, quiet_s: float) -> float:
+        return min(max(candidate.unchanged_since + quiet_s - time.monotonic(), 0), CHECK_S)
+
+    def _has_writer(self, file: BinaryIO) -> bool | None:
+        """Raises Busy instead of saying yes."""
+        answer = has_writer(file.fileno()) if self.manner.leases else None
+        if answer:
+            raise Busy
+        return answer
+
+    def _confirm_unchanged(self, file: BinaryIO, stamp: Stamp) -> None:
+        now = os.fstat(file.fileno())
+        # A file that was replaced while we read it is still the photo that we read.
+        if Stamp.of(now) != stamp and not (now.st_nlink == 0 and stamp.same_but_moved(Stamp.of(now))):
+            raise Busy
+        self._has_writer(file)
+
+    def _is_whole_without_end(self, shape: Shape, content: BinaryIO, mark: int) -> bool:
+        if shape.wholeness is not Wholeness.UNENDED:
+            return False
+        try:
+            with self._spool.attempts.counting(f"{mark:x}"):
+                return self._darkroom.has_all_pixels(content)
+        except BadFile:
+            return False
+
+    def _busy(self, candidate: Candidate, path: str) -> float:
+        now = time.monotonic()
+        if now - candidate.unchanged_since > self._settings.ready_timeout_s:
+            fix = "Close the program that is writing it. It is tried again by itself."
+            self._activity.report(path, Problem(f"{path} is still open in another program.", fix))
+        # The kernel announces a close a moment before it lets go of the file, so look again soon.
+        return min(max(now - candidate.noticed, 0.001), CHECK_S) if candidate.finishes else CHECK_S

@@ -1,0 +1,1 @@
+"""File structure and previews: bytes in, bytes out."""

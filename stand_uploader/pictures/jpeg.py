@@ -1,0 +1,100 @@
+"""Walks a JPEG's segments to the main picture's end marker.
+
+Nothing simpler tells whether a file is whole: half-written files can decode, whole ones can end in
+a trailer, and the thumbnail has an end marker of its own.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import BinaryIO
+
+START, END, SCAN, HUFFMAN_TABLES = 0xD8, 0xD9, 0xDA, 0xC4
+FRAMES = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
+SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
+PROGRESSIVE = (0xC2, 0xCA)
+# FF00 is a stuffed byte, FF01 and FFD0 to FFD7 have no segment, and FFFF is padding.
+MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+ZEROS = bytes(2048)
+MAX_SEGMENTS = 20_000
+
+
+@dataclass
+class Walk:
+    ended: bool = False
+    frame: int = 0  # the frame header's marker, which names the coding
+    width: int = 0
+    height: int = 0
+    blocks: tuple[int, ...] = ()  # each component's share of a group of blocks
+    interleaved: bool = True
+    scans: int = 0
+    scan_bytes: int = 0
+    zeros: bool = False  # a long run of them lies where picture data belongs
+    flat_is_zeros: bool = False  # this file's tables spell a flat area with zeros
+
+    @property
+    def has_hole(self) -> bool:
+        """Space was reserved and not yet written: here, zeros cannot be picture."""
+        return self.zeros and self.frame in SEQUENTIAL_HUFFMAN and not self.flat_is_zeros
+
+    @property
+    def coefficient_bytes(self) -> int:
+        """What the decoder must hold at any scale. Only a single-scan picture can be streamed."""
+        if self.interleaved and self.frame not in PROGRESSIVE:
+            return 0
+        return 2 * self.width * self.height * sum(self.blocks) // max((*self.blocks, 1))
+
+
+def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
+    """Never raises, whatever the bytes."""
+    found = Walk()
+    content.seek(0)
+    if content.read(2) != b"\xff\xd8":
+        return found
+    marker: int | None = START
+    for _ in range(MAX_SEGMENTS):
+        in_scan, start = marker == SCAN, content.tell()
+        marker = _next_marker(content, found, chunk_size=2**18 if in_scan else 2 * len(ZEROS))
+        if in_scan:
+            found.scan_bytes += content.tell() - start
+        if marker in (None, START, END):
+            found.ended = marker == END and found.scans > 0 and found.frame != 0
+            break
+        length = max(int.from_bytes(content.read(2)) - 2, 0)
+        segment = content.read(length)
+        if marker in FRAMES and not found.frame:
+            found.frame = marker
+            found.height, found.width = int.from_bytes(segment[1:3]), int.from_bytes(segment[3:5])
+            found.blocks = tuple((sampling >> 4) * (sampling & 15) for sampling in segment[7::3])
+        elif marker == HUFFMAN_TABLES:
+            found.flat_is_zeros |= _ends_blocks_with_zeros(segment)
+        elif marker == SCAN:
+            found.scans += 1
+            found.interleaved &= int.from_bytes(segment[:1]) == len(found.blocks)
+            if header_only:
+                break
+    return found
+
+
+def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
+    """Leaves `content` just past the marker."""
+    while True:
+        start = content.tell()
+        chunk = content.read(chunk_size)
+        marker = MARKER.search(chunk)
+        found.zeros = found.zeros or chunk.find(ZEROS, 0, marker.start() if marker else None) >= 0
+        if marker:
+            content.seek(start + marker.end())
+            return marker[0][1]
+        if len(chunk) < chunk_size:
+            return None
+        content.seek(start + chunk_size - len(ZEROS))
+
+
+def _ends_blocks_with_zeros(tables: bytes) -> bool:
+    """Whether an AC table gives its all-zero code, the first, to "end of block"."""
+    at = 0
+    while at + 17 < len(tables):
+        if tables[at] >> 4 == 1 and tables[at + 17] == 0:
+            return True
+        at += 17 + sum(tables[at + 1 : at + 17])
+    return False

@@ -1,0 +1,144 @@
+"""Makes previews: small, upright, sRGB, with no metadata, within a memory budget."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
+
+from stand_uploader.errors import BadFile
+from stand_uploader.photo import LARGE_BYTES
+from stand_uploader.pictures import colour, jpeg
+from stand_uploader.pictures.shape import picture_format
+from stand_uploader.pictures.watermark import Watermark
+from stand_uploader.settings import Look
+
+MAX_PIXELS = 300 * 10**6
+BUDGET_BYTES = 280 * 10**6  # all decoding together, on a stand with 512 MB
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+PLAIN_MODES = ("RGB", "L", "CMYK")
+
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit refuses 200 MP phones
+
+
+class Darkroom:
+    def __init__(self, look: Look) -> None:
+        self._look = look
+        self._watermark = Watermark(look.watermark, look.watermark_corner) if look.watermark else None
+        self._free_bytes = BUDGET_BYTES
+        self._freed = threading.Condition()
+        Image.preinit()  # or the first guest waits for these imports
+
+    def preview(self, content: BinaryIO, *, alone: bool = False) -> bytes:
+        """A JPEG, or BadFile. `alone` waits until nothing else is being decoded."""
+        try:
+            image = self._shrink(content, alone)
+        except BadFile:
+            raise
+        except Exception as error:  # Pillow raises nearly anything on a damaged file
+            raise _no_preview(f"The picture cannot be decoded: {str(error) or type(error).__name__}.") from error
+        if self._watermark:
+            self._watermark.lay_over(image)
+        image.info = {}
+        result = io.BytesIO()
+        image.save(result, "JPEG", quality=self._look.quality)
+        return result.getvalue()
+
+    def has_all_pixels(self, content: BinaryIO) -> bool:
+        """For a JPEG with no end marker. Zeros decode too, so a tail of them counts as missing."""
+        content.seek(-64, io.SEEK_END)
+        if not any(content.read()):
+            return False
+        try:
+            self.preview(content)
+        except BadFile:
+            return False
+        return True
+
+    def _shrink(self, content: BinaryIO, alone: bool) -> Image.Image:
+        image, hidden_bytes = _open(content)
+        width, height = image.size
+        if width * height > MAX_PIXELS:
+            raise _no_preview(f"The picture has {width * height / 1e6:.0f} MP; the limit is {MAX_PIXELS // 10**6} MP.")
+        orientation, profile = _read_tags(image)
+        box = (self._look.max_width, self._look.max_height)[:: -1 if orientation >= 5 else 1]
+        scale = min(box[0] / width, box[1] / height, 1)
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        # The decoder scales by up to 8 almost for free, if it is told the true target first.
+        drafted = image.draft(None, size)
+        plain = image.mode in PLAIN_MODES and "transparency" not in image.info
+        needed = hidden_bytes + image.width * image.height * (4 if plain else 8)
+        if needed > BUDGET_BYTES:
+            raise _no_preview(f"Decoding would take {needed // 10**6} MB; the limit is {BUDGET_BYTES // 10**6} MB.")
+        with self._memory(BUDGET_BYTES if alone else needed):
+            small = (image if plain else _flatten(image)).resize(
+                size, Image.Resampling.HAMMING, box=drafted[1] if drafted else None, reducing_gap=3
+            )
+            Image.Image.close(image)
+        small = colour.to_srgb(small, profile)
+        return small.transpose(TURNS[orientation]) if orientation in TURNS else small
+
+    @contextmanager
+    def _memory(self, size: int) -> Iterator[None]:
+        with self._freed:
+            self._freed.wait_for(lambda: self._free_bytes >= size)
+            self._free_bytes -= size
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._free_bytes += size
+                self._freed.notify_all()
+
+
+def _open(content: BinaryIO) -> tuple[ImageFile.ImageFile, int]:
+    """The undecoded picture, and the memory that its decoder needs beyond the pixels."""
+    if picture_format(content) != "jpg":
+        return Image.open(content, formats=["PNG", "GIF"]), 0
+    header = jpeg.walk(content, header_only=True)
+    size = content.seek(0, io.SEEK_END)
+    content.seek(0)
+    # Not Image.open, which also parses the extra pictures of an MPO file.
+    image = JpegImagePlugin.JpegImageFile(content)
+    # One call to the decoder, so one wait for the GIL.
+    image.decodermaxblock = size if size <= LARGE_BYTES else 2**20
+    return image, header.coefficient_bytes
+
+
+def _read_tags(image: Image.Image) -> tuple[int, bytes | None]:
+    """The orientation and the colour profile. Broken EXIF costs only the tags that are broken."""
+    orientation, profile = 1, image.info.get("icc_profile")
+    with suppress(Exception):
+        exif = Image.Exif()
+        exif.load(image.info["exif"])
+        if exif.get(ExifTags.Base.Orientation) in TURNS:
+            orientation = int(exif[ExifTags.Base.Orientation])
+        if not profile and exif.get_ifd(ExifTags.IFD.Interop)[ExifTags.Interop.InteropIndex] == "R03":
+            profile = colour.adobe_rgb()
+    return orientation, profile
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    """Eight bits a channel, on white."""
+    if image.mode.startswith("I"):
+        return image.point(lambda value: value / 257).convert("L")
+    layer = image if image.mode == "RGBA" else image.convert("RGBA")
+    if layer is not image:
+        Image.Image.close(image)
+    white = Image.new("RGB", layer.size, "white")
+    white.paste(layer, mask=layer)
+    return white
+
+
+def _no_preview(text: str) -> BadFile:
+    return BadFile("no-preview", text, "Open the file to check it, or set the camera to a smaller, plain JPEG.")

@@ -1,0 +1,38 @@
+"""Settings that are each fine alone and wrong together."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from pathlib import Path
+
+from stand_uploader.settings.model import Folder, Layout
+
+
+def in_layout(layout: Layout) -> Iterator[str]:
+    full, low = f"{layout.full_prefix}/", f"{layout.low_prefix}/"
+    if full.startswith(low) or low.startswith(full):
+        yield "FULL_PREFIX and LOW_PREFIX: neither may equal or lie inside the other"
+    elif f"/{low}" in f"/{layout.event}/":
+        # A policy that opens */low/* to guests would open this event's originals too.
+        yield "EVENT: may not have the same name as LOW_PREFIX"
+
+
+def in_folders(folders: Sequence[Folder], state_dir: Path) -> Iterator[str]:
+    for folder in folders:
+        name = folder.prefix
+        if state_dir.is_relative_to(folder.dir):
+            yield f"STATE_DIR: may not lie inside {name}DIR"
+        if folder.dir.is_relative_to(folder.processed) or folder.dir.is_relative_to(folder.failed):
+            yield f"{name}DIR: may not equal or lie inside {name}PROCESSED_DIR or {name}FAILED_DIR"
+        elif _overlap(folder.processed, folder.failed):
+            yield f"{name}PROCESSED_DIR and {name}FAILED_DIR: neither may equal or lie inside the other"
+    for one, other in permutations(folders, 2):
+        if one.dir.is_relative_to(other.dir):
+            yield f"{one.prefix}DIR: may not equal or lie inside {other.prefix}DIR"
+        elif _overlap(one.processed, other.dir):
+            yield f"{one.prefix}PROCESSED_DIR: may not overlap {other.prefix}DIR"
+        elif any(_overlap(one.failed, place) for place in (other.dir, other.processed, other.failed)):
+            yield f"{one.prefix}FAILED_DIR: may not overlap any folder of {other.prefix}DIR"
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -1,0 +1,139 @@
+"""Reads the env file and the environment, and reports every wrong setting together."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dotenv.parser import parse_stream
+
+from stand_uploader.settings import conflicts, values
+from stand_uploader.settings.model import PREFIXES, Folder, Layout, Look, Office, Settings, Store
+from stand_uploader.text import printable
+
+T = TypeVar("T")
+
+SYSTEM_ENV_FILE = Path("/etc/stand-uploader/.env")
+FURTHER_FOLDER = re.compile(r"^WATCH([2-9]|[1-9][0-9]+)_")
+NAMES = [
+    prefix + field.name.upper()
+    for group, prefix in PREFIXES.items()
+    for field in fields(group)
+    if "read" in field.metadata
+]
+
+
+class WrongSettings(Exception):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults
+
+
+class Source:
+    """The env file under the environment. `stand()` and `office()` give settings or raise WrongSettings."""
+
+    def __init__(self, env_file: Path | None = None, environment: Mapping[str, str] = os.environ) -> None:
+        self.file = env_file or _usual_file()
+        self.warnings: list[str] = []
+        self._environment = environment
+        self._faults: list[str] = []
+        self._in_file: dict[str, str] = {}
+        if self.file:
+            self._read(self.file)
+
+    def office(self) -> Office:
+        office = Office(store=self._group(Store), layout=self._layout())
+        self._raise_faults()
+        return office
+
+    def stand(self) -> Settings:
+        folders = tuple(self._group(Folder, prefix, prefix=prefix) for prefix in self._folder_prefixes())
+        settings = self._group(
+            Settings, store=self._group(Store), layout=self._layout(), look=self._group(Look), folders=folders
+        )
+        self._faults += conflicts.in_folders([each for each in folders if each.dir], settings.state_dir)
+        self._raise_faults()
+        return settings
+
+    def _read(self, file: Path) -> None:
+        try:
+            # The bare parser: it leaves `$` alone, and says which lines it could not read.
+            with file.open(encoding="utf-8-sig") as stream:
+                bindings = list(parse_stream(stream))
+        except UnicodeError:
+            raise WrongSettings([f"{printable(file)}: must be saved as UTF-8"]) from None
+        except OSError as error:
+            hint = "; try again with sudo" if isinstance(error, PermissionError) else ""
+            raise WrongSettings([f"{printable(file)}: {error.strerror}{hint}"]) from None
+        for name, value, (text, line), broken in bindings:
+            line += text[: len(text) - len(text.lstrip())].count("\n")
+            if broken or (name and value is None):
+                self._faults.append(f"{printable(file)}, line {line}: must be NAME=value, with quotes in pairs")
+            elif name and FURTHER_FOLDER.sub("WATCH_", name) in NAMES:
+                self._in_file[name] = value or ""
+            elif name:
+                self.warnings.append(_unknown(name, line))
+
+    def _folder_prefixes(self) -> list[str]:
+        given = (name for name in {*self._in_file, *self._environment} if self._text(name))
+        numbers = {int(found[1]) for name in given if (found := FURTHER_FOLDER.match(name))}
+        return ["WATCH_", *(f"WATCH{number}_" for number in sorted(numbers))]
+
+    def _layout(self) -> Layout:
+        layout = self._group(Layout)
+        self._faults += conflicts.in_layout(layout)
+        return layout
+
+    def _text(self, name: str) -> str:
+        return self._environment.get(name, self._in_file.get(name, "")).strip()
+
+    def _group(self, group: type[T], name_prefix: str = "", /, **found: Any) -> T:
+        """A wrong value is noted and stood in for, so that the rest still get checked."""
+        for field in fields(group):  # type: ignore[arg-type]
+            if not (read := field.metadata.get("read")):
+                continue
+            name = (name_prefix or PREFIXES[group]) + field.name.upper()
+            required = field.default is MISSING and field.default_factory is MISSING
+            if required:
+                found[field.name] = None
+            if text := self._text(name):
+                try:
+                    found[field.name] = read(self._anchor(name, text) if read in _PATHS else text)
+                except ValueError as wanted:
+                    self._faults.append(f"{name}: {wanted}")
+            elif required:
+                self._faults.append(f"{name}: is required")
+        return group(**found)
+
+    def _anchor(self, name: str, path: str) -> str:
+        base = self.file.parent if self.file and name not in self._environment else Path()
+        return str(base.absolute() / os.path.expanduser(path))
+
+    def _raise_faults(self) -> None:
+        if self._faults:
+            raise WrongSettings(list(dict.fromkeys(self._faults + self.warnings)))
+
+
+_PATHS = (values.path, values.file)
+
+
+def _usual_file() -> Path | None:
+    if os.path.isfile(".env"):
+        return Path(".env")
+    # A folder that we may not enter hides its file; trying it gives the honest error.
+    closed = SYSTEM_ENV_FILE.parent.is_dir() and not os.access(SYSTEM_ENV_FILE.parent, os.X_OK)
+    return SYSTEM_ENV_FILE if closed or os.path.isfile(SYSTEM_ENV_FILE) else None
+
+
+def _unknown(name: str, line: int) -> str:
+    further = FURTHER_FOLDER.match(name.upper())
+    names = [each.replace("WATCH_", further[0]) for each in NAMES] if further else NAMES
+    near = difflib.get_close_matches(name.upper(), names, n=1)
+    if not near and not re.fullmatch(r"[A-Z]+(_[A-Z]+)*", name):
+        # It could be a secret pasted on a line of its own.
+        return f"line {line} of the env file is not a setting"
+    nearest = (near or difflib.get_close_matches(name, names, n=1, cutoff=0))[0]
+    return f"{printable(name)} is not a setting; did you mean {nearest}?"

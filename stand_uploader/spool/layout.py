@@ -1,0 +1,32 @@
+"""Where things are in the state folder."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from stand_uploader.settings import Folder
+
+
+class StateDir:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.records = root / "records.db"
+        self.copies = root / "copies"
+        self.attempts = root / "attempts"  # decodes that began and never ended
+        self.buckets = root / "buckets"  # those that have accepted a write
+        self.set_aside = root / "set-aside"  # state that could not be read
+        self.live = root / "live.json"
+        self.nudge = root / "nudge"  # a command asks the service to sweep now
+
+    def of(self, folder: Folder) -> Path:
+        return self.root / "folders" / hashlib.sha256(os.fsencode(folder.dir)).hexdigest()[:16]
+
+    def failed(self, folder: Folder) -> Path:
+        """Nothing is written in a kept folder, so its failures live here."""
+        return self.of(folder) / "failed" if folder.keep else folder.failed
+
+    def ledger(self, folder: Folder) -> Path:
+        return self.of(folder) / "kept.v1"
+
+    def mount_note(self, folder: Folder) -> Path:
+        return self.of(folder) / "mounted"

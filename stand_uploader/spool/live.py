@@ -1,0 +1,57 @@
+"""How the service and the commands talk: a small file one way, and a nudge the other."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from stand_uploader.errors import Problem
+from stand_uploader.spool import disk
+from stand_uploader.spool.layout import StateDir
+from stand_uploader.spool.locks import is_running
+
+WRONG_CLOCK_S = 120
+
+
+@dataclass(frozen=True)
+class Live:
+    running: bool = False
+    event: str | None = None  # the running service's, which an edited env file does not change
+    link: str = "unknown"
+    problems: list[Problem] = field(default_factory=list)
+    clock_skew_s: int | None = None
+    bytes_per_s: int | None = None
+
+    @property
+    def clock_is_wrong(self) -> bool:
+        return abs(self.clock_skew_s or 0) > WRONG_CLOCK_S
+
+
+def publish(state: StateDir, live: Live) -> bool:
+    try:
+        disk.replace_file(state.live, json.dumps(vars(live)).encode(), durably=False)
+    except OSError:
+        disk.remove(state.live)  # no news is better than old news
+        return False
+    return True
+
+
+def read(state: StateDir) -> Live:
+    if not is_running(state.root):
+        return Live()
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(state.live.read_bytes())
+        return Live(**stored | {"problems": [Problem(*problem) for problem in stored["problems"]]})
+    return Live(running=True)
+
+
+def nudge(state: StateDir) -> None:
+    """Asks a running service to sweep now."""
+    state.nudge.touch()
+
+
+def was_nudged(state: StateDir) -> bool:
+    try:
+        state.nudge.unlink()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,98 @@
+"""Reason files. `failed/` itself is the truth about failures, so they outlive the records."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from stand_uploader.errors import BadFile, Lost, Refused, Trouble
+from stand_uploader.photo import Photo
+from stand_uploader.settings import Folder
+from stand_uploader.spool import disk
+from stand_uploader.spool.layout import StateDir
+
+VERSION = 1
+ENDING = ".reason.json"
+State = Literal["failed", "retry", "dismissed"]
+KINDS: dict[type, str] = {BadFile: "bad-file", Refused: "refused", Lost: "lost"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason:
+    name: str  # inside the watched folder
+    kind: str = "unknown"
+    cause: str = "unknown"
+    reason: str = "It lies in the failed folder with no readable reason file."
+    hint: str = "Send it again with `stand-uploader retry`."
+    at: str = ""
+    original_stored: bool = False
+    state: State = "failed"
+    photo: Photo | None = None  # its destination, for a file that got that far
+
+    @classmethod
+    def of(cls, trouble: Trouble, name: str, photo: Photo | None = None) -> Self:
+        return cls(
+            name=name,
+            kind=KINDS[type(trouble)],
+            cause=trouble.cause,
+            reason=str(trouble),
+            hint=trouble.hint,
+            at=datetime.now(UTC).isoformat(timespec="seconds"),
+            original_stored=trouble.cause == "no-preview",
+            photo=photo,
+        )
+
+
+@dataclass(frozen=True)
+class Failure:
+    folder: Folder
+    place: Path  # in failed/; the reason file lies beside it
+    file: Path | None  # `place`, or the source in a kept folder, or None when the bytes are gone
+    reason: Reason
+
+    @property
+    def counts(self) -> bool:
+        return self.reason.state != "dismissed" and (self.file is not None or self.reason.kind == "lost")
+
+    def set_state(self, state: State) -> None:
+        write(self.place, replace(self.reason, state=state))
+
+
+def beside(place: str | Path) -> Path:
+    return Path(f"{place}{ENDING}")
+
+
+def write(place: Path, reason: Reason) -> None:
+    stored = {"version": VERSION, **vars(reason), "photo": reason.photo and reason.photo.to_json()}
+    disk.replace_file(beside(place), json.dumps(stored, indent=2).encode() + b"\n")
+
+
+def read(place: Path) -> Reason | None:
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        stored: dict[str, Any] = json.loads(beside(place).read_bytes())
+        # The name becomes a path, and others can write in failed/.
+        if stored.pop("version") == VERSION and not {"", ".", ".."} & set(stored["name"].split("/")):
+            photo = stored.pop("photo")
+            return Reason(**stored, photo=Photo(**photo) if photo else None)
+    return None
+
+
+def failures(state: StateDir, folder: Folder) -> list[Failure]:
+    """Raises OSError if failed/ exists and cannot be read."""
+
+    def raise_unless_absent(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    root, found = state.failed(folder), []
+    for parent, _, names in os.walk(root, onerror=raise_unless_absent):
+        for name in sorted({name.removesuffix(ENDING) for name in names if not name.startswith(".")}):
+            place = Path(parent, name)
+            reason = read(place) or Reason(name=str(place.relative_to(root)))
+            homes = (place, folder.dir / reason.name) if folder.keep else (place,)
+            file = next((home for home in homes if os.path.isfile(home) and not home.is_symlink()), None)
+            found.append(Failure(folder, place, file, reason))
+    return found

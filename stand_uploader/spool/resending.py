@@ -1,0 +1,58 @@
+"""Sends failed photos again: refused ones by themselves, others when `retry` has marked them."""
+
+import time
+from pathlib import Path
+
+from stand_uploader.photo import Shot, Stamp
+from stand_uploader.spool import disk, moving, reasons
+from stand_uploader.spool.filing import Filer
+from stand_uploader.spool.keeper import Spool
+
+
+class Resender:
+    def __init__(self, spool: Spool, filer: Filer) -> None:
+        self._spool, self._filer = spool, filer
+        self._tried_at: dict[Path, float] = {}
+
+    def sweep(self, *, store_accepts: bool) -> None:
+        """Until the store accepts writes, one refused photo a sweep finds out whether it does."""
+        with self._filer.lock:
+            refused, trying = [], False
+            for failure in reasons.failures(self._spool.state, self._filer.folder):
+                if self._is_in_hand(failure):
+                    trying = True
+                elif failure.reason.state == "retry":
+                    self._retry(failure)
+                elif failure.file is None and failure.reason.kind != "lost":
+                    disk.remove(reasons.beside(failure.place))
+                elif failure.counts and failure.reason.kind == "refused":
+                    refused.append(failure)
+            refused.sort(key=lambda failure: self._tried_at.get(failure.place, 0))
+            for failure in refused if store_accepts else refused[: 0 if trying else 1]:
+                self._resend(failure)
+
+    def _is_in_hand(self, failure: reasons.Failure) -> bool:
+        photo = failure.reason.photo
+        return bool(photo and any(twin.failed_at == failure.place for twin in self._spool.hand.twins(photo.sha256)))
+
+    def _retry(self, failure: reasons.Failure) -> None:
+        if failure.file and failure.reason.photo and moving.holds(failure.file, failure.reason.photo):
+            self._resend(failure)
+        elif failure.file:
+            self._filer.shelf.take_back(failure)
+        else:
+            failure.set_state("failed")
+
+    def _resend(self, failure: reasons.Failure) -> None:
+        """From where it lies, to where it was always going."""
+        if failure.file and failure.reason.photo:
+            self._tried_at[failure.place] = time.monotonic()
+            shot = Shot(
+                photo=failure.reason.photo,
+                folder=failure.folder,
+                name=failure.reason.name,
+                stamp=Stamp.of(failure.file.lstat()),
+                seen_at=time.time(),
+                failed_at=failure.place,
+            )
+            self._spool.resume(shot)

@@ -1,0 +1,166 @@
+"""Where a finished file goes. A shelf's methods return its place, or None if no file was put anywhere.
+
+A `stamp` of None means that the source no longer holds the photo.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from stand_uploader.errors import Lost
+from stand_uploader.photo import Shot, Stamp
+from stand_uploader.settings import Folder
+from stand_uploader.spool import disk, ledger, moving, reasons
+from stand_uploader.spool.hand import Hand
+from stand_uploader.spool.layout import StateDir
+from stand_uploader.spool.reasons import Reason
+
+
+class Shelf(ABC):
+    def __init__(self, folder: Folder, state: StateDir, hand: Hand) -> None:
+        self.folder = folder
+        self.failed = state.failed(folder)
+        self.known: set[int] = set()  # marks of the files that intake may skip
+        self.leases = True  # whether this file system's leases can be believed
+        self._hand = hand
+
+    @abstractmethod
+    def store(self, shot: Shot, stamp: Stamp | None) -> Path | None: ...
+
+    @abstractmethod
+    def fail(self, shot: Shot, stamp: Stamp | None, reason: Reason) -> Path | None: ...
+
+    @abstractmethod
+    def reject(self, stamp: Stamp, reason: Reason) -> Path | None:
+        """For a file that never became a photo."""
+
+    @abstractmethod
+    def finish(self, shots: list[Shot]) -> None:
+        """These are filed and flushed."""
+
+    @abstractmethod
+    def take_back(self, failure: reasons.Failure) -> None:
+        """Lets intake judge the file afresh."""
+
+    def fail_again(self, shot: Shot, reason: Reason) -> None:
+        assert shot.failed_at is not None
+        earlier = reasons.read(shot.failed_at)
+        if not (earlier and earlier.state == "dismissed"):
+            reasons.write(shot.failed_at, reason)
+
+    def _fail_copy(self, shot: Shot, reason: Reason) -> Path | None:
+        with suppress(Lost), self._hand.content(shot) as content:
+            return moving.copy(content, shot.stamp, self.failed / shot.name, shot.photo, announce=_writing(reason))
+        lost = replace(reason, kind="lost")
+        with suppress(FileNotFoundError), self._hand.copies.open(shot) as damaged:
+            remains = shot.stamp._replace(size=min(shot.photo.size, os.fstat(damaged.fileno()).st_size))
+            return moving.copy(damaged, remains, self.failed / shot.name, None, announce=_writing(lost))
+        # Under a name of its own, so that no later failure writes over it.
+        self._note(self.failed / shot.name, lost, suffix=f"-{shot.photo.sha256[:8]}")
+        return None
+
+    def _note(self, wanted: Path, reason: Reason, suffix: str = "") -> None:
+        disk.make_folder(wanted.parent)
+        wanted = wanted.with_name(disk.fit(wanted.name, suffix))
+        places = moving.places(wanted, os.urandom(4).hex(), room=len(reasons.ENDING))
+        reasons.write(next(place for place in places if not place.exists()), reason)
+
+
+class MovingShelf(Shelf):
+    """Files leave the watched folder. If the source has changed or gone, its safety copy goes instead."""
+
+    def __init__(self, folder: Folder, state: StateDir, hand: Hand, filed: Callable[[str], list[str]]) -> None:
+        super().__init__(folder, state, hand)
+        self._filed = filed
+
+    def store(self, shot: Shot, stamp: Stamp | None) -> Path | None:
+        wanted = self.folder.processed / shot.name
+        if stamp:
+            return moving.move(shot.source, stamp, wanted, shot.photo, leases=self.leases)
+        if (place := moving.find(wanted, shot.photo)) or self._was_renamed(shot):
+            return place
+        with suppress(Lost), self._hand.content(shot) as content:
+            return moving.copy(content, shot.stamp, wanted, shot.photo)
+        return None
+
+    def fail(self, shot: Shot, stamp: Stamp | None, reason: Reason) -> Path | None:
+        if stamp:
+            return self._move_to_failed(stamp, reason)
+        return None if self._was_renamed(shot) else self._fail_copy(shot, reason)
+
+    def reject(self, stamp: Stamp, reason: Reason) -> Path | None:
+        return self._move_to_failed(stamp, reason)
+
+    def finish(self, shots: list[Shot]) -> None:
+        for shot in shots:
+            self.known.discard(shot.mark)
+            if shot.failed_at and not os.path.lexists(shot.failed_at):
+                disk.remove(reasons.beside(shot.failed_at))
+
+    def take_back(self, failure: reasons.Failure) -> None:
+        if failure.file:
+            stamp = Stamp.of(failure.file.lstat())
+            moving.move(str(failure.file), stamp, self.folder.dir / failure.reason.name, None, leases=False)
+        disk.remove(reasons.beside(failure.place))
+
+    def _move_to_failed(self, stamp: Stamp, reason: Reason) -> Path:
+        source, wanted = os.path.join(self.folder.dir, reason.name), self.failed / reason.name
+        return moving.move(source, stamp, wanted, reason.photo, leases=self.leases, announce=_writing(reason))
+
+    def _was_renamed(self, shot: Shot) -> bool:
+        """Then it is filed under its new name, and filing the copy too would double it."""
+        paths = [twin.source for twin in self._hand.twins(shot.photo.sha256) if twin.folder is self.folder]
+        paths += self._filed(shot.photo.sha256)
+        return any(moving.holds(path, shot.photo) for path in paths if path != shot.source)
+
+
+class KeptShelf(Shelf):
+    """Nothing in the watched folder is moved or written. Failures are noted in the state folder."""
+
+    def __init__(self, folder: Folder, state: StateDir, hand: Hand) -> None:
+        super().__init__(folder, state, hand)
+        self._ledger = state.ledger(folder)
+        self.known = ledger.read(self._ledger)
+
+    def store(self, shot: Shot, stamp: Stamp | None) -> None:
+        return None
+
+    def fail(self, shot: Shot, stamp: Stamp | None, reason: Reason) -> Path | None:
+        if shot in self._hand.copies or reason.kind == "lost":
+            return self._fail_copy(shot, reason)  # the booth program may yet overwrite its file
+        self._note(self.failed / shot.name, reason)
+        return None
+
+    def reject(self, stamp: Stamp, reason: Reason) -> None:
+        self._note(self.failed / reason.name, reason)
+        ledger.append(self._ledger, [stamp.mark(reason.name)])
+        self.known.add(stamp.mark(reason.name))
+
+    def finish(self, shots: list[Shot]) -> None:
+        ledger.append(self._ledger, [shot.mark for shot in shots])
+        for shot in shots:
+            if shot.failure:
+                continue
+            if shot.failed_at:
+                disk.remove(shot.failed_at)
+            place = shot.failed_at or self.failed / shot.name
+            if not os.path.lexists(place):  # a note on what this name held before, such as a fragment
+                disk.remove(reasons.beside(place))
+
+    def take_back(self, failure: reasons.Failure) -> None:
+        with suppress(FileNotFoundError):
+            self.known.discard(Stamp.of((self.folder.dir / failure.reason.name).lstat()).mark(failure.reason.name))
+            disk.replace_file(self._ledger, ledger.lines(self.known.copy()))
+        if failure.file == failure.place:
+            failure.set_state("failed")  # a damaged safety copy; only dismissing ends that
+        else:
+            disk.remove(reasons.beside(failure.place))
+
+
+def _writing(reason: Reason) -> moving.Announce:
+    """The reason is written first, so that no file ever lies in failed/ without one."""
+    return partial(reasons.write, reason=reason)
