@@ -1,0 +1,50 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig.minio_server import MinioServer
+from tests.rig.proxy import Proxy
+from tests.rig.stand import Stand
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck])
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        for thing in marker.args:
+            if not (os.geteuid() == 0 if thing == "root" else shutil.which(thing)):
+                pytest.skip(f"needs {thing}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with MinioServer(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def stand(tmp_path, minio):
+    """Not started yet, with a bucket of its own."""
+    with Stand(tmp_path, minio, minio.new_bucket()) as stand:
+        yield stand
+        assert "Traceback" not in stand.log()
+        assert stand.settings.get("MINIO_SECRET_KEY", minio.secret_key) not in stand.log()
+
+
+@pytest.fixture
+def proxy(stand):
+    """Between the stand and its server."""
+    with Proxy(stand.server.port) as proxy:
+        stand.configure(MINIO_ENDPOINT=proxy.url)
+        yield proxy
