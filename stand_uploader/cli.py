@@ -37,6 +37,25 @@ def parser() -> argparse.ArgumentParser:
         json="print the facts as JSON",
         wait="show progress until nothing waits",
     )
+    command("doctor", "check the stand, and say how to fix what is wrong", json="print the checks as JSON")
+    retry = command("retry", "send failed photos again", dismiss="keep them on disk, but stop counting them")
+    retry.add_argument("names", metavar="NAME", nargs="*", help="a failed file's name (default: all of them)")
+    command("verify", "compare the bucket with the stand's records", repair="upload what is missing or different")
+    link = command("link", "print a photo's link for a guest")
+    link.add_argument("name", metavar="NAME", nargs="?", help="a file name or a key (default: the newest photo)")
+
+    provision = command(
+        "provision",
+        "back office: make a stand's key and print its env file",
+        public_previews="let anyone with a link open previews, for short links that do not expire",
+        revoke="shut the stand out",
+    )
+    provision.add_argument("stand_id", metavar="STAND_ID")
+    command("fleet", "back office: show every stand's last heartbeat", json="print the facts as JSON")
+    export = command("export", "back office: download originals under readable names, with a contact sheet")
+    export.add_argument("folder", metavar="DIR", type=Path)
+    export.add_argument("--event", metavar="E", help="this event's photos (default: the EVENT setting)")
+    export.add_argument("--stand", metavar="S", help="only this stand's photos")
     return top
 
 

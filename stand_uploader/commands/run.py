@@ -1,5 +1,6 @@
 """`run`: the service. `run --once`: the same, until the folders are done."""
 
+import importlib
 import os
 import sys
 import time
@@ -34,6 +35,15 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
 
 def serve(settings: Settings) -> int:
     service = Service(settings)
+    companions = {
+        "companions.systemd": os.environ.get("NOTIFY_SOCKET"),
+        "companions.cleanup": settings.keep_processed_days,
+        "companions.heartbeat": settings.heartbeat_s,
+        "web": settings.http_listen,
+    }
+    for name, setting in companions.items():
+        if setting is not None:  # imported only then, to spare a small stand's memory
+            importlib.import_module(f"stand_uploader.{name}").attach(service)
     service.start()
     service.run()
     return 0

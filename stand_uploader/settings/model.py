@@ -106,6 +106,7 @@ class Settings(Office):
     log_level: str = setting(one_of("debug", "info", "warning", "error"), "info")
     log_format: str = setting(one_of("auto", "json", "console"), "auto")
     http_listen: tuple[str, int] | None = setting(or_off(values.address), None)
+    http_secret: str | None = setting(values.secret, None, secret=True)
     guest_base_url: str | None = setting(values.base_url, None)
     heartbeat_s: float | None = setting(or_off(number(0.1)), None)
 
