@@ -57,7 +57,7 @@ class Previewer:
         # A new photo is spared the note on disk: after a crash it is no longer new.
         counting = nullcontext(False) if shot.fresh else self._spool.attempts.counting(shot.photo.sha256)
         with self._spool.hand.content(shot) as content, counting as died_before:
-            made = self._darkroom.preview(content, alone=died_before)
+            made = self._darkroom.preview(content, shot.photo.size, alone=died_before)
         shot.note("resize", began)
         with self._changed:
             if not job.over:

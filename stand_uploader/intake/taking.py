@@ -96,7 +96,7 @@ class Taker:
         if wait_s := self._left(candidate, self._quiet_needed(shape)):
             candidate.shape = shape
             return wait_s
-        if shape.fault and not self._is_whole_without_end(shape, content, stamp.mark(candidate.name)):
+        if shape.fault and not self._is_whole_without_end(shape, content, stamp, candidate.name):
             self._confirm_unchanged(file, stamp)
             self._filer.reject(candidate.name, stamp, shape.fault)
             return None
@@ -137,12 +137,12 @@ class Taker:
             raise Busy
         self._has_writer(file)
 
-    def _is_whole_without_end(self, shape: Shape, content: BinaryIO, mark: int) -> bool:
+    def _is_whole_without_end(self, shape: Shape, content: BinaryIO, stamp: Stamp, name: str) -> bool:
         if shape.wholeness is not Wholeness.UNENDED:
             return False
         try:
-            with self._spool.attempts.counting(f"{mark:x}"):
-                return self._darkroom.has_all_pixels(content)
+            with self._spool.attempts.counting(f"{stamp.mark(name):x}"):
+                return self._darkroom.has_all_pixels(content, stamp.size)
         except BadFile:
             return False
 

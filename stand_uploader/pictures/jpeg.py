@@ -5,7 +5,8 @@ a trailer, and the thumbnail has an end marker of its own.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 START, END, SCAN, HUFFMAN_TABLES = 0xD8, 0xD9, 0xDA, 0xC4
@@ -29,12 +30,14 @@ class Walk:
     scans: int = 0
     scan_bytes: int = 0
     zeros: bool = False  # a long run of them lies where picture data belongs
-    flat_is_zeros: bool = False  # this file's tables spell a flat area with zeros
+    data_after_zeros: bool = False  # so the run is not mere padding before a marker
+    first_ac_symbols: set[int] = field(default_factory=set)  # what an all-zero code means; 0 ends a block
 
     @property
     def has_hole(self) -> bool:
         """Space was reserved and not yet written: here, zeros cannot be picture."""
-        return self.zeros and self.frame in SEQUENTIAL_HUFFMAN and not self.flat_is_zeros
+        may_spell_a_flat_area = self.first_ac_symbols == {0} or self.frame not in SEQUENTIAL_HUFFMAN
+        return self.data_after_zeros and self.interleaved and not may_spell_a_flat_area
 
     @property
     def coefficient_bytes(self) -> int:
@@ -66,7 +69,7 @@ def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
             found.height, found.width = int.from_bytes(segment[1:3]), int.from_bytes(segment[3:5])
             found.blocks = tuple((sampling >> 4) * (sampling & 15) for sampling in segment[7::3])
         elif marker == HUFFMAN_TABLES:
-            found.flat_is_zeros |= _ends_blocks_with_zeros(segment)
+            found.first_ac_symbols.update(_first_ac_symbols(segment))
         elif marker == SCAN:
             found.scans += 1
             found.interleaved &= int.from_bytes(segment[:1]) == len(found.blocks)
@@ -81,7 +84,10 @@ def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
         start = content.tell()
         chunk = content.read(chunk_size)
         marker = MARKER.search(chunk)
-        found.zeros = found.zeros or chunk.find(ZEROS, 0, marker.start() if marker else None) >= 0
+        end = marker.start() if marker else len(chunk)
+        if (zeros_at := chunk.find(ZEROS, 0, end)) >= 0:
+            found.zeros = True
+            found.data_after_zeros |= bool(chunk[zeros_at:end].strip(b"\0\xff"))
         if marker:
             content.seek(start + marker.end())
             return marker[0][1]
@@ -90,11 +96,9 @@ def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
         content.seek(start + chunk_size - len(ZEROS))
 
 
-def _ends_blocks_with_zeros(tables: bytes) -> bool:
-    """Whether an AC table gives its all-zero code, the first, to "end of block"."""
+def _first_ac_symbols(tables: bytes) -> Iterator[int]:
     at = 0
     while at + 17 < len(tables):
-        if tables[at] >> 4 == 1 and tables[at + 17] == 0:
-            return True
+        if tables[at] >> 4 == 1:
+            yield tables[at + 17]
         at += 17 + sum(tables[at + 1 : at + 17])
-    return False

@@ -9,7 +9,6 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from stand_uploader.errors import BadFile
-from stand_uploader.photo import LARGE_BYTES
 from stand_uploader.pictures import colour, jpeg
 from stand_uploader.pictures.shape import picture_format
 from stand_uploader.pictures.watermark import Watermark
@@ -39,10 +38,10 @@ class Darkroom:
         self._freed = threading.Condition()
         Image.preinit()  # or the first guest waits for these imports
 
-    def preview(self, content: BinaryIO, *, alone: bool = False) -> bytes:
+    def preview(self, content: BinaryIO, length: int, *, alone: bool = False) -> bytes:
         """A JPEG, or BadFile. `alone` waits until nothing else is being decoded."""
         try:
-            image = self._shrink(content, alone)
+            image = self._shrink(content, length, alone)
         except BadFile:
             raise
         except Exception as error:  # Pillow raises nearly anything on a damaged file
@@ -54,19 +53,19 @@ class Darkroom:
         image.save(result, "JPEG", quality=self._look.quality)
         return result.getvalue()
 
-    def has_all_pixels(self, content: BinaryIO) -> bool:
+    def has_all_pixels(self, content: BinaryIO, length: int) -> bool:
         """For a JPEG with no end marker. Zeros decode too, so a tail of them counts as missing."""
-        content.seek(-64, io.SEEK_END)
+        content.seek(max(length - 64, 0))
         if not any(content.read()):
             return False
         try:
-            self.preview(content)
+            self.preview(content, length)
         except BadFile:
             return False
         return True
 
-    def _shrink(self, content: BinaryIO, alone: bool) -> Image.Image:
-        image, hidden_bytes = _open(content)
+    def _shrink(self, content: BinaryIO, length: int, alone: bool) -> Image.Image:
+        image, hidden_bytes = _open(content, length)
         width, height = image.size
         if width * height > MAX_PIXELS:
             raise _no_preview(f"The picture has {width * height / 1e6:.0f} MP; the limit is {MAX_PIXELS // 10**6} MP.")
@@ -101,18 +100,30 @@ class Darkroom:
                 self._freed.notify_all()
 
 
-def _open(content: BinaryIO) -> tuple[ImageFile.ImageFile, int]:
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    """Unlike Image.open, it leaves the extra pictures of an MPO file unparsed."""
+
+    def __init__(self, content: BinaryIO, length: int) -> None:
+        content.seek(0)
+        super().__init__(content)
+        self._content, self._length = content, length
+        # The decoder reads 64 bits ahead, so with no end marker it needs these to give up its last pixels.
+        self._padding = b"\xff\x00" * 8
+
+    def load_read(self, read_bytes: int) -> bytes:
+        """Large reads mean few calls to the decoder, so few waits for the GIL."""
+        if chunk := self._content.read(min(self._length - self._content.tell(), 2**23)):
+            return chunk
+        padding, self._padding = self._padding, b""
+        return padding
+
+
+def _open(content: BinaryIO, length: int) -> tuple[ImageFile.ImageFile, int]:
     """The undecoded picture, and the memory that its decoder needs beyond the pixels."""
     if picture_format(content) != "jpg":
         return Image.open(content, formats=["PNG", "GIF"]), 0
-    header = jpeg.walk(content, header_only=True)
-    size = content.seek(0, io.SEEK_END)
-    content.seek(0)
-    # Not Image.open, which also parses the extra pictures of an MPO file.
-    image = JpegImagePlugin.JpegImageFile(content)
-    # One call to the decoder, so one wait for the GIL.
-    image.decodermaxblock = size if size <= LARGE_BYTES else 2**20
-    return image, header.coefficient_bytes
+    hidden_bytes = jpeg.walk(content, header_only=True).coefficient_bytes
+    return _Jpeg(content, length), hidden_bytes
 
 
 def _read_tags(image: Image.Image) -> tuple[int, bytes | None]:

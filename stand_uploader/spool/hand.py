@@ -69,6 +69,7 @@ class Hand:
                 except OSError as error:
                     intact, unreadable = False, error
                 if intact and os.fstat(file.fileno()).st_size >= shot.photo.size:
+                    file.seek(0)
                     yield file
                     return
         raise unreadable or Lost(
