@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -48,3 +50,10 @@ def proxy(stand):
     with Proxy(stand.server.port) as proxy:
         stand.configure(MINIO_ENDPOINT=proxy.url)
         yield proxy
+
+
+@pytest.fixture
+def other_file_system(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        assert os.stat(folder).st_dev != tmp_path.stat().st_dev
+        yield Path(folder)
