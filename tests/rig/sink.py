@@ -1,0 +1,85 @@
+"""The least S3 endpoint that checks bytes, at native speed. It keeps no object, only when each arrived.
+
+An emulated MinIO is so slow that it would hide the client from a benchmark.
+"""
+
+import base64
+import hashlib
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+
+class Arrival(NamedTuple):
+    at: float
+    size: int
+    digest: str
+
+
+class Sink(ThreadingHTTPServer):
+    access_key, secret_key, ca_file = "sink", "sink-secret", None
+    request_queue_size = 64
+
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.port = self.server_address[1]
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.stored = {}
+        self.arrived = threading.Condition()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        """Clients are killed in mid-body all the time."""
+
+    def until(self, condition, timeout=600):
+        with self.arrived:
+            value = self.arrived.wait_for(condition, timeout)
+        assert value, "the objects did not arrive"
+        return value
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_PUT(self):
+        # Whichever checksum the client sends is the one that is checked.
+        name, stated = next((n, self.headers[h]) for n, h in CHECKSUMS.items() if h in self.headers)
+        hasher, size, buffer = hashlib.new(name), int(self.headers["Content-Length"]), memoryview(bytearray(2**18))
+        left = size
+        while left:
+            if not (count := self.rfile.readinto(buffer[:left])):
+                raise ConnectionResetError
+            hasher.update(buffer[:count])
+            left -= count
+        if base64.b64encode(hasher.digest()).decode() != stated:
+            return self.answer(400, {})
+        with self.server.arrived:
+            self.server.stored[self.path.partition("?")[0]] = Arrival(time.monotonic(), size, hasher.hexdigest())
+            self.server.arrived.notify_all()
+        return self.answer(200, {"ETag": f'"{hasher.hexdigest()[:32]}"', CHECKSUMS[name]: stated})
+
+    def do_HEAD(self):
+        self.answer(404, {})
+
+    def answer(self, status, headers):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": 0, "x-amz-request-id": "sink"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+CHECKSUMS = {"sha256": "x-amz-checksum-sha256", "md5": "Content-MD5"}
