@@ -74,8 +74,13 @@ def extensions(text: str) -> frozenset[str]:
 
 def prefix(text: str) -> str:
     text = text.strip("/")
-    odd = not text.isprintable() or re.search(r"[\\*?$]", text)
-    if odd or len(text.encode()) > 200 or any(part.strip() in ("", ".", "..") for part in text.split("/")):
+    if not text.isprintable():
+        raise ValueError("holds an invisible character, such as a no-break space; type it again")
+    if (
+        re.search(r"[\\*?$]", text)
+        or len(text.encode()) > 200
+        or any(part.strip() in ("", ".", "..") for part in text.split("/"))
+    ):
         raise ValueError("must be a folder name of up to 200 bytes, such as smith-wedding, with no \\ * ? or $")
     return text
 

@@ -5,16 +5,18 @@ An emulated MinIO is so slow that it would hide the client from a benchmark.
 
 import base64
 import hashlib
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+import trustme
+
 
 class Arrival(NamedTuple):
     at: float
     size: int
-    digest: str
 
 
 class Sink(ThreadingHTTPServer):
@@ -22,12 +24,17 @@ class Sink(ThreadingHTTPServer):
     request_queue_size = 64
 
     def __init__(self, tls=None):
+        """`tls` is a folder for the certificate of a new authority."""
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            authority, context, self.ca_file = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls / "ca.pem"
+            authority.cert_pem.write_to_path(self.ca_file)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.port = self.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.stored = {}
+        self.large = []  # names of those over 300 kB, to find among many small ones
         self.arrived = threading.Condition()
 
     def __enter__(self):
@@ -65,7 +72,8 @@ class Handler(BaseHTTPRequestHandler):
         if base64.b64encode(hasher.digest()).decode() != stated:
             return self.answer(400, {})
         with self.server.arrived:
-            self.server.stored[self.path.partition("?")[0]] = Arrival(time.monotonic(), size, hasher.hexdigest())
+            self.server.stored[path := self.path.partition("?")[0]] = Arrival(time.monotonic(), size)
+            self.server.large += [path] * (size > 300_000)
             self.server.arrived.notify_all()
         return self.answer(200, {"ETag": f'"{hasher.hexdigest()[:32]}"', CHECKSUMS[name]: stated})
 

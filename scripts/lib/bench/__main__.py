@@ -1,0 +1,47 @@
+"""Times the installed stand-uploader beside its rivals, against a loopback S3 endpoint that checks the bytes."""
+
+import argparse
+import os
+import platform
+import statistics
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from scripts.lib.bench import headline, wide
+from tests.rig import photos
+
+PARTS = {part.__name__: part for part in headline.PARTS + wide.PARTS}
+
+
+def megapixels(path):
+    with Image.open(path) as image:
+        return image.width * image.height / 1e6
+
+
+def load(folder):
+    if not folder:
+        return [photos.jpeg(seed, size=(4416, 2944)) for seed in range(9)]
+    paths = sorted(Path(os.environ.get("CALLER_DIR", ""), folder).iterdir())
+    jpegs = [path for path in paths if path.suffix.lower() in (".jpg", ".jpeg")]
+    return [path.read_bytes() for path in jpegs if round(megapixels(path)) >= 10]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("folder", nargs="?", help="real JPEGs; those of 10 MP or more are used")
+    parser.add_argument("--wide", action="store_true", help="other inputs, settings and sizes instead")
+    parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
+    options = parser.parse_args()
+    if not (pictures := load(options.folder)):
+        parser.error("the folder has no JPEG that is large enough")
+    weight = statistics.mean(map(len, pictures)) / 1e6
+    print(f"{len(pictures)} photos of {weight:.1f} MB; {os.cpu_count()} {platform.machine()} cores", flush=True)
+    chosen = [PARTS[name] for name in options.only or ()] or (wide if options.wide else headline).PARTS
+    with tempfile.TemporaryDirectory(prefix="stand-bench-") as scratch:
+        for part in chosen:
+            part(pictures, Path(scratch))
+
+
+main()

@@ -1,0 +1,155 @@
+"""Other inputs, other settings, long backlogs and long histories."""
+
+import os
+import random
+import statistics
+import threading
+import time
+from contextlib import closing, suppress
+from sqlite3 import connect
+
+import urllib3
+from PIL import Image
+
+from scripts.lib.bench import measures
+from scripts.lib.bench.contenders import Ours, Rival, entered
+from scripts.lib.bench.headline import row
+from tests.rig import photos
+from tests.rig.sink import Sink
+from tests.rig.usage import cpu_s, peak_bytes
+from tests.rig.waiting import free_port
+
+FRAME = photos.jpeg(size=(640, 480))
+
+
+def median_ms(contender, pictures, **options):
+    return statistics.median(measures.latencies_ms(contender, pictures, 18, **options))
+
+
+def inputs(pictures, _scratch):
+    image = photos.decode(pictures[0]).convert("RGB")
+    kinds = {
+        "a 640 x 480 webcam frame": FRAME,
+        "45 MP": photos.jpeg(size=(8256, 5504)),
+        "progressive": photos.encode(image, progressive=True),
+        "a 6 MP PNG": photos.encode(image.resize((3000, 2000)), "PNG"),
+    }
+    for kind, picture in kinds.items():
+        row(kind, (median_ms(each, [picture], WATCH_EXTENSIONS="jpg,png") for each in (Ours, Rival)), "ms to stored")
+
+
+def keep_pages_open(stand):
+    """Far more often than the pages themselves ask."""
+
+    def ask(path):
+        while stand.process.poll() is None:
+            with suppress(urllib3.exceptions.HTTPError):
+                urllib3.request("GET", f"http://{stand.settings['HTTP_LISTEN']}{path}", retries=False)
+            time.sleep(0.1)
+
+    for path in ("/", "/guest", "/status.json", "/metrics"):
+        threading.Thread(target=ask, args=(path,), daemon=True).start()
+
+
+def settings(pictures, scratch):
+    Image.new("RGBA", (1200, 400), (255, 255, 255, 160)).save(scratch / "mark.png")
+    flushes = "fsync,fdatasync"
+    slow_disk = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={flushes}"]
+    slow_disk += ["-e", f"inject={flushes}:delay_exit=200000"]
+    cases = {
+        "default settings": {},
+        "a watermark": {"LOW_WATERMARK": scratch / "mark.png"},
+        "https": {"tls": scratch},
+        "a kept folder": {"WATCH_KEEP": "true"},
+        "a polled folder": {"WATCH_MODE": "poll"},
+        "pages open": {"HTTP_LISTEN": f"127.0.0.1:{free_port()}", "meanwhile": keep_pages_open},
+        "a flush that takes 200 ms": {"under": slow_disk},
+    }
+    for case, options in cases.items():
+        print(f"{case + ', ms to stored':<54}{median_ms(Ours, pictures, **options):8.1f}", flush=True)
+    rate, _ = measures.backlog(Ours, pictures, 100, under=slow_disk)
+    print(f"{'backlog of 100 with that flush, photos a second':<54}{rate:8.1f}")
+
+
+def long_backlogs(pictures, _scratch):
+    small = photos.jpeg(size=(320, 240))
+    for count in (5000, 50_000):
+        with Sink() as sink, entered(Ours, sink) as stand:
+            for _ in range(count):
+                stand.shoot(small)
+            os.sync()
+            began, times = time.monotonic(), []
+            stand.start()
+            for picture in measures.cycle(pictures, 9):
+                time.sleep(count / 10_000)
+                closed = stand.shoot(picture)
+                original = sink.until(lambda times=times: sink.large[len(times) :])[0]
+                preview = sink.until(lambda original=original: sink.stored.get(original.replace("/full/", "/low/")))
+                times.append((max(preview.at, sink.stored[original].at) - closed) * 1000)
+            sink.until(lambda count=count: len(sink.stored) == 2 * (count + 9), timeout=3600)
+            stand.until(lambda: len(os.listdir(stand.inbox)) == 2, timeout=600)
+            each_ms, peak = (time.monotonic() - began) * 1000 / count, peak_bytes(stand.process.pid) / 1e6
+        new_ms = statistics.median(times)
+        print(
+            f"backlog of {count:,} small frames: {each_ms:.1f} ms each, {peak:.0f} MB, a new photo in {new_ms:.0f} ms"
+        )
+
+
+def idle(_pictures, _scratch):
+    def cpu_over(stand, seconds):
+        time.sleep(3)
+        before = cpu_s(stand.process.pid)
+        time.sleep(seconds)
+        return cpu_s(stand.process.pid) - before
+
+    with Sink() as sink, entered(Ours, sink) as stand:
+        stand.start()
+        print(f"idle CPU over a minute: {cpu_over(stand, 60) / 60:.3%}", flush=True)
+    with Sink() as sink, entered(Ours, sink, WATCH_KEEP="true") as stand:
+        tiny = photos.jpeg(size=(16, 16))
+        for _ in range(20_000):
+            stand.shoot(tiny)
+        stand.once()
+        stand.start()
+        print(f"an idle sweep of 20,000 kept files: {cpu_over(stand, 60) / 2:.3f} s of CPU")
+
+
+def video(_pictures, _scratch):
+    with Sink() as sink, entered(Ours, sink, WATCH_EXTENSIONS="mp4") as stand:
+        stand.start()
+        with open(stand.inbox / "film.mp4", "wb") as film:
+            film.write(b"\0\0\0\x08ftyp" + bytes(4) + b"mdat")
+            film.writelines([os.urandom(10**6)] * 2000)
+        began = time.monotonic()
+        seconds = measures.arrival(sink, 1) - began
+        stand.until_logged("moved to processed", timeout=600)
+        print(f"a 2 GB video: stored in {seconds:.1f} s, {peak_bytes(stand.process.pid) / 1e6:.0f} MB at the peak")
+
+
+def multiply_records(file, count):
+    """One real photo's rows, again and again under other hashes."""
+    with closing(connect(file)) as records, records:
+        photo, shot = (records.execute(f"SELECT * FROM {table}").fetchone() for table in ("photos", "shots"))
+        hashes = [random.randbytes(32).hex() for _ in range(count - 1)]
+        records.executemany(f"INSERT INTO photos VALUES (?{',?' * len(photo[1:])})", ((h, *photo[1:]) for h in hashes))
+        records.executemany(
+            f"INSERT INTO shots VALUES (?{',?' * len(shot[1:])})", ((h[:16], h, *shot[2:]) for h in hashes)
+        )
+
+
+def commands(_pictures, _scratch):
+    for count in (1000, 100_000):
+        with Sink() as sink, entered(Ours, sink) as stand:
+            stand.shoot(FRAME)
+            stand.once()
+            multiply_records(stand.state / "records.db", count)
+            times = []
+            for command in ("status", "doctor", "link", "retry", "run --once", "verify"):
+                began = time.monotonic()
+                result = stand.run(*command.split(), timeout=3600)
+                assert "Traceback" not in result.stderr, result.stderr
+                times.append(f"{command} {time.monotonic() - began:.2f} s")
+        print(f"{count:,} records: {', '.join(times)}", flush=True)
+
+
+PARTS = [inputs, settings, long_backlogs, idle, video, commands]
