@@ -1,12 +1,13 @@
 """A photo is its bytes and its place in the bucket. A shot is one file that held those bytes."""
 
 import hashlib
+import io
 import os
 import re
 import time
 import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -143,6 +144,7 @@ class Shot:
     noticed: float = 0.0  # the monotonic clock
     fresh: bool = False  # it arrived just now, and a guest may be waiting
     repeat: bool = False  # the records say that the bucket has this photo
+    leaving: bool = False  # it is filed, and about to be forgotten
     overwritten: bool = False  # the source has other bytes, though its stamp is the same
     data: bytes | None = None  # only until the safety copy is written
     proven_at: float | None = None  # the server's clock
@@ -194,11 +196,18 @@ def camera_name(subfolder: str) -> str:
     return re.sub(r"[\W_]+", "_", "".join(letters).lower()).strip("_")[:64] or "camera"
 
 
+def chunks(content: BinaryIO, size: int) -> Iterator[bytes]:
+    """The first `size` bytes, or all there are. Bytes in memory come whole: no copy, and one wait for the GIL."""
+    step = size if isinstance(content, io.BytesIO) else 2**19
+    content.seek(0)
+    while size > 0 and (chunk := content.read(min(size, step))):
+        size -= len(chunk)
+        yield chunk
+
+
 def digest(content: BinaryIO, size: int, algorithm: str = "sha256") -> str:
     """The hash of the first `size` bytes, in hex."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
-    content.seek(0)
-    while size > 0 and (chunk := content.read(min(size, 2**22))):
+    for chunk in chunks(content, size):
         hasher.update(chunk)
-        size -= len(chunk)
     return hasher.hexdigest()

@@ -9,12 +9,21 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+M_ARENA_MAX = -8
 
 
 def spawn(name: str, work: Callable[..., object], *args: object) -> threading.Thread:
     thread = threading.Thread(target=work, args=args, name=name, daemon=True)
     thread.start()
     return thread
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each would keep the largest picture it ever held."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)
 
 
 _overdue: dict[object, threading.Thread] = {}

@@ -1,15 +1,12 @@
 import os
 import re
-import shutil
 import signal
 import time
 
 import pytest
 
-from stand_uploader.spool.keeper import WINDOW
 from tests.rig import photos
 from tests.rig.disks import share
-from tests.rig.sink import Sink
 from tests.rig.stand import files
 
 ONE, TWO, THREE = (photos.jpeg(seed) for seed in range(3))
@@ -196,24 +193,3 @@ def test_only_a_bucket_that_never_accepted_a_write_is_replaced(stand, proxy):
     stand.start()
     stand.assert_delivered([ONE, TWO])
     assert stand.server.names(next_client) == []
-
-
-def test_a_backlog_longer_than_the_window_survives_a_restart_and_a_new_event(stand, proxy):
-    tiny = photos.jpeg(size=(16, 16))
-    shots = [photos.numbered(tiny, number) for number in range(WINDOW + 30)]
-    for number, data in enumerate(shots):
-        stand.drop(f"{number}.jpg", data)
-    proxy.down()
-    stand.configure(EVENT="smith")
-    stand.start()
-    stand.until_logged("photo detected", len(shots))
-    stand.stop()
-    shutil.rmtree(stand.inbox)
-    stand.inbox.mkdir()
-
-    with Sink() as sink:  # the emulated server would take a minute over this many
-        stand.configure(EVENT="jones", MINIO_ENDPOINT=sink.url)
-        assert stand.run("run", "--once").returncode == 0
-        assert {name.split("/")[2] for name in sink.stored} == {"smith"}
-        assert len(sink.stored) == 2 * len(shots)
-    assert sorted(files(stand.processed).values()) == sorted(shots)

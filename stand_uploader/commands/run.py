@@ -17,12 +17,14 @@ from stand_uploader.service import Service
 from stand_uploader.settings import Settings, Source
 from stand_uploader.spool.owner import become_owner
 from stand_uploader.status import assess
+from stand_uploader.threads import share_one_heap
 
 GIVE_UP_S = 60
 ONCE_READY_TIMEOUT_S = 45  # so that an unfinished file is judged before we give up
 
 
 def main(arguments: Namespace, source: Source) -> NoReturn:
+    share_one_heap()  # before the first thread
     settings = source.stand()
     # The bar stands in for the usual lines, which would tear it.
     has_bar = arguments.once and sys.stderr.isatty() and settings.log_level == "info"

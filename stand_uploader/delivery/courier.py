@@ -8,6 +8,7 @@ from functools import partial
 
 from stand_uploader.activity import Activity
 from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.faults import ABOUT_ONE_UPLOAD
 from stand_uploader.bucket.transport import STALL_S
 from stand_uploader.delivery.job import Job, Task
 from stand_uploader.delivery.link import Link
@@ -157,12 +158,22 @@ class Courier:
             job.begun = False
         self._activity.retries += 1
         log.debug("retry", key=job.shot.photo.key, part=task.part, failures=task.failures + 1, reason=str(trouble))
-        outage = self._slots.failed(task, began, trouble if isinstance(trouble, Wait) else None)
+        outage = self._slots.failed(task, began, self._of_the_link(job, trouble))
+        self._previewer.make_way(job)
+        for shot in job.shots:
+            self._spool.make_way(shot)
         with self._lock:
             passing = outage or isinstance(trouble, Lost) or (task.failures == 1 and not _is_lasting(trouble))
             if not passing and not job.over:
                 hint = trouble.hint if isinstance(trouble, Trouble) else "Check the disk that holds it."
                 self._activity.report(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {trouble}", hint))
+
+    def _of_the_link(self, job: Job, trouble: Exception) -> Wait | None:
+        """The trouble, unless it is plainly this photo's own."""
+        if not isinstance(trouble, Wait) or trouble.cause in ABOUT_ONE_UPLOAD:
+            return None
+        is_earlier_bucket = job.shot.photo.bucket != self._bucket.store.bucket
+        return None if trouble.cause == "no-bucket" and is_earlier_bucket else trouble
 
     def _part_done(self, task: Task) -> None:
         if task.part == "preview":

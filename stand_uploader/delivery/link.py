@@ -3,10 +3,7 @@
 import math
 import time
 
-from tenacity import RetryCallState, Retrying, wait_exponential, wait_random
-
 from stand_uploader.activity import Activity
-from stand_uploader.bucket.faults import ABOUT_ONE_UPLOAD
 from stand_uploader.errors import Refused, Wait
 from stand_uploader.logs import log
 from stand_uploader.settings import Settings
@@ -27,6 +24,8 @@ class Link:
 
     def backoff_s(self, failures: int) -> float:
         """Doubles to the cap. Jitter takes up to a quarter off, so a venue's stands do not retry in step."""
+        from tenacity import RetryCallState, Retrying, wait_exponential, wait_random
+
         state = RetryCallState(Retrying(), None, (), {})
         state.attempt_number = failures
         doubling = wait_exponential(multiplier=self._first_s, max=self._cap_s)(state)
@@ -51,7 +50,7 @@ class Link:
 
     def is_to_blame(self, trouble: Wait, since: float) -> bool:
         """It is not, if other uploads got through since this one began or last failed."""
-        if trouble.cause in ABOUT_ONE_UPLOAD or self._answered_at > since:
+        if self._answered_at > since:
             return False
         if not self.is_down:
             log.warning("MinIO connection lost", reason=str(trouble), fix=trouble.hint)

@@ -28,7 +28,7 @@ class Previewer:
         self._spool, self._darkroom, self._activity, self._then = spool, darkroom, activity, then
         self._changed = threading.Condition()
         self._queue: list[tuple[tuple[int, int], Job]] = []
-        self._held: dict[Job, None] = {}
+        self._held: dict[Job, bool] = {}  # oldest first; True until its first setback
         self._busy: set[Job] = set()
 
     def start(self) -> None:
@@ -43,7 +43,14 @@ class Previewer:
     def release(self, job: Job) -> None:
         with self._changed:
             job.preview = None
-            if self._held.pop(job, False) is None and self._queue:
+            if self._held.pop(job, False) and self._queue:
+                self._changed.notify()
+
+    def make_way(self, job: Job) -> None:
+        """A preview that cannot be sent must not keep others from being made."""
+        with self._changed:
+            if self._held.get(job):
+                self._held[job] = False
                 self._changed.notify()
 
     def preview(self, job: Job) -> bytes:
@@ -55,13 +62,13 @@ class Previewer:
         shot, began = job.shot, time.monotonic()
         log.debug("resize started", key=shot.photo.key)
         # A new photo is spared the note on disk: after a crash it is no longer new.
-        counting = nullcontext(False) if shot.fresh else self._spool.attempts.counting(shot.photo.sha256)
-        with self._spool.hand.content(shot) as content, counting as died_before:
-            made = self._darkroom.preview(content, shot.photo.size, alone=died_before)
+        counting = nullcontext() if shot.fresh else self._spool.attempts.counting(shot.photo.sha256)
+        with self._spool.hand.content(shot) as content, counting:
+            made = self._darkroom.preview(content, shot.photo.size)
         shot.note("resize", began)
         with self._changed:
             if not job.over:
-                job.preview, self._held[job] = made, None
+                job.preview, self._held[job] = made, True
             if len(self._held) > MOST_HELD:
                 self.release(next(iter(self._held)))
         self._activity.announce("previewed", shot, made)
@@ -97,4 +104,4 @@ class Previewer:
     def _may_start(self, job: Job) -> bool:
         if job.shot.fresh:
             return sum(other.shot.fresh for other in self._busy) < self._cores
-        return len(self._busy) < self._cores and len(self._held) < MOST_AHEAD
+        return len(self._busy) < self._cores and sum(self._held.values()) < MOST_AHEAD

@@ -5,10 +5,11 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from stand_uploader.activity import Activity
 from stand_uploader.errors import Problem
-from stand_uploader.intake import mounts, watching
+from stand_uploader.intake import mounts
 from stand_uploader.intake.scanning import Kind, Scanner
 from stand_uploader.intake.taking import Taker
 from stand_uploader.logs import log
@@ -19,6 +20,9 @@ from stand_uploader.spool.keeper import Spool
 from stand_uploader.spool.locks import lock_folder
 from stand_uploader.spool.resending import Resender
 from stand_uploader.threads import Pulse, spawn
+
+if TYPE_CHECKING:
+    from stand_uploader.intake.watching import Watch
 
 LOOK_S = 2.0
 # More new files than this in one sweep are a backlog, not guests.
@@ -51,7 +55,7 @@ class Intake:
         self._sweeping = False
         self._identity: tuple[int, int] | None = None  # of the folder that has been locked and swept
         self._lock: socket.socket | None = None
-        self._watch: watching.Watch | None = None
+        self._watch: Watch | None = None
         self._next_sweep = 0.0
 
     def start(self) -> None:
@@ -127,9 +131,11 @@ class Intake:
     def _renew_watch(self) -> None:
         if self._once or self._usual.manner.polled:
             return
+        from stand_uploader.intake.watching import Watch
+
         earlier, self._watch = self._watch, None
         try:
-            self._watch = watching.Watch(self.folder, self._on_file, self.sweep_soon)
+            self._watch = Watch(self.folder, self._on_file, self.sweep_soon)
         except OSError as error:
             log.warning("no file events, polling instead", path=str(self.folder.dir), reason=str(error))
         if earlier:

@@ -56,7 +56,7 @@ class Taker:
                 except Busy:
                     wait_s = self._busy(candidate, path)
                 except OSError as error:
-                    wait_s = CHECK_S
+                    wait_s = 10 * CHECK_S if candidate.shape else CHECK_S  # the first reads it all again
                     if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
                         fix = "Let the service's user read and move it. It is tried again by itself."
                         self._activity.report(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))

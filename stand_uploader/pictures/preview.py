@@ -1,6 +1,7 @@
 """Makes previews: small, upright, sRGB, with no metadata, within a memory budget."""
 
 import io
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from stand_uploader.errors import BadFile
+from stand_uploader.photo import chunks
 from stand_uploader.pictures import colour, jpeg
 from stand_uploader.pictures.shape import picture_format
 from stand_uploader.pictures.watermark import Watermark
@@ -38,10 +40,10 @@ class Darkroom:
         self._freed = threading.Condition()
         Image.preinit()  # or the first guest waits for these imports
 
-    def preview(self, content: BinaryIO, length: int, *, alone: bool = False) -> bytes:
-        """A JPEG, or BadFile. `alone` waits until nothing else is being decoded."""
+    def preview(self, content: BinaryIO, length: int) -> bytes:
+        """A JPEG, or BadFile."""
         try:
-            image = self._shrink(content, length, alone)
+            image = self._shrink(content, length)
         except BadFile:
             raise
         except Exception as error:  # Pillow raises nearly anything on a damaged file
@@ -64,7 +66,7 @@ class Darkroom:
             return False
         return True
 
-    def _shrink(self, content: BinaryIO, length: int, alone: bool) -> Image.Image:
+    def _shrink(self, content: BinaryIO, length: int) -> Image.Image:
         image, hidden_bytes = _open(content, length)
         width, height = image.size
         if width * height > MAX_PIXELS:
@@ -79,7 +81,7 @@ class Darkroom:
         needed = hidden_bytes + image.width * image.height * (4 if plain else 8)
         if needed > BUDGET_BYTES:
             raise _no_preview(f"Decoding would take {needed // 10**6} MB; the limit is {BUDGET_BYTES // 10**6} MB.")
-        with self._memory(BUDGET_BYTES if alone else needed):
+        with self._memory(needed):
             small = (image if plain else _flatten(image)).resize(
                 size, Image.Resampling.HAMMING, box=drafted[1] if drafted else None, reducing_gap=3
             )
@@ -106,16 +108,11 @@ class _Jpeg(JpegImagePlugin.JpegImageFile):
     def __init__(self, content: BinaryIO, length: int) -> None:
         content.seek(0)
         super().__init__(content)
-        self._content, self._length = content, length
         # The decoder reads 64 bits ahead, so with no end marker it needs these to give up its last pixels.
-        self._padding = b"\xff\x00" * 8
+        self._chunks = itertools.chain(chunks(content, length), [b"\xff\x00" * 8])
 
     def load_read(self, read_bytes: int) -> bytes:
-        """Large reads mean few calls to the decoder, so few waits for the GIL."""
-        if chunk := self._content.read(min(self._length - self._content.tell(), 2**23)):
-            return chunk
-        padding, self._padding = self._padding, b""
-        return padding
+        return next(self._chunks, b"")
 
 
 def _open(content: BinaryIO, length: int) -> tuple[ImageFile.ImageFile, int]:

@@ -27,7 +27,7 @@ class Store:
     access_key: str = setting(values.word, secret=True)
     secret_key: str = setting(values.matching(r"[^\r\n]+", "must be on one line"), secret=True)
     bucket: str = setting(values.bucket, "photos")
-    region: str = setting(values.word, "us-east-1")
+    region: str = setting(values.region, "us-east-1")
     ca_file: Path | None = setting(values.file, None)
 
 

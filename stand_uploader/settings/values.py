@@ -23,6 +23,7 @@ def matching(pattern: str, wanted: str) -> Callable[[str], str]:
 stand_id = matching(r"[A-Za-z0-9_-]{1,64}", "must be up to 64 letters, digits, - and _")
 word = matching(r"[!-~]+", "must be plain ASCII with no spaces")
 secret = matching(r"[A-Za-z0-9_-]{16,}", "must be at least 16 letters, digits, - and _")
+region = matching(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?", "must be a region's name, such as us-east-1")
 bucket = matching(r"[^/\\]+", "must be a bucket's name alone; a folder in it is set with EVENT")
 
 

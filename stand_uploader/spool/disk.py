@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from stand_uploader.photo import chunks
+
 AT_FDCWD, RENAME_NOREPLACE = -100, 1
 MAX_NAME_BYTES = 255
 SIDE_BY_SIDE = 8
@@ -72,9 +74,10 @@ def rename_new(source: str | Path, target: str | Path) -> None:
 
 def replace_file(path: Path, data: bytes, *, durably: bool = True) -> None:
     """A reader sees the old bytes or the new, never a mix."""
-    partial = path.with_name(f".{os.getpid()}-{fit(path.name, room=20)}.part")
+    partial = path.with_name(f".{fit(path.name, room=6)}.part")
     try:
-        partial.write_bytes(data)
+        with create(partial) as file:
+            file.write(data)
         if durably:
             flush(partial)
         partial.replace(path)
@@ -84,12 +87,15 @@ def replace_file(path: Path, data: bytes, *, durably: bool = True) -> None:
         flush(path.parent)
 
 
+def create(path: Path) -> BinaryIO:
+    """A temporary file, in place of whatever a crash left there, and never through a link."""
+    remove(path)
+    return path.open("xb")
+
+
 def copy_bytes(content: BinaryIO, size: int, target: BinaryIO) -> None:
-    content.seek(0)
-    while size > 0:
-        if not (chunk := content.read(min(size, 2**22))):
-            raise OSError(errno.EIO, "The file shrank while it was copied")
-        size -= target.write(chunk)
+    if sum(map(target.write, chunks(content, size))) < size:
+        raise OSError(errno.EIO, "The file shrank while it was copied")
 
 
 def remove(path: str | Path) -> None:

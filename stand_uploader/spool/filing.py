@@ -124,6 +124,9 @@ class Filer:
         for error in self._flush(map(os.path.dirname, moved)).values():
             if not isinstance(error, FileNotFoundError):
                 raise error
+        with self._hand.lock:
+            for shot in filed:
+                shot.leaving = True  # a touch from now on makes a new shot, instead of changing this one's stamp
         self.shelf.finish(list(filed))
         self._recorder.write(
             change

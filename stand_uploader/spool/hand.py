@@ -37,7 +37,9 @@ class Hand:
 
     def same_file(self, shot: Shot) -> Shot | None:
         """The shot already in hand for these bytes under this name: the file was only touched."""
-        return next((twin for twin in self.twins(shot.photo.sha256) if twin.source == shot.source), None)
+        return next(
+            (twin for twin in self.twins(shot.photo.sha256) if twin.source == shot.source and not twin.leaving), None
+        )
 
     def mark_overwritten(self, newcomer: Shot) -> None:
         """On a coarse clock, other bytes can come with the very same stamp."""

@@ -24,7 +24,7 @@ from stand_uploader.spool.recovery import recover
 from stand_uploader.spool.shelves import KeptShelf, MovingShelf, Shelf
 from stand_uploader.threads import Batches, Pulse, spawn
 
-# Beyond this many in hand, a backlog waits in the records, so memory does not grow with it.
+# Beyond this many on their way, a backlog waits in the records, so memory does not grow with it.
 WINDOW = 500
 
 
@@ -47,6 +47,7 @@ class Spool:
         self._settings, self._activity = settings, activity
         self._deliver: Callable[[Shot], None] = lambda shot: None
         self._queue = Batches[tuple[Callable[[Shot], None], Shot]]()
+        self._window: set[Shot] = set()
         self._parked: deque[str] = deque()
         self._flush = disk.Flusher()
 
@@ -56,9 +57,10 @@ class Spool:
         for stored in self.recorder.records.waiting():
             shot = Shot.from_json(stored, self._settings.folders)
             self._parked.append(shot.id)
-            if shot.proven_at or os.path.exists(self.copies.path(shot)):  # others are taken again, for a copy
+            wants_copy = not (shot.proven_at or os.path.exists(self.copies.path(shot)))
+            if not (wants_copy and self.copies.has_room(shot.photo.size)):  # or else it is taken again, for one
                 self.filers[shot.folder.dir].shelf.known.add(shot.mark)
-        self.refill()
+        self._refill()
         spawn("keeper", self._run)
         for filer in self.filers.values():
             spawn("filer", filer.run)
@@ -91,10 +93,10 @@ class Spool:
         )
         self._activity.announce("taken", shot)
         self.unsecured.add(shot)
-        park = not shot.fresh and self.waiting > WINDOW
+        park = not shot.fresh and (len(self._window) >= WINDOW or bool(self._parked))
         if not park:
             shot.data = content.getvalue() if isinstance(content, io.BytesIO) else None
-            self._deliver(shot)
+            self._send(shot)
         self._copy(shot, content)
         shot.data = None
         self._queue.put((self._park if park else self._secured, shot), after_s=None if shot.fresh else 0)
@@ -110,15 +112,25 @@ class Spool:
         if shot.proven_at:
             self.filers[shot.folder.dir].add(shot)
         else:
-            self._deliver(shot)
+            self._send(shot)
 
     def settle(self, shot: Shot) -> None:
         """Delivery is over: `shot.proven_at` or `shot.failure` says how it went."""
         self.unrecorded.add(shot)
+        self._window.discard(shot)
         self._queue.put((self._settled, shot), after_s=0)
 
-    def refill(self) -> None:
-        while self._parked and self.hand.count < WINDOW:
+    def make_way(self, shot: Shot) -> None:
+        """Its delivery has had a setback, and must not keep the rest of a backlog parked."""
+        self._window.discard(shot)
+        self._refill()
+
+    def _send(self, shot: Shot) -> None:
+        self._window.add(shot)
+        self._deliver(shot)
+
+    def _refill(self) -> None:
+        while self._parked and len(self._window) < WINDOW:
             with self.hand.lock:
                 if self._parked:
                     for stored in self.recorder.records.waiting(self._parked[0]):
@@ -176,7 +188,7 @@ class Spool:
                 self.recorder.write(change for _, shot in batch for change in changes(shot))
                 for then, shot in batch:
                     then(shot)
-                self.refill()
+                self._refill()
 
     def _secured(self, shot: Shot) -> None:
         self.unsecured.discard(shot)

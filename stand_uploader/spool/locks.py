@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import struct
+import zlib
 from pathlib import Path
 
 from stand_uploader.errors import AlreadyRunning
@@ -38,7 +39,7 @@ def lock_folder(folder: Path, stat: os.stat_result) -> socket.socket:
     """An abstract socket's name is the lock: it writes nothing, and leaves a disk free to be unmounted."""
     lock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     try:
-        lock.bind(f"\0stand-uploader:{stat.st_dev}:{stat.st_ino}")
+        lock.bind(f"\0stand-uploader:{stat.st_dev}:{stat.st_ino}:{zlib.crc32(bytes(folder))}")  # inodes are reused
     except OSError as error:
         lock.close()
         if error.errno != errno.EADDRINUSE:

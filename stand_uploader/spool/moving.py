@@ -85,10 +85,9 @@ def copy(
     disk.make_folder(wanted.parent)
     if photo and (place := find(wanted, photo, announce=announce)):
         return place
-    partial = wanted.with_name(f"{PARTIAL}-{_tag(photo)}")
+    partial = wanted.with_name(f"{PARTIAL}-{_tag(photo) if photo else stamp.size}")
     try:
-        disk.remove(partial)
-        with open(partial, "xb") as target:
+        with disk.create(partial) as target:
             disk.copy_bytes(content, stamp.size, target)
         with suppress(OSError, OverflowError):
             os.utime(partial, ns=(stamp.modified_ns, stamp.modified_ns))

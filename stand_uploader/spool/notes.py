@@ -1,8 +1,9 @@
 """Small facts kept as files, because they must outlive a crash and the records."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -39,18 +40,20 @@ class Attempts:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._one_suspect = threading.Lock()  # so that the next crash is counted against the guilty one
 
     @contextmanager
-    def counting(self, key: str) -> Iterator[bool]:
-        """Says whether an earlier attempt died. The count is the file's length, which needs no free space."""
-        note, earlier = f"{self._folder}/{key}", 0
-        with suppress(OSError), open(note, "ab") as file:
-            earlier = file.tell()
-            file.truncate(earlier + 1)
+    def counting(self, key: str) -> Iterator[None]:
+        """The count is a file's length, which needs no free space."""
+        note = self._folder / key
+        earlier = note.stat().st_size if note.exists() else 0
         try:
             if earlier >= MAX_ATTEMPTS:
                 text = f"The service died {earlier} times while it decoded this picture."
                 raise BadFile("no-preview", text, "The stand may have too little memory for a picture this large.")
-            yield earlier > 0
+            with self._one_suspect if earlier else nullcontext():
+                with suppress(OSError), note.open("ab") as file:
+                    file.truncate(earlier + 1)
+                yield
         finally:
             disk.remove(note)
