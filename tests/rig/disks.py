@@ -48,6 +48,10 @@ class Disk:
 
     def power_on(self):
         unmount(self.path)
+        # A container that started meanwhile keeps the dead file system alive, and a mount would find it again.
+        if subprocess.check_output(["losetup", "--associated", self._image]):
+            subprocess.run(["cp", "--sparse=always", self._image, f"{self._image}.new"], check=True)
+            os.replace(f"{self._image}.new", self._image)
         self.mount()
 
 
