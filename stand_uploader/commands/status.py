@@ -1,6 +1,7 @@
 """`status`: can I pack up? The verdict first, then what to do."""
 
 import json
+import sys
 import time
 from argparse import Namespace
 
@@ -23,9 +24,18 @@ def main(arguments: Namespace, source: Source) -> int:
 def wait(settings: Settings) -> Status:
     """Until nothing waits, or there is no service to wait for."""
     status = assess(settings)
-    total = status.waiting
+    while status.waiting and status.running:
+        for problem in status.problems:  # a bar that stands still should say why
+            print(f"{problem.text}\n  {problem.fix}", file=sys.stderr)
+        status = _follow(settings, status)
+    return status
+
+
+def _follow(settings: Settings, status: Status) -> Status:
+    """Shows the bar until the wait is over, or there is something new to do about it."""
+    total, told = status.waiting, {problem.fix for problem in status.problems}
     with Progress("Uploading", total) as progress:
-        while status.waiting and status.running:
+        while status.waiting and status.running and told.issuperset(problem.fix for problem in status.problems):
             time.sleep(0.5)
             before, status = status, assess(settings)
             total += max(status.waiting - before.waiting, 0)
