@@ -1,0 +1,28 @@
+"""What `doctor` checks. Each module gives Checks, and changes nothing on the stand or in the bucket."""
+
+from typing import Literal, NamedTuple, Self
+
+
+class Check(NamedTuple):
+    """A failure keeps photos from being stored or kept safe; with a warning they still are."""
+
+    name: str
+    result: Literal["ok", "warning", "failed"]
+    text: str
+    cause: str | None = None  # a stable word, for programs
+    fix: str | None = None
+
+    @classmethod
+    def ok(cls, name: str, text: str) -> Self:
+        return cls(name, "ok", text)
+
+    @classmethod
+    def warning(cls, name: str, cause: str, text: str, fix: str) -> Self:
+        return cls(name, "warning", text, cause, fix)
+
+    @classmethod
+    def failed(cls, name: str, cause: str, text: str, fix: str) -> Self:
+        return cls(name, "failed", text, cause, fix)
+
+
+REINSTALL = "Run `sudo scripts/install` again"

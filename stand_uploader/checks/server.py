@@ -1,0 +1,76 @@
+"""The way to the bucket: network, TLS, clock, key and permissions."""
+
+import os
+import time
+from collections.abc import Iterator
+
+from stand_uploader.bucket.client import Bucket
+from stand_uploader.bucket.inspection import look_up
+from stand_uploader.bucket.probe import WriteProbe
+from stand_uploader.checks import Check
+from stand_uploader.errors import Trouble
+from stand_uploader.photo import Photo, Stamp
+from stand_uploader.settings import Settings
+from stand_uploader.spool.live import WRONG_CLOCK_S
+from stand_uploader.text import duration
+
+STAGES = {
+    "tls": ("certificate", "tls"),
+    "clock": ("clock",),
+    "key": ("key",),
+    "bucket": ("no-bucket", "bucket-name", "region"),
+    "write": ("denied", "server-full"),
+}
+SET_CLOCK = "Run `sudo timedatectl set-ntp true`, or set it with `sudo date --set 'YYYY-MM-DD HH:MM'`."
+
+
+def check(settings: Settings) -> Iterator[Check]:
+    store, probe, reader = settings.store, WriteProbe(settings.store), Bucket(settings.store)
+    reader.clock = probe.clock
+    # Named like a real photo of this stand, since a key's policy may cover nothing else.
+    stamp = Stamp(0, 0, time.time_ns(), 0)
+    photo = Photo.new(settings, name="", stamp=stamp, sha256=os.urandom(32).hex(), extension="jpg")
+    try:
+        probe.try_writing(photo.full_object)
+        probe.try_writing(photo.low_object)
+    except Trouble as trouble:
+        if trouble.cause == "server" and _reading(reader, photo).result == "ok":
+            text = f"The bucket can be read, but a trial write got no clear answer. {trouble}"
+            yield Check.warning("write", "server", text, "Take a test photo, and run `stand-uploader status`.")
+        else:
+            yield _failure(trouble)
+    else:
+        yield Check.ok("network", f"{store.endpoint} answers.")
+        if store.endpoint.startswith("https:"):
+            yield Check.ok("tls", "The server's certificate is trusted.")
+        yield Check.ok("key", "The server accepts the key.")
+        yield Check.ok("bucket", f"The bucket {store.bucket} exists.")
+        yield Check.ok("write", "The key may store originals and previews.")
+        yield _reading(reader, photo)
+    if probe.clock.skew_s is not None:
+        yield _clock(probe.clock.skew_s)
+
+
+def _failure(trouble: Trouble) -> Check:
+    if trouble.cause == "certificate" and "not yet valid" in str(trouble):
+        text = f"The stand's clock says {time.strftime('%Y-%m-%d %H:%M')}, before the server's certificate begins."
+        return Check.failed("clock", "clock", text, SET_CLOCK)
+    stage = next((stage for stage, causes in STAGES.items() if trouble.cause in causes), "network")
+    return Check.failed(stage, trouble.cause, *trouble.problem)
+
+
+def _reading(bucket: Bucket, photo: Photo) -> Check:
+    try:
+        look_up(bucket, photo.bucket, photo.low_object)
+    except Trouble as trouble:
+        text = f"{trouble} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
+        return Check.warning("read", trouble.cause, text, trouble.hint)
+    return Check.ok("read", "The key may read photos back.")
+
+
+def _clock(skew_s: float) -> Check:
+    if abs(skew_s) <= WRONG_CLOCK_S:
+        return Check.ok("clock", "The stand's clock agrees with the server's.")
+    off = f"{duration(abs(skew_s))} {'slow' if skew_s > 0 else 'fast'}"
+    text = f"The stand's clock is {off}. Uploads work, but photos may get wrong dates."
+    return Check.warning("clock", "clock", text, SET_CLOCK)
