@@ -1,0 +1,11 @@
+"""The half of scripts/install that follows from the settings. It runs as root, in the new release."""
+
+import sys
+from pathlib import Path
+
+GROUP = "stand-uploader"
+INBOX = Path("/srv/stand-uploader/inbox")
+
+
+def say(text):
+    print(text, file=sys.stderr)

@@ -1,0 +1,153 @@
+"""Makes /etc/stand-uploader/.env from what is there, what is given and what is missing."""
+
+import io
+import os
+import re
+import shutil
+import stat
+from contextlib import contextmanager
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from stand_uploader.bucket.client import Bucket
+from stand_uploader.checks.sandbox import STATE_DIR, lies_in
+from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.settings import Source, WrongSettings
+from stand_uploader.settings.loading import SYSTEM_ENV_FILE
+from stand_uploader.spool import copies, disk
+from stand_uploader.spool.layout import StateDir
+
+from . import GROUP, INBOX, say
+
+ETC = SYSTEM_ENV_FILE.parent
+REQUIRED = ("STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
+STAND_INS = dict.fromkeys(REQUIRED, "blank")
+TEMPLATE = "# The stand's settings; docs/settings.md lists them all. After a change: sudo scripts/install\n" + "".join(
+    f"{name}=\n" for name in REQUIRED
+)
+SPELLED_OUT = {"WATCH_DIR": INBOX, "STATE_DIR": STATE_DIR}
+FOLDER = re.compile(r"STATE_DIR|WATCH\d*_(PROCESSED_|FAILED_)?DIR")
+FILES = {"MINIO_CA_FILE": "ca.pem", "LOW_WATERMARK": "watermark.png"}
+SHOWN_IF_KEPT = ("EVENT", "MINIO_BUCKET", "GUEST_BASE_URL")  # stale, these would send photos or guests astray
+
+
+class EnvText:
+    """An env file that keeps its comments and its order when a value is set."""
+
+    def __init__(self, text, folder):
+        self._bindings = list(parse_stream(io.StringIO(text)))
+        self.folder = folder
+
+    @classmethod
+    def read(cls, file):
+        try:
+            found = cls(file.read_text(encoding="utf-8-sig"), file.parent)
+        except UnicodeError:
+            raise WrongSettings([f"{file}: must be saved as UTF-8"]) from None
+        if any(each.error or (each.key and each.value is None) for each in found._bindings):
+            Source(file, {}).stand()  # raises, and names the lines
+        return found
+
+    @property
+    def values(self):
+        return {each.key: each.value.strip() for each in self._bindings if each.key}
+
+    def __str__(self):
+        return "".join(each.original.string for each in self._bindings)
+
+    def set(self, name, value):
+        if self.values.get(name) == str(value):
+            return
+        line = "{}='{}'\n".format(name, re.sub(r"(['\\])", r"\\\1", str(value)))
+        lines = [line if each.key == name else each.original.string for each in self._bindings]
+        text = "".join(lines) if name in self.values else f"{str(self).rstrip()}\n{line}"
+        self._bindings = list(parse_stream(io.StringIO(text)))
+
+    def anchor_paths(self):
+        """The file is about to move, and the service's `~` is not the operator's."""
+        for name, value in self.values.items():
+            if value and (FOLDER.fullmatch(name) or name in FILES):
+                value = re.sub(r"^~(?=/|$)", lambda _: f"~{os.environ.get('SUDO_USER', '')}", value)
+                self.set(name, self.folder / os.path.expanduser(value))
+        return self
+
+
+@contextmanager
+def staged(given):
+    """Gives the settings, and whether they are still blank. They are installed if the block ends well."""
+    text = _merged(given)
+    is_blank = not given and not any(map(text.values.get, REQUIRED))
+    ETC.mkdir(exist_ok=True)
+    _bring_files(text)
+    draft = ETC / ".env.new"
+    try:
+        draft.touch(0o600)
+        draft.write_text(str(text), encoding="utf-8")
+        source = Source(draft, STAND_INS if is_blank else {})
+        settings = source.stand()
+        Bucket(settings.store), Darkroom(settings.look)  # these two read the files that the settings name
+        for warning in source.warnings:
+            say(f"Warning: {warning}")
+        yield settings, is_blank
+        _share(draft)
+        disk.flush(draft)
+        draft.replace(SYSTEM_ENV_FILE)
+    finally:
+        disk.remove(draft)
+
+
+def installed():
+    return Source(SYSTEM_ENV_FILE, STAND_INS).stand()
+
+
+def _merged(given):
+    new = EnvText.read(given).anchor_paths() if given else None
+    if not SYSTEM_ENV_FILE.exists():
+        text = new or EnvText(TEMPLATE, ETC)
+        if "HTTP_LISTEN" not in text.values:
+            text.set("HTTP_LISTEN", "127.0.0.1:8750")
+    else:
+        text = EnvText.read(SYSTEM_ENV_FILE).anchor_paths()
+        if new:
+            _lay_over(text, new.values)
+    for name, value in SPELLED_OUT.items():
+        if not text.values.get(name):
+            text.set(name, value)
+    return text
+
+
+def _lay_over(text, given):
+    """A new key from the office should not cost the stand its folders."""
+    earlier = text.values
+    state = Path(earlier.get("STATE_DIR") or STATE_DIR)
+    if Path(given.get("STATE_DIR", state) or STATE_DIR) != state and any(copies.listed(StateDir(state).copies)):
+        raise WrongSettings([f"STATE_DIR: may not change while photos wait in {state}"])
+    for name, value in given.items():
+        text.set(name, value)
+    if kept := [name for name, value in earlier.items() if value and name not in given and name in SHOWN_IF_KEPT]:
+        say(f"Kept from the earlier settings: {', '.join(f'{name}={earlier[name]}' for name in kept)}")
+
+
+def _bring_files(text):
+    """A file on a USB stick or in a home would be out of the service's reach, so it gets a copy."""
+    for name, copy_name in FILES.items():
+        if not (file := Path(text.values.get(name) or "/")).is_file():
+            continue
+        file = file.resolve()
+        if lies_in(file, ETC):
+            _share(file)
+        elif not (lies_in(file, "/etc", "/usr") and _is_public(file)):
+            disk.replace_file(ETC / copy_name, file.read_bytes())
+            _share(ETC / copy_name)
+            text.set(name, ETC / copy_name)
+            say(f"{name} is copied to {ETC / copy_name}.")
+
+
+def _is_public(file):
+    return file.stat().st_mode & stat.S_IROTH and all(each.stat().st_mode & stat.S_IXOTH for each in file.parents)
+
+
+def _share(file):
+    shutil.chown(file, "root", GROUP)
+    file.chmod(0o640)
