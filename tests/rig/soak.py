@@ -114,6 +114,7 @@ def run(root, server, *, count, kills, cuts, seed=1, under=(), report=lambda tex
                     camera.under_reused_name = None
             report(f"{turn} of {len(endings)}: {len(camera.shot)} photos")
         venue.up()
+        venue.set(misbehave)
         stand.run("run", "--once", under=under, timeout=120 + count)
         return audit(stand, camera.shot, owed)
 
