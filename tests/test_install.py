@@ -100,7 +100,7 @@ def it_takes_an_env_file_and_the_files_it_names(stand):
         "/home/pi/s1.env",
         f"STAND_ID=s1\nMINIO_ENDPOINT={stand.proxy.url}\nMINIO_BUCKET={stand.bucket}\n"
         f"MINIO_ACCESS_KEY={stand.minio.access_key}\nMINIO_SECRET_KEY='{stand.minio.secret_key}'  # by the office\n"
-        f"MINIO_CA_FILE=our ca.pem\nLOW_WATERMARK=~/logo.png\nHTTP_LISTEN={HTTP}\n"
+        f"MINIO_CA_FILE=/office/our ca.pem\nLOW_WATERMARK=~/logo.png\nHTTP_LISTEN={HTTP}\n"
         "WATCH_HOLD_S=0.1\nRETRY_MAX_DELAY_MS=200\nRETRY_INITIAL_DELAY_MS=50\nSWEEP_INTERVAL_S=0.5\nMIN_FREE_MB=1\n"
         "READY_TIMEOUT_S=0.5",
     )

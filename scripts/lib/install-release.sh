@@ -27,7 +27,7 @@ save_wheels() {
 fingerprint() (
   cd "$SOURCE" || exit
   {
-    "$PYTHON" --version
+    "$PYTHON" -c 'import sys; print(sys.version_info[:2])'
     find stand_uploader pyproject.toml constraints.txt -type f ! -name '*.pyc' -print0 | sort -z | xargs -0 sha256sum
   } | sha256sum | cut -c -12
 )

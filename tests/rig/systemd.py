@@ -39,22 +39,22 @@ class Machine:
 
     def __init__(self, root):
         self._root, self._process, self._pid = root, None, None
-        mounts = (each for each in psutil.disk_partitions(all=True) if each.fstype.startswith("cgroup"))
-        trees = [each.mountpoint for each in mounts if each.fstype == "cgroup2" or "name=systemd" in each.opts]
-        self._groups = [Path(tree, f"stand-test-{uuid.uuid4().hex}") for tree in trees]
+        tree = next(each.mountpoint for each in psutil.disk_partitions(all=True) if each.fstype == "cgroup2")
+        self._group = Path(tree, f"stand-test-{uuid.uuid4().hex}")
 
     def __enter__(self):
         self._furnish()
-        for group in self._groups:
-            group.mkdir()
-        join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in self._groups)
+        self._group.mkdir()
+        join = ["sh", "-c", f'echo $$ >{self._group}/cgroup.procs && exec "$@"', "sh"]
         unshare = ["unshare", "--mount", "--cgroup", "--pid", "--fork", "--mount-proc", "--kill-child"]
         nspawn = ["systemd-nspawn", "--quiet", f"--directory={self._root}", "--register=no", "--keep-unit"]
         nspawn += ["--link-journal=no", "--resolv-conf=off", "--timezone=off", "--console=pipe", "--bind-ro=/usr"]
         nspawn += ["--tmpfs=/usr/local", "--tmpfs=/usr/lib/systemd/system/sysinit.target.wants"]
         nspawn += [f"--bind-ro={wheels()}:/wheels", "--boot", "--", "--unit=systemd-journald.service"]
-        argv = ["sh", "-c", f'{join}exec "$@"', "sh", *unshare, "sh", "-c", ENTER, "sh", *nspawn]
-        self._process = subprocess.Popen(argv, stdin=subprocess.DEVNULL)
+        argv = [*join, *unshare, "sh", "-c", ENTER, "sh", *nspawn]
+        # cgroup v2, as on a stand. With v1 a container's systemd never hears that a unit's last process has gone.
+        env = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
+        self._process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, env=env)
         try:
             self._pid = until(self._init)
             until(lambda: self.run("systemctl is-active systemd-journald", check=False).returncode == 0)
@@ -66,7 +66,7 @@ class Machine:
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
-        until(lambda: all(map(_remove_group, self._groups)))
+        until(lambda: _remove_group(self._group))
         shutil.rmtree(self._root)
 
     def __truediv__(self, path):

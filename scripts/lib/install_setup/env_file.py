@@ -37,7 +37,7 @@ class EnvText:
 
     def __init__(self, text, folder):
         self._bindings = list(parse_stream(io.StringIO(text)))
-        self.folder = folder
+        self._folder = folder
 
     @classmethod
     def read(cls, file):
@@ -69,7 +69,10 @@ class EnvText:
         for name, value in self.values.items():
             if value and (FOLDER.fullmatch(name) or name in FILES):
                 value = re.sub(r"^~(?=/|$)", lambda _: f"~{os.environ.get('SUDO_USER', '')}", value)
-                self.set(name, self.folder / os.path.expanduser(value))
+                path = self._folder / os.path.expanduser(value)
+                # `provision` names the file's place in the office. It will have travelled with the env file.
+                beside = self._folder / path.name
+                self.set(name, beside if name in FILES and not path.exists() and beside.exists() else path)
         return self
 
 
