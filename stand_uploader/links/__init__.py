@@ -1,0 +1,1 @@
+"""Guests' links, for `link` and the pages: which photo is meant (finding) and where it opens (making)."""
