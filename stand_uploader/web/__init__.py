@@ -1,0 +1,27 @@
+"""The stand's pages and metrics.
+
+They are served by a process of their own, at a lower priority, so no request can hold up a photo and Flask costs
+the uploader no memory. News flows one way, through a pipe:
+
+    in the service:  reporter -> supervisor  |  in the server:  mirror -> verdicts, metrics -> app, behind the gate
+"""
+
+from typing import TYPE_CHECKING
+
+from stand_uploader.threads import spawn
+
+if TYPE_CHECKING:
+    from stand_uploader.service import Service
+
+
+def attach(service: "Service") -> None:
+    # Imported here, because the server's process runs this file too and has no use for the service.
+    from stand_uploader.web.reporter import Reporter
+    from stand_uploader.web.supervisor import supervise
+
+    reporter = Reporter(service)
+    service.activity.listeners.append(reporter.on_step)
+    service.on_tick.append(reporter.on_tick)
+    spawn("pages", supervise, service.settings, service.activity, reporter)
+    if not service.settings.guest_base_url:
+        spawn("links", reporter.check_links)

@@ -1,0 +1,85 @@
+"""Who may look: programs on the stand itself, and other machines that know HTTP_SECRET."""
+
+import hmac
+import ipaddress
+import socket
+from urllib.parse import urlsplit
+
+from flask import Response, abort, make_response, redirect, render_template, request
+from werkzeug.wrappers import Response as AnyResponse
+
+from stand_uploader.settings import Settings
+
+COOKIE = "stand-uploader-secret"
+COOKIE_LIFE_S = 400 * 86400  # the most that browsers allow
+PAGES = ("/", "/guest")
+SIGNS_OF_A_PROXY = ("forwarded", "x-forwarded-", "via", "x-real-ip", "true-client-ip", "cf-connecting-ip")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+    " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    # A booth program's page on another port may show a QR image. A page from elsewhere may not.
+    "Cross-Origin-Resource-Policy": "same-site",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+class Gate:
+    def __init__(self, settings: Settings) -> None:
+        assert settings.http_listen
+        self._secret = settings.http_secret
+        self._listening_on = settings.http_listen[0].lower()
+        machine = socket.gethostname().lower()
+        self._names = {"localhost", self._listening_on, machine, f"{machine}.local"}
+
+    def check(self) -> AnyResponse | None:
+        """Runs before each request. None lets it through."""
+        host = _host()
+        # Whoever owns another name can point it at the stand, and read the answers from a page of theirs.
+        if host not in self._names and not _address(host):
+            abort(421, "Ask for the stand by its address or by its own name.")
+        given = request.args.get("secret")
+        if given and request.path in PAGES and self._is_secret(given):
+            response = redirect(request.path, 303)  # the secret leaves the address bar, where guests could read it
+            response.set_cookie(COOKIE, given, max_age=COOKIE_LIFE_S, httponly=True, samesite="Lax")
+            return response
+        bearer = request.authorization.token if request.authorization else None
+        is_known = any(map(self._is_secret, filter(None, (given, bearer, request.cookies.get(COOKIE)))))
+        if is_known or self._is_from_the_stand(host) or request.endpoint == "static":
+            return None
+        return make_response(render_template("locked.html", has_secret=bool(self._secret), was_wrong=given), 403)
+
+    def _is_secret(self, given: str) -> bool:
+        return self._secret is not None and hmac.compare_digest(given.encode(errors="replace"), self._secret.encode())
+
+    def _is_from_the_stand(self, host: str) -> bool:
+        """A proxy on the stand connects from loopback too. With no header set, nginx shows by speaking HTTP/1.0."""
+        has_proxy_header = any(name.startswith(SIGNS_OF_A_PROXY) for name in request.headers.keys(lower=True))
+        if has_proxy_header or request.environ["SERVER_PROTOCOL"] == "HTTP/1.0":
+            return False
+        return self._is_here(request.remote_addr or "") and self._is_here(host)
+
+    def _is_here(self, host: str) -> bool:
+        address = _address(host)
+        return host in ("localhost", self._listening_on) or bool(address and address.is_loopback)
+
+
+def add_headers(response: Response) -> Response:
+    response.headers.update(HEADERS)
+    return response
+
+
+def _host() -> str:
+    try:
+        return urlsplit(f"//{request.headers.get('Host', '')}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
