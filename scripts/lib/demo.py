@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.rig import photos
 from tests.rig.minio_server import MinioServer
 from tests.rig.stand import Stand
+from tests.rig.waiting import free_port
 
 SAMPLES = 4
 
@@ -23,7 +24,10 @@ def main():
         MinioServer(Path(folder, "minio"), console_port=9001) as server,
         Stand(Path(folder), server, server.new_bucket("photos"), STAND_ID="demo", LOG_FORMAT="console") as stand,
     ):
+        pages = f"127.0.0.1:{free_port(8750)}"
+        stand.configure(HTTP_LISTEN=pages)
         service = stand.start(capture=False)
+        stand.until_status(running=True, safe_to_pack_up=True)  # so the samples arrive as a guest's photos do
         shots = [photos.jpeg(seed, size=(3000, 2000)) for seed in range(SAMPLES)]
         for number, data in enumerate(shots, 1):
             stand.drop(f"IMG_{number:04}.JPG", data)
@@ -32,7 +36,9 @@ def main():
         if once:
             return 0
         print(f"\n  Copy photos into  {stand.inbox}")
-        print(f"  See them at       {server.console_url}/browser/photos")
+        print(f"  Guest's screen    http://{pages}/guest")
+        print(f"  Attendant's page  http://{pages}/")
+        print(f"  MinIO's console   {server.console_url}/browser/photos")
         print(f"  Log in as         {server.access_key}  with the password  {server.secret_key}")
         print(f"  Ask how it goes   .venv/bin/stand-uploader --env-file {stand.env_file} status")
         print("\nCtrl-C stops everything and deletes the demo's folder and bucket, so copy photos; do not move them.\n")
