@@ -214,6 +214,8 @@ def test_it_only_reads_and_only_for_those_who_may_look(stand):
             refusal = screens.get(path, Authorization="Bearer wr\xf6ng", **sign)
             assert (refusal.status, link["code"].encode() in refusal.data) == (403, False)
             assert screens.get(path, Authorization=f"Bearer {SECRET}", **sign).status == 200
+    by_its_name = {"Host": f"{socket.gethostname()}.local:{screens.port}"}
+    assert [screens.get(f"/guest?secret={given}", **by_its_name).status for given in ("", SECRET)] == [403, 303]
     with socket.create_connection(("127.0.0.1", screens.port)) as bare_nginx:
         bare_nginx.sendall(b"GET /guest HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
         assert b" 403 " in bare_nginx.recv(100)
