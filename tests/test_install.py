@@ -10,17 +10,18 @@ import threading
 
 import pytest
 import trustme
+import urllib3
 
 from tests.rig import photos
 from tests.rig.minio_binary import ROOT
 from tests.rig.proxy import Proxy, held_until
 from tests.rig.stand import files, sha256
 from tests.rig.systemd import Machine
+from tests.rig.waiting import free_port
 
 INBOX = "/srv/stand-uploader/inbox"
 ENV_FILE = "/etc/stand-uploader/.env"
 INSTALL = "SUDO_USER=pi /src/scripts/install --wheels /wheels"
-HTTP = "off"
 
 
 class Appliance:
@@ -29,7 +30,7 @@ class Appliance:
     def __init__(self, machine, minio, proxy):
         self.machine, self.minio, self.proxy, self.bucket = machine, minio, proxy, minio.new_bucket()
         self.run, self.show, self.until = machine.run, machine.show, machine.until
-        self.taken = []
+        self.taken, self.pages = [], f"127.0.0.1:{free_port()}"
         self.run("useradd --user-group --create-home pi 2>/dev/null; chmod 700 /home/pi")
 
     def write(self, path, data, user="pi"):
@@ -72,6 +73,7 @@ def test_a_stand_s_life(tmp_path, minio):
         with_no_settings_it_installs_and_waits(stand)
         it_takes_an_env_file_and_the_files_it_names(stand)
         another_user_s_photo_is_stored_once_it_is_closed(stand)
+        the_pages_answer_and_agree_with_the_shell(stand)
         stopping_drains(stand)
         commands_run_as_root_leave_nothing_of_root_s(stand)
         the_watchdog_restarts_a_frozen_service_and_spares_an_outage(stand)
@@ -100,7 +102,7 @@ def it_takes_an_env_file_and_the_files_it_names(stand):
         "/home/pi/s1.env",
         f"STAND_ID=s1\nMINIO_ENDPOINT={stand.proxy.url}\nMINIO_BUCKET={stand.bucket}\n"
         f"MINIO_ACCESS_KEY={stand.minio.access_key}\nMINIO_SECRET_KEY='{stand.minio.secret_key}'  # by the office\n"
-        f"MINIO_CA_FILE=/office/our ca.pem\nLOW_WATERMARK=~/logo.png\nHTTP_LISTEN={HTTP}\n"
+        f"MINIO_CA_FILE=/office/our ca.pem\nLOW_WATERMARK=~/logo.png\nHTTP_LISTEN={stand.pages}\n"
         "WATCH_HOLD_S=0.1\nRETRY_MAX_DELAY_MS=200\nRETRY_INITIAL_DELAY_MS=50\nSWEEP_INTERVAL_S=0.5\nMIN_FREE_MB=1\n"
         "READY_TIMEOUT_S=0.5",
     )
@@ -127,6 +129,13 @@ def another_user_s_photo_is_stored_once_it_is_closed(stand):
     stand.until(lambda: stand.show("StatusText") == "0 photos waiting. Server: connected.")
     assert stand.status().items() >= {"running": True, "link": "up", "stored": 1}.items()
     stand.run(f"cp {INBOX}/processed/open.jpg /home/pi/; touch {INBOX}/processed/.mine", user="pi")
+
+
+def the_pages_answer_and_agree_with_the_shell(stand):
+    stand.until(lambda: "serving pages" in stand.machine.journal())
+    assert [urllib3.request("GET", f"http://{stand.pages}{path}").status for path in ("/", "/guest")] == [200, 200]
+    verdict = stand.status()["verdict"]
+    stand.until(lambda: urllib3.request("GET", f"http://{stand.pages}/status.json").json()["verdict"] == verdict)
 
 
 def stopping_drains(stand):
