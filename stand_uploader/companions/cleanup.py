@@ -4,7 +4,6 @@ Age is told by the server's clock at both ends, so the stand's clock and the fil
 """
 
 import math
-import threading
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -12,6 +11,7 @@ from itertools import takewhile
 from stand_uploader.bucket.inspection import Inspector, look_up
 from stand_uploader.errors import Problem, Refused, Trouble, Wait
 from stand_uploader.logs import log
+from stand_uploader.pause import pause
 from stand_uploader.service import Service
 from stand_uploader.spool import archive, moving
 from stand_uploader.spool.archive import Filed
@@ -35,7 +35,7 @@ class Cleaner:
         self._deleted: list[Filed] = []
 
     def run(self) -> None:
-        pause, soon_s = threading.Event().wait, self._service.settings.sweep_interval_s
+        soon_s = self._service.settings.sweep_interval_s
         while True:
             pause(soon_s)  # first, so that a backlog and the network get their start
             try:
