@@ -86,7 +86,7 @@ def test_heartbeats_that_fail_or_hang_touch_neither_uploads_nor_the_exit(stand, 
     stand.until_status(problems=[])
 
     hanging, released = threading.Event(), threading.Event()
-    proxy.set(lambda _: (hanging.set(), released.wait()), only="/status/")
+    proxy.set(lambda exchange: (hanging.set(), released.wait(), exchange.reset()), only="/status/")
     stand.until(hanging.is_set)
     stand.drop("a.jpg", data := photos.jpeg())
     stand.assert_delivered([data])
