@@ -1,8 +1,10 @@
 """One event a line on standard error: readable on a terminal, JSON elsewhere."""
 
 import logging
+import os
 import sys
 import warnings
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
@@ -10,6 +12,16 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 from stand_uploader.text import printable
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+class _Lines:
+    """A full disk or a closed pipe under the log must not stop a photo halfway."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="backslashreplace"))
+
+    debug = info = warning = error = write
 
 
 def configure(level: str, style: str) -> None:
@@ -27,7 +39,7 @@ def configure(level: str, style: str) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=_Lines,
         cache_logger_on_first_use=True,
     )
     # Libraries grumble about odd EXIF and odd proxies; what matters comes back as an error.

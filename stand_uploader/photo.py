@@ -8,7 +8,7 @@ import time
 import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -48,8 +48,7 @@ class Stamp(NamedTuple):
 
     def mark(self, name: str) -> int:
         """A number that stands for this state of the file `name`, small enough to keep for every file."""
-        text = b"%d %d %d %d %b" % (*self, name.encode(errors="surrogateescape"))
-        return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+        return _mark(b"%d %d %d %d" % self, name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +127,23 @@ class Photo:
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__match_args__}
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Raises ValueError or TypeError. The text may come from a file that someone has edited."""
+        photo = cls(**stored)
+        if not (
+            all(type(getattr(photo, each.name)) is each.type for each in fields(photo))
+            and re.fullmatch(r"[0-9a-f]{64}", photo.sha256)
+            and re.fullmatch(r"[!-~]+", photo.stand_id + photo.original_name)
+            and f"{photo.camera}{photo.event}{photo.full_prefix}{photo.low_prefix}{photo.bucket}".isprintable()
+            and photo.bucket
+            and photo.extension in CONTENT_TYPES
+            and 0 <= photo.taken_ms <= LAST_MS_OF_9999
+            and 0 < photo.size < 2**63
+        ):
+            raise ValueError("not a photo's description")
+        return photo
+
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Shot:
@@ -161,6 +177,11 @@ class Shot:
     def mark(self) -> int:
         return self.stamp.mark(self.name)
 
+    @property
+    def content_mark(self) -> int:
+        """Stands for these bytes under this name, whatever happens to the file's owner, times or inode."""
+        return _mark(self.photo.sha256.encode(), self.name)
+
     def note(self, stage: str, began: float, ended: float | None = None) -> None:
         self.stage_ms[stage] = round(((ended or time.monotonic()) - began) * 1000, 1)
 
@@ -180,7 +201,7 @@ class Shot:
         home = next((folder for folder in folders if str(folder.dir) == stored["folder"]), None)
         return cls(
             id=stored["id"],
-            photo=Photo(**stored["photo"]),
+            photo=Photo.from_json(stored["photo"]),
             folder=home or folders[0],
             name=stored["name"],
             stamp=Stamp(*stored["stamp"]),
@@ -188,6 +209,11 @@ class Shot:
             seen_at=stored["seen_at"],
             proven_at=stored.get("proven_at"),
         )
+
+
+def _mark(facts: bytes, name: str) -> int:
+    text = b"%b %b" % (facts, name.encode(errors="surrogateescape"))
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
 
 def camera_name(subfolder: str) -> str:

@@ -162,7 +162,7 @@ class Service:
         def is_over() -> bool:
             if self.activity.link == "down" or time.monotonic() > deadline:
                 return True
-            unfiled = (i.filer.unfiled and not (i.filer.blocked or i.pulse.stuck) for i in self._intakes)
+            unfiled = (intake.filer.can_progress and not intake.pulse.stuck for intake in self._intakes)
             return self._courier.is_drained and not self.spool.unrecorded and not any(unfiled)
 
         if not self._wait(is_over, SOON_S):

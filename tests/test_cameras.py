@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.rig import photos
 from tests.rig.proxy import held_until
@@ -237,3 +238,48 @@ def test_a_slow_writer_that_is_another_user(stand, may_lease):
         later = let_another_pass(stand)
         file.write((DATA + b"trailer")[written:])
     stand.assert_delivered([later, DATA + b"trailer"])
+
+
+def test_shots_that_might_be_unfinished_survive_their_name_being_used_again(stand):
+    stand.configure(READY_TIMEOUT_S=3600)
+    stand.start()
+    on_white = Image.new("RGB", (3000, 2000), "white")
+    on_white.paste(photos.picture(), (1200, 1400))
+    shots = [photos.encode(on_white, optimize=True), photos.jpeg(1)[:-2], DATA[:HALF], DATA]
+    assert bytes(2048) in shots[0]
+    others = []
+    for data in shots:
+        stand.drop("capt0000.jpg", data)
+        others += [let_another_pass(stand)]
+    stand.assert_delivered([*shots[:2], DATA, *others])
+
+
+def test_a_transfer_that_breaks_off_after_the_main_picture_is_not_stored(stand):
+    pair = photos.encode(photos.picture(1), "MPO", save_all=True, append_images=[photos.picture(2)])
+    stand.start()
+    stand.drop("a.jpg", pair[: len(pair) * 3 // 4])
+    later = let_another_pass(stand)
+    stand.drop("a.jpg", pair)
+    stand.assert_delivered([later, pair])
+
+
+def test_failing_a_bad_file_holds_up_no_photo(stand):
+    stand.configure(READY_TIMEOUT_S=0.1)
+    stand.start(under=rigged("hang_in_failed", hanging := stand.root / "hanging"))
+    stand.drop("bad.jpg", b"not a picture")
+    stand.until(hanging.exists)
+    stand.drop("a.jpg", DATA)
+    stand.assert_in_bucket([DATA])
+
+
+def test_a_stored_file_that_is_opened_again_is_explained_and_holds_up_no_stop(stand, proxy):
+    proxy.set(held_until(release := threading.Event()))
+    stand.start()
+    path = stand.drop("a.jpg", DATA)
+    stand.until_logged("photo detected")
+    with path.open("r+b"):
+        release.set()
+        stand.until_problem("another program has it open")
+        assert stand.stop(timeout=30) == 0
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_delivered([DATA])

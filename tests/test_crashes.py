@@ -9,6 +9,7 @@ import pytest
 
 from tests.rig import photos, soak
 from tests.rig.disks import Disk, write_flushed
+from tests.rig.proxy import s3_error
 from tests.rig.rigged import rigged
 from tests.rig.stand import Stand, files
 
@@ -163,3 +164,27 @@ def test_a_thread_that_dies_takes_the_process_down_and_logs_no_secret(stand):
     assert "ZeroDivisionError" in result.stderr
     assert stand.server.secret_key not in result.stderr
     assert path.exists()
+
+
+def test_a_copy_that_nothing_describes_is_kept_and_is_a_reason_not_to_pack_up(stand, overwritten):
+    remove_records(stand.state / "records.db")
+    (copy,) = (path for path in (stand.state / "copies").iterdir() if path.read_bytes().startswith(overwritten[0]))
+    os.truncate(copy, len(overwritten[0]) + 9)
+    assert "could not be read" in stand.run("run", "--once").stdout.splitlines()[0]
+    assert next(iter(files(stand.state / "set-aside").values())).startswith(overwritten[0])
+
+
+def test_an_edited_reason_file_causes_no_restart_loop(stand, proxy):
+    proxy.set(s3_error(403, "AccessDenied"))
+    stand.drop("a.jpg", photos.jpeg())
+    stand.run("run", "--once")
+    reason = stand.failed / "a.jpg.reason.json"
+    reason.write_text(reason.read_text().replace('"jpg"', '"heic"'))
+    remove_records(stand.state / "records.db")
+    assert "no readable reason file" in stand.run("run", "--once").stdout
+
+
+def test_a_log_that_cannot_be_written_stops_no_photo(stand):
+    stand.drop("a.jpg", data := photos.jpeg())
+    assert stand.run("run", "--once", under=["sh", "-c", 'exec "$@" 2>/dev/full', "sh"]).returncode == 0
+    stand.assert_delivered([data])

@@ -103,6 +103,7 @@ def test_a_photo_overwritten_with_no_room_for_a_copy_is_reported(stand, proxy):
 
 @pytest.mark.needs("mkfs.ext4")
 def test_an_unmounted_folder_is_reported_and_watched_again(stand):
+    stand.run("run", "--once")  # leaves processed/ and failed/ in the bare mount point
     with Disk(stand.inbox, megabytes=16) as disk:
         stand.start()
         unmount(stand.inbox)

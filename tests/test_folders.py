@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig import photos
 from tests.rig.disks import share
+from tests.rig.proxy import s3_error
 from tests.rig.stand import files
 
 ONE, TWO, THREE = (photos.jpeg(seed) for seed in range(3))
@@ -169,6 +170,7 @@ def test_a_kept_folder_s_old_photos_stay_with_their_event_even_if_the_records_ar
     for file in stand.state.glob("records.db*"):
         file.write_bytes(b"damaged")
     stand.configure(EVENT="jones")
+    (stand.inbox / "old.jpg").chmod(0o600)
     stand.drop("new.jpg", TWO)
     assert stand.run("run", "--once").returncode == 0
     stand.assert_in_bucket([TWO], event="jones")
@@ -193,3 +195,39 @@ def test_only_a_bucket_that_never_accepted_a_write_is_replaced(stand, proxy):
     stand.start()
     stand.assert_delivered([ONE, TWO])
     assert stand.server.names(next_client) == []
+
+
+@pytest.mark.parametrize("change", [{"WATCH_KEEP": "true"}, {"WATCH_FAILED_DIR": "elsewhere"}, {"WATCH_DIR": "next"}])
+def test_refused_photos_are_not_forgotten_when_the_folders_change(stand, proxy, change):
+    proxy.set(s3_error(403, "AccessDenied"))
+    stand.configure(EVENT="smith")
+    stand.drop("a.jpg", ONE)
+    assert stand.run("run", "--once").returncode == 1
+    (stand.root / "next").mkdir()
+    stand.configure(**change, EVENT="jones")
+    assert stand.status()["failed"] == 1
+    proxy.up()
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_in_bucket([ONE], event="smith")
+    assert ONE in files(stand.root).values()
+
+
+def test_refused_photos_on_a_disk_that_is_gone_are_a_reason_not_to_pack_up(stand, proxy):
+    proxy.set(s3_error(403, "AccessDenied"))
+    stand.configure(WATCH_FAILED_DIR=stand.root / "usb/failed")
+    stand.drop("a.jpg", ONE)
+    stand.run("run", "--once")
+    (stand.root / "usb").rename(stand.root / "unplugged")
+    assert "is missing" in stand.run("run", "--once").stdout.splitlines()[0]
+
+
+@pytest.mark.parametrize("fate", ["overwritten", "deleted"])
+def test_a_kept_photo_that_was_refused_and_had_no_copy_is_not_forgotten(stand, proxy, fate):
+    proxy.set(s3_error(403, "AccessDenied"))
+    stand.configure(WATCH_KEEP="true", MIN_FREE_MB=10**9)
+    path = stand.drop("a.jpg", ONE)
+    stand.run("run", "--once")
+    path.write_bytes(TWO) if fate == "overwritten" else path.unlink()
+    proxy.up()
+    stand.run("run", "--once")
+    assert stand.status()["failed"] == 1

@@ -92,6 +92,7 @@ def test_endpoints(source, text, endpoint):
         "MINIO_CA_FILE=absent.pem",
         "EVENT=../other",
         "EVENT=low",
+        "MINIO_ENDPOINT=https://minio.smith-photo-booths-and-more.example.com:",
         "MINIO_REGION=us.east.1",
         "EVENT=smith\xa0wedding",
         "FULL_PREFIX=low/full",

@@ -8,7 +8,7 @@ from PIL import Image
 
 from stand_uploader.pictures.shape import MAX_PICTURE_BYTES, Wholeness, inspect
 from tests.rig import media, photos
-from tests.rig.fuzzing import SAMPLES, check_any_bytes, mangled
+from tests.rig.fuzzing import PAIR, SAMPLES, check_any_bytes, mangled
 
 HOLED = photos.jpeg(size=(2000, 1500))
 TAKEN = (Wholeness.WHOLE, Wholeness.OPEN_ENDED, Wholeness.DOUBTFUL)
@@ -90,3 +90,12 @@ def test_a_video_is_cut_short_when_its_container_says_so(extension):
     assert shape(data, f"a.{extension.upper()}")[:2] == (Wholeness.OPEN_ENDED, extension)
     assert shape(data[:3000], f"a.{extension}").wholeness is Wholeness.PARTIAL
     assert shape(data, "a.jpg").wholeness is Wholeness.UNUSABLE
+
+
+def test_a_trailer_that_is_shorter_than_announced():
+    video = media.mp4(b"frames" * 100)
+    motion = photos.jpeg(size=(48, 32), xmp=b'<Item Item:Length="0"/><Item Item:Length="%d"/>' % len(video)) + video
+    for data in (motion, PAIR):
+        assert shape(data).wholeness is Wholeness.WHOLE
+        assert shape(data[:-1]).wholeness is Wholeness.TRAILER_CUT
+    assert shape(motion.removesuffix(video)).wholeness is Wholeness.WHOLE

@@ -95,6 +95,33 @@ def test_a_silent_link_is_given_up_on_and_tried_again(stand, proxy):
     assert len(proxy.puts("/full/")) == 2
 
 
+def test_a_silent_link_leaves_slots_free_for_a_new_photo(stand, proxy):
+    proxy.down()
+    for seed in range(6):
+        stand.drop(f"{seed}.jpg", photos.jpeg(seed))
+    stand.start()
+    stand.until_status(link="down", waiting=6)
+    proxy.up(faults.held_until(threading.Event()))
+    stand.until(lambda: len(proxy.in_flight) == 2)
+    stand.until_status(link="down")
+    assert proxy.most_in_flight == 2
+    proxy.up()
+    stand.drop("new.jpg", photos.jpeg(9))
+    stand.until_logged("MinIO connection restored")
+    assert len(proxy.in_flight) >= 2
+
+
+def test_an_outage_ends_even_if_only_a_rejected_photo_is_left(stand, proxy):
+    proxy.set(too_large)
+    stand.start()
+    stand.drop("a.jpg", photos.heavy())
+    stand.until_logged("upload completed")
+    proxy.down()
+    stand.until_status(link="down")
+    proxy.up(too_large)
+    assert "413" in stand.until_status(link="up")["problems"][0]["text"]
+
+
 def test_a_slow_upload_that_outlasts_the_stall_timeout_is_not_cut_off(stand, proxy):
     proxy.set(faults.slow(30_000))
     stand.start()

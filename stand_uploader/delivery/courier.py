@@ -9,7 +9,6 @@ from functools import partial
 from stand_uploader.activity import Activity
 from stand_uploader.bucket.client import Bucket, Upload
 from stand_uploader.bucket.faults import ABOUT_ONE_UPLOAD
-from stand_uploader.bucket.transport import STALL_S
 from stand_uploader.delivery.job import Job, Task
 from stand_uploader.delivery.link import Link
 from stand_uploader.delivery.pacing import Pacer
@@ -78,6 +77,7 @@ class Courier:
             task = self._slots.take(slot)
             with pulse:
                 self._attempt(task, pulse)
+            self._slots.done(slot)
 
     def _attempt(self, task: Task, pulse: Pulse) -> None:
         job, began = task.job, time.monotonic()
@@ -87,7 +87,7 @@ class Courier:
                 return
             self._put(task, pulse)
         except Refused as refusal:
-            self._slots.answered(task, began, refusal)
+            self._slots.answered(began, refusal)
             self._end(job, refusal)
         except BadFile as fault:
             job.no_preview = fault  # the original is stored all the same
@@ -95,7 +95,7 @@ class Courier:
         except (Wait, Lost, OSError) as trouble:
             self._setback(task, began, trouble)
         else:
-            self._slots.answered(task, began)
+            self._slots.answered(began)
             self._spool.buckets.add(job.shot.photo.bucket)
             self._part_done(task)
 
@@ -105,19 +105,14 @@ class Courier:
         with self._spool.hand.content(job.shot) as content:
             is_there = self._bucket.holds_original(photo, content)
         if is_there and (not photo.has_preview or self._bucket.holds_preview(photo)):
-            self._slots.answered(task, began)
+            self._slots.answered(began)
             self._end(job, None)
         else:
             self._send_both(job)
 
     def _put(self, task: Task, pulse: Pulse) -> None:
         job, shot = task.job, task.job.shot
-        # A proxy that buffers looks silent while it forwards, so each stall buys the next try more time.
-        put = partial(
-            self._bucket.put,
-            pace=partial(self._pace, task, pulse),
-            stall_s=STALL_S * 2 ** min(task.stalls, 4),
-        )
+        put = partial(self._bucket.put, pace=partial(self._pace, task, pulse), stall_s=task.stall_s)
         if task.part == "preview":
             upload = Upload.preview(shot.photo, self._previewer.preview(job))
             log.debug("upload started", object=upload.name)
@@ -147,7 +142,6 @@ class Courier:
         if isinstance(trouble, Lost) and self._spool.filers[job.shot.folder.dir].is_present():
             task.losses += 1
             if task.losses >= LOOKS_BEFORE_LOST:
-                self._slots.done(task)
                 self._end(job, trouble)
                 return
         if isinstance(trouble, Wait):
@@ -158,7 +152,10 @@ class Courier:
             job.begun = False
         self._activity.retries += 1
         log.debug("retry", key=job.shot.photo.key, part=task.part, failures=task.failures + 1, reason=str(trouble))
-        outage = self._slots.failed(task, began, self._of_the_link(job, trouble))
+        of_the_link = self._of_the_link(job, trouble)
+        outage = self._slots.failed(
+            task, began, of_the_link, was_answered=isinstance(trouble, Wait) and not of_the_link
+        )
         self._previewer.make_way(job)
         for shot in job.shots:
             self._spool.make_way(shot)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from stand_uploader.bucket.transport import STALL_S
 from stand_uploader.errors import BadFile
 from stand_uploader.photo import Shot
 
@@ -33,3 +34,9 @@ class Task:
     stalls: int = 0
     losses: int = 0
     furthest: int = 0  # bytes, in its best attempt
+
+    @property
+    def stall_s(self) -> float:
+        """A proxy that has buffered a whole original looks silent while it forwards, so that buys more time."""
+        was_swallowed = self.part == "original" and self.furthest == self.job.shot.photo.size
+        return STALL_S * (1 << min(self.stalls, 4 if was_swallowed else 1))

@@ -26,7 +26,8 @@ class Slots:
         self._previews: Queue = []
         self._originals: Queue = []
         self._large: Queue = []
-        self._large_in_flight: Task | None = None
+        self._large_slot: int | None = None
+        self._probing: set[int] = set()
         self._tried: list[Task] = []  # during this outage; others get their turn first
         self._resting: list[tuple[float, int, Task]] = []  # after a failure of their own
 
@@ -45,49 +46,48 @@ class Slots:
                     if task.part == "original":
                         task.job.begun = True
                         if _is_large(task):
-                            self._large_in_flight = task
+                            self._large_slot = slot
                     return task
                 wake_at = self._resting[0][0] if self._resting else math.inf
                 if self._link.is_down and self._link.next_try > now:
                     wake_at = min(wake_at, self._link.next_try)
                 self._changed.wait(None if wake_at == math.inf else wake_at - now)
 
-    def answered(self, task: Task, began: float, refusal: Refused | None = None) -> None:
+    def answered(self, began: float, refusal: Refused | None = None) -> None:
         with self._changed:
             was_down = self._link.is_down
             self._link.answered(began, refusal)
             if was_down and not self._link.is_down:
                 self._requeue_tried()
                 self._changed.notify_all()
-            self._free(task)
 
-    def failed(self, task: Task, began: float, trouble: Wait | None) -> bool:
+    def failed(self, task: Task, began: float, trouble: Wait | None, *, was_answered: bool) -> bool:
         """The task goes again later. Says whether the link is to blame; with no `trouble` it is not."""
         with self._changed:
             outage = trouble is not None and self._link.is_to_blame(trouble, task.failed_at or began)
             task.failures, task.failed_at = task.failures + 1, time.monotonic()
+            if was_answered and self._link.is_down and not (self._tried or self._previews or self._originals):
+                self._link.answered(began)  # nothing else is left to bring the good news
             if outage:
                 self._tried.append(task)
             else:
                 due = task.failed_at + self._link.backoff_s(task.failures)
                 heapq.heappush(self._resting, (due, next(self._order), task))
-            self._free(task)
             self._changed.notify_all()
             return outage
 
-    def done(self, task: Task) -> None:
-        """For a task that ended without news of the link."""
+    def done(self, slot: int) -> None:
         with self._changed:
-            self._free(task)
+            if slot == self._large_slot:
+                self._large_slot = None
+                self._changed.notify_all()
+            if slot in self._probing:
+                self._probing.remove(slot)
+                self._changed.notify_all()
 
     def drain(self) -> None:
         with self._changed:
             self.draining = True
-
-    def _free(self, task: Task) -> None:
-        if task is self._large_in_flight:
-            self._large_in_flight = None
-            self._changed.notify_all()
 
     def _enqueue(self, task: Task) -> None:
         if task.part == "preview":
@@ -103,7 +103,7 @@ class Slots:
     def _pick(self, slot: int, now: float) -> Task | None:
         queues = [self._previews]
         if slot > 0 or self.count == 1:
-            large = [self._large] if self._large_in_flight is None else []
+            large = [self._large] if self._large_slot is None else []
             originals = [*large, self._originals] if self.count > 2 else [self._originals, *large]
             queues = [self._previews, *originals] if self.count == 1 else [*originals, self._previews]
         if not self._link.is_down:
@@ -111,13 +111,15 @@ class Slots:
         newest = self._previews[0][2] if self._previews else None
         if newest and newest.job.shot.fresh and not newest.failures:
             return self._pop([self._previews])  # a new photo tries at once
-        if now < self._link.next_try:
+        # On a silent link each try hangs for a while, so some slots stay free for a new photo.
+        if now < self._link.next_try or len(self._probing) >= max(self.count - 2, 1) or (slot == 0 and self.count > 1):
             return None
-        if not (self._previews or self._originals or (self._large and not self._large_in_flight)) and self._tried:
+        if not (self._previews or self._originals or (self._large and self._large_slot is None)) and self._tried:
             self._requeue_tried()
             self._changed.notify_all()
-        if task := self._pop(queues):
+        if task := self._pop([self._previews, *queues]):
             self._link.trying()
+            self._probing.add(slot)
         return task
 
     def _pop(self, queues: list[Queue]) -> Task | None:

@@ -42,14 +42,14 @@ class Intake:
     ) -> None:
         self.folder = folder
         self.pulse = Pulse(20)
-        self._large = Taker(folder, settings, spool, darkroom, activity)
-        self._usual = Taker(folder, settings, spool, darkroom, activity, self._large.lane)
-        self.takers = (self._usual, self._large)
+        self._slow = Taker(folder, settings, spool, darkroom, activity)
+        self._usual = Taker(folder, settings, spool, darkroom, activity, self._slow.lane)
+        self.takers = (self._usual, self._slow)
         self.filer = spool.filers[folder.dir]
         self.filer.is_present, self.filer.on_resent = self._is_present, self.sweep_soon
         self._settings, self._state, self._activity, self._once = settings, spool.state, activity, once
         self._scanner = Scanner(folder)
-        self._resender = Resender(spool, self.filer)
+        self._resender = Resender(spool, self.filer, settings.folders)
         self._asked = threading.Event()
         self._asked.set()
         self._sweeping = False
@@ -110,12 +110,13 @@ class Intake:
         self._lock = lock_folder(self.folder.dir, stat)
         mounts.remember(self.folder, self._state, stat)
         manner = mounts.manner(self.folder)
-        self._usual.manner = self._large.manner = manner
+        self._usual.manner = self._slow.manner = manner
         self.filer.shelf.leases = manner.leases
         if not self.folder.keep:
             with suppress(OSError):  # now, while the disk has room; filing reports any trouble
-                disk.make_folder(self.folder.processed)
-                disk.make_folder(self.folder.failed)
+                for place in (self.folder.processed, self.folder.failed):
+                    if place.is_relative_to(self.folder.dir):  # elsewhere, it may hide that a disk is missing
+                        disk.make_folder(place)
         self._renew_watch()
         self._sweep()
         self._identity = stat.st_dev, stat.st_ino
@@ -172,7 +173,7 @@ class Intake:
             self.pulse.beat()
             if kind is Kind.CLAIMED and not self.folder.keep:
                 claims.append(name)
-            elif stamp and not (stamp.mark(name) in known or name in self._usual.lane or name in self._large.lane):
+            elif stamp and not (stamp.mark(name) in known or name in self._usual.lane or name in self._slow.lane):
                 unknown.append((stamp.modified_ns, name))
         if claims and self._put_back(claims):
             return self._scan(first=first)

@@ -5,10 +5,19 @@ import itertools
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from stand_uploader.photo import Stamp
 from stand_uploader.pictures.shape import Shape
+
+
+class Glimpse(NamedTuple):
+    """A closed file that may be finished after all, kept in case its name is used again before we know."""
+
+    data: bytes
+    stamp: Stamp
+    shape: Shape
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +32,7 @@ class Candidate:
     unchanged_since: float = 0.0
     shape: Shape | None = None
     due: float | None = None
+    glimpse: Glimpse | None = None
 
 
 class Lane:
@@ -53,6 +63,13 @@ class Lane:
             self._urgent.pop(name, None)
             self._urgent[name] = candidate
             self._changed.notify()
+
+    def adopt(self, candidate: Candidate) -> None:
+        """Takes over from another lane, with the waiting that the file has done there."""
+        with self._changed:
+            if candidate.name not in self._by_name:
+                self._by_name[candidate.name] = replace(candidate, glimpse=None, due=None)
+            self.offer(candidate.name, finished=candidate.finishes > candidate.finishes_seen, fresh=candidate.fresh)
 
     def set_backlog(self, names: list[str]) -> list[str]:
         """Returns the names that were not in the backlog before."""

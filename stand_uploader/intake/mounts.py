@@ -54,9 +54,10 @@ def look_for(folder: Folder, state: StateDir) -> os.stat_result:
     stat = os.stat(f"{folder.dir}/")
     note = state.mount_note(folder)
     if note.exists() and not os.path.ismount(folder.dir) and note.read_text() != str(stat.st_dev):
-        with os.scandir(folder.dir) as entries:
-            if next(entries, None) is None:
-                raise OSError(errno.ENODEV, "Its disk or share is not mounted")
+        # The service may have made its own folders in the bare mount point, before the disk was first mounted.
+        ours = (folder.processed, folder.failed)
+        if all(path in ours or path.name.startswith(".") for path in folder.dir.iterdir()):
+            raise OSError(errno.ENODEV, "Its disk or share is not mounted")
     return stat
 
 

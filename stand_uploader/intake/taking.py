@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 from stand_uploader.activity import Activity
 from stand_uploader.errors import BadFile, Problem
-from stand_uploader.intake.lane import Candidate, Lane
+from stand_uploader.intake.lane import Candidate, Glimpse, Lane
 from stand_uploader.intake.mounts import Manner
 from stand_uploader.photo import LARGE_BYTES, Photo, Shot, Stamp, digest
 from stand_uploader.pictures.preview import Darkroom
-from stand_uploader.pictures.shape import Shape, Wholeness, inspect
+from stand_uploader.pictures.shape import Shape, Wholeness, inspect, is_same_photo
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.spool.keeper import Spool
 from stand_uploader.spool.locks import has_writer
@@ -22,11 +22,12 @@ from stand_uploader.threads import Pulse
 CHECK_S = 0.5
 # With no lease to ask, a close or a rename is good evidence, and a short quiet confirms it.
 AFTER_FINISH_S = 0.05
+MOST_GLIMPSES = 8
 QUIET_S = {Wholeness.WHOLE: 0, Wholeness.OPEN_ENDED: CHECK_S, Wholeness.DOUBTFUL: 2, Wholeness.UNUSABLE: 2}
 
 
 class Taker:
-    """Works through one lane. Large files go on to `large_lane`, where they hold up no photo."""
+    """Works through one lane. Large and bad files go on to `slow_lane`, where they hold up no photo."""
 
     def __init__(
         self,
@@ -35,14 +36,15 @@ class Taker:
         spool: Spool,
         darkroom: Darkroom,
         activity: Activity,
-        large_lane: Lane | None = None,
+        slow_lane: Lane | None = None,
     ) -> None:
         self.lane = Lane()
         self.manner = Manner(polled=False, leases=True, stable_s=0)
-        self.pulse = Pulse(300 if large_lane is not None else 3600)
+        self.pulse = Pulse(300 if slow_lane is not None else 3600)
         self.stopped = False
         self._folder, self._settings, self._spool = folder, settings, spool
-        self._darkroom, self._activity, self._large_lane = darkroom, activity, large_lane
+        self._darkroom, self._activity, self._slow_lane = darkroom, activity, slow_lane
+        self._glimpsed: set[Candidate] = set()
         self._filer = spool.filers[folder.dir]
 
     def run(self) -> None:
@@ -61,6 +63,7 @@ class Taker:
                         fix = "Let the service's user read and move it. It is tried again by itself."
                         self._activity.report(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))
             if wait_s is None:
+                self._settle_glimpse(candidate, None)
                 self._activity.clear(path)
             self.lane.put_back(candidate, wait_s)
 
@@ -70,8 +73,8 @@ class Taker:
         if not stat.S_ISREG(found.st_mode):
             return None
         stamp = Stamp.of(found)
-        if stamp.size > LARGE_BYTES and self._large_lane is not None:
-            self._large_lane.offer(candidate.name, finished=finishes > 0, fresh=candidate.fresh)
+        if stamp.size > LARGE_BYTES and self._slow_lane is not None:
+            self._slow_lane.adopt(candidate)
             return None
         # After a write the stamp can be the same, where the clock is coarse.
         if not finishes and stamp.mark(candidate.name) in self._filer.shelf.known:
@@ -91,19 +94,45 @@ class Taker:
 
     def _read(self, candidate: Candidate, file: BinaryIO, stamp: Stamp) -> float | None:
         began = time.monotonic()
-        content = io.BytesIO(file.read(stamp.size)) if stamp.size <= LARGE_BYTES else file
+        data = file.read(stamp.size) if stamp.size <= LARGE_BYTES else None
+        content = file if data is None else io.BytesIO(data)
         shape = inspect(content, stamp.size, candidate.name)
+        sha256 = digest(content, stamp.size) if shape.extension else ""
+        self._confirm_unchanged(file, stamp)
+        self._settle_glimpse(candidate, data)
         if wait_s := self._left(candidate, self._quiet_needed(shape)):
             candidate.shape = shape
+            if data and shape.extension == "jpg" and candidate.fresh and len(self._glimpsed) < MOST_GLIMPSES:
+                candidate.glimpse = Glimpse(data, stamp, shape)
+                self._glimpsed.add(candidate)
             return wait_s
-        if shape.fault and not self._is_whole_without_end(shape, content, stamp, candidate.name):
-            self._confirm_unchanged(file, stamp)
+        if shape.fault and self._slow_lane is not None:
+            self._slow_lane.adopt(candidate)  # failing a file waits for the disk
+        elif shape.fault and not self._is_whole_without_end(shape, content, stamp, candidate.name):
+            candidate.shape = shape
             self._filer.reject(candidate.name, stamp, shape.fault)
-            return None
-        sha256 = digest(content, stamp.size)
-        self._confirm_unchanged(file, stamp)
+        else:
+            self._take(candidate, content, stamp, sha256, shape.extension, began)
+        return None
+
+    def _settle_glimpse(self, candidate: Candidate, now_holds: bytes | None) -> None:
+        """If the name has gone on to another photo, or gone, what we glimpsed is all there will ever be."""
+        glimpse, candidate.glimpse = candidate.glimpse, None
+        self._glimpsed.discard(candidate)
+        if not glimpse or (now_holds and is_same_photo(glimpse.data, now_holds)):
+            return
+        data, stamp, shape = glimpse
+        if now_holds is None and shape.wholeness is Wholeness.TRAILER_CUT:
+            return  # an FTP server has cleared away a broken transfer
+        content = io.BytesIO(data)
+        if not shape.fault or self._is_whole_without_end(shape, content, stamp, candidate.name):
+            self._take(candidate, content, stamp, digest(content, stamp.size), shape.extension, time.monotonic())
+
+    def _take(
+        self, candidate: Candidate, content: BinaryIO, stamp: Stamp, sha256: str, extension: str, began: float
+    ) -> None:
         shot = Shot(
-            photo=Photo.new(self._settings, name=candidate.name, stamp=stamp, sha256=sha256, extension=shape.extension),
+            photo=Photo.new(self._settings, name=candidate.name, stamp=stamp, sha256=sha256, extension=extension),
             folder=self._folder,
             name=candidate.name,
             stamp=stamp,
@@ -114,7 +143,6 @@ class Taker:
         shot.note("ready", shot.noticed, began)
         shot.note("take", began)
         self._spool.take(shot, content)
-        return None
 
     def _quiet_needed(self, shape: Shape | None) -> float:
         timeout_s = self._settings.ready_timeout_s

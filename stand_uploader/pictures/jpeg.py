@@ -5,11 +5,15 @@ a trailer, and the thumbnail has an end marker of its own.
 """
 
 import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 START, END, SCAN, HUFFMAN_TABLES = 0xD8, 0xD9, 0xDA, 0xC4
+APP1, APP2 = 0xE1, 0xE2
+XMP_LENGTHS = (rb'Item:Length="(\d{1,12})"', rb'MicroVideoOffset="(\d{1,12})"')
 FRAMES = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
 PROGRESSIVE = (0xC2, 0xCA)
@@ -29,6 +33,9 @@ class Walk:
     interleaved: bool = True
     scans: int = 0
     scan_bytes: int = 0
+    end: int = 0  # just past the main picture
+    announced_end: int = 0  # of the pictures that its index says will follow
+    announced_bytes: int = 0  # of the video or gain map that its XMP says will follow
     zeros: bool = False  # a long run of them lies where picture data belongs
     data_after_zeros: bool = False  # so the run is not mere padding before a marker
     first_ac_symbols: set[int] = field(default_factory=set)  # what an all-zero code means; 0 ends a block
@@ -38,6 +45,10 @@ class Walk:
         """Space was reserved and not yet written: here, zeros cannot be picture."""
         may_spell_a_flat_area = self.first_ac_symbols == {0} or self.frame not in SEQUENTIAL_HUFFMAN
         return self.data_after_zeros and self.interleaved and not may_spell_a_flat_area
+
+    def is_trailer_cut(self, size: int) -> bool:
+        """With no trailer at all, an editor has dropped it and left the announcement behind."""
+        return self.end < size < max(self.announced_end, self.end + self.announced_bytes)
 
     @property
     def coefficient_bytes(self) -> int:
@@ -61,6 +72,7 @@ def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
             found.scan_bytes += content.tell() - start
         if marker in (None, START, END):
             found.ended = marker == END and found.scans > 0 and found.frame != 0
+            found.end = content.tell()
             break
         length = max(int.from_bytes(content.read(2)) - 2, 0)
         segment = content.read(length)
@@ -70,6 +82,10 @@ def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
             found.blocks = tuple((sampling >> 4) * (sampling & 15) for sampling in segment[7::3])
         elif marker == HUFFMAN_TABLES:
             found.first_ac_symbols.update(_first_ac_symbols(segment))
+        elif marker == APP2 and segment.startswith(b"MPF\0"):
+            found.announced_end = content.tell() - len(segment) + 4 + _indexed_length(segment[4:])
+        elif marker == APP1 and segment.startswith(b"http://ns.adobe.com/xap"):
+            found.announced_bytes = max(sum(map(int, re.findall(length, segment))) for length in XMP_LENGTHS)
         elif marker == SCAN:
             found.scans += 1
             found.interleaved &= int.from_bytes(segment[:1]) == len(found.blocks)
@@ -94,6 +110,16 @@ def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
         if len(chunk) < chunk_size:
             return None
         content.seek(start + chunk_size - len(ZEROS))
+
+
+def _indexed_length(index: bytes) -> int:
+    """How far the last picture of a multi-picture index reaches, from the start of the index."""
+    order = "<" if index.startswith(b"II") else ">"
+    with suppress(struct.error, ValueError):
+        length, at = struct.unpack_from(f"{order}4xII", index, index.index(struct.pack(f"{order}HH", 0xB002, 7)))
+        entries = struct.iter_unpack(f"{order}4xII4x", index[at : at + length])
+        return int(max(offset and offset + size for size, offset in entries))
+    return 0
 
 
 def _first_ac_symbols(tables: bytes) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """What a file is, by its bytes, and whether all of it is there."""
 
+import re
 from enum import Enum, auto
 from typing import BinaryIO, NamedTuple
 
@@ -17,6 +18,7 @@ class Wholeness(Enum):
     WHOLE = auto()
     OPEN_ENDED = auto()  # the format has no end to find
     DOUBTFUL = auto()  # it ends well, but a run of zeros may be a flat area or a hole
+    TRAILER_CUT = auto()  # the main picture is whole, and less follows it than it announces
     UNENDED = auto()  # a JPEG with no end marker, which some phones never write
     PARTIAL = auto()
     UNUSABLE = auto()  # more bytes cannot mend it
@@ -44,7 +46,7 @@ def inspect(content: BinaryIO, size: int, name: str) -> Shape:
     if size == 0:
         return _partial("The file is empty.")
     if extension == "jpg":
-        return _jpeg_shape(jpeg.walk(content))
+        return _jpeg_shape(jpeg.walk(content), size)
     if extension:
         is_whole = containers.png_is_whole if extension == "png" else containers.gif_is_whole
         return Shape(Wholeness.WHOLE, extension) if is_whole(content) else _partial()
@@ -56,7 +58,7 @@ def inspect(content: BinaryIO, size: int, name: str) -> Shape:
     return _unusable("not-a-picture", "The file is not a JPEG, PNG or GIF picture, whatever its name says.")
 
 
-def _jpeg_shape(walk: jpeg.Walk) -> Shape:
+def _jpeg_shape(walk: jpeg.Walk, size: int) -> Shape:
     if walk.scans > MAX_SCANS:
         return _unusable("too-large", f"The picture has {walk.scans} scans; the limit is {MAX_SCANS}.")
     if walk.has_hole or not walk.scans:
@@ -67,6 +69,8 @@ def _jpeg_shape(walk: jpeg.Walk) -> Shape:
     if walk.frame < 0xC8 and walk.scan_bytes * 8 * 64 < walk.width * walk.height:
         claim = f"{walk.width} x {walk.height} pixels"
         return _unusable("false-size", f"The header claims {claim}, but the file is far too small for that.")
+    if walk.is_trailer_cut(size):
+        return Shape(Wholeness.TRAILER_CUT, "jpg")
     return Shape(Wholeness.DOUBTFUL if walk.zeros else Wholeness.WHOLE, "jpg")
 
 
@@ -77,3 +81,10 @@ def _partial(text: str = "The file stops before its end.") -> Shape:
 def _unusable(cause: str, text: str) -> Shape:
     hint = "Check the camera's picture format and size, and hand this file over another way if it matters."
     return Shape(Wholeness.UNUSABLE, fault=BadFile(cause, text, hint))
+
+
+def is_same_photo(earlier: bytes, later: bytes) -> bool:
+    """Whether a file that was unfinished has been filled in, continued, or begun again."""
+    gaps = [gap.span() for gap in re.finditer(rb"\0{512,}", earlier)]
+    starts, ends = [0, *(end for _, end in gaps)], [*(start for start, _ in gaps), len(earlier)]
+    return all(earlier[start:end].startswith(later[start:end]) for start, end in zip(starts, ends, strict=True))

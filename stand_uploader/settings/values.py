@@ -24,7 +24,7 @@ stand_id = matching(r"[A-Za-z0-9_-]{1,64}", "must be up to 64 letters, digits, -
 word = matching(r"[!-~]+", "must be plain ASCII with no spaces")
 secret = matching(r"[A-Za-z0-9_-]{16,}", "must be at least 16 letters, digits, - and _")
 region = matching(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?", "must be a region's name, such as us-east-1")
-bucket = matching(r"[^/\\]+", "must be a bucket's name alone; a folder in it is set with EVENT")
+bucket = matching(r"[ -.0-\[\]-~]+", "must be a bucket's name alone, in ASCII; a folder in it is set with EVENT")
 
 
 def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
@@ -93,7 +93,7 @@ def endpoint(text: str) -> str:
         usual_port = url.port == {"http": 80, "https": 443}[url.scheme]
     except (ValueError, KeyError):
         raise wanted from None
-    if not re.fullmatch(r"(([\w-]{1,63}\.?)+|\[[0-9a-fA-F:.]+\])(:\d+)?", url.netloc, re.ASCII):
+    if not re.fullmatch(r"([\w-]{1,63}(\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\])(:\d+)?", url.netloc, re.ASCII):
         raise wanted
     if url.path.strip("/") or url.query or url.fragment:
         raise wanted

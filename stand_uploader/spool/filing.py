@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,20 +12,22 @@ from stand_uploader.activity import Activity
 from stand_uploader.errors import BadFile, Problem
 from stand_uploader.logs import log
 from stand_uploader.photo import Shot, Stamp
-from stand_uploader.spool import disk, moving
+from stand_uploader.spool import disk, moving, reasons
 from stand_uploader.spool.hand import Hand
+from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.reasons import Reason
 from stand_uploader.spool.recording import Recorder, changes
 from stand_uploader.spool.shelves import Shelf
 from stand_uploader.threads import Batches, Pulse
 
 AGAIN_SOON_S, AGAIN_LATER_S = 0.5, 3.0
+PATIENCE = 4  # looks at a file that a writer has opened again
 
 
 class Filer:
     """Each folder has its own, so a hung share holds up no other."""
 
-    def __init__(self, shelf: Shelf, hand: Hand, recorder: Recorder, activity: Activity) -> None:
+    def __init__(self, shelf: Shelf, state: StateDir, hand: Hand, recorder: Recorder, activity: Activity) -> None:
         self.shelf = shelf
         self.folder = shelf.folder
         self.lock = threading.Lock()  # held while files move
@@ -37,12 +40,18 @@ class Filer:
         self.is_present: Callable[[], bool] = lambda: False
         self.on_resent: Callable[[], None] = lambda: None
         self._hand, self._recorder, self._activity = hand, recorder, activity
+        self._state = state
+        self._busy = Counter[Shot]()
         self._flush = disk.Flusher()
         self._holds: dict[Shot, tuple[Stamp | None, float]] = {}
 
     def add(self, shot: Shot) -> None:
         self.unfiled.add(shot)
         self._queue.put(shot, after_s=0)
+
+    @property
+    def can_progress(self) -> bool:
+        return not self.blocked and any(self._busy[shot] <= PATIENCE for shot in self.unfiled.copy())
 
     def cap_hold(self, seconds: float) -> None:
         self._hold_s = min(self._hold_s, seconds)
@@ -80,6 +89,7 @@ class Filer:
                     raise error
                 filed[shot] = self._file(shot, stamp)
             except (moving.Busy, FileNotFoundError):
+                self._note_busy(shot)
                 self._queue.put(shot, after_s=AGAIN_SOON_S)
             except OSError as error:
                 self._postpone([shot], error)
@@ -115,6 +125,8 @@ class Filer:
             return self.shelf.store(shot, stamp)
         reason = Reason.of(shot.failure, shot.name, shot.photo)
         if not shot.failed_at:
+            if reason.kind == "refused":
+                reasons.note_refusal(self._state, self.shelf.failed)
             return self.shelf.fail(shot, stamp, reason)
         self.shelf.fail_again(shot, reason)
         return None
@@ -149,9 +161,17 @@ class Filer:
         if shot.failed_at and not shot.failure:
             self.on_resent()
         del self._holds[shot]
+        if self._busy.pop(shot, 0):
+            self._activity.clear(shot.id)
         self._activity.announce("filed", shot)
         self._hand.release(shot)
         self.unfiled.discard(shot)
+
+    def _note_busy(self, shot: Shot) -> None:
+        self._busy[shot] += 1
+        if self._busy[shot] > PATIENCE:
+            text = f"{shot.source} cannot be filed while another program has it open."
+            self._activity.report(shot.id, Problem(text, "Close that program."))
 
     def _postpone(self, shots: list[Shot], error: OSError) -> None:
         self.blocked = True

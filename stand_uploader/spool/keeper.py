@@ -40,7 +40,9 @@ class Spool:
         self.recorder = Recorder(self.state, activity)
         self.attempts = Attempts(self.state.attempts)
         self.buckets = ProvenBuckets(self.state.buckets, settings.store.bucket)
-        self.filers = {f.dir: Filer(self._shelf(f), self.hand, self.recorder, activity) for f in settings.folders}
+        self.filers = {
+            f.dir: Filer(self._shelf(f), self.state, self.hand, self.recorder, activity) for f in settings.folders
+        }
         self.pulse = Pulse(300)
         self.unrecorded: set[Shot] = set()  # settled, and not yet with their filer
         self.unsecured: set[Shot] = set()  # taken, and not yet on the disk
@@ -71,7 +73,10 @@ class Spool:
 
     def take(self, shot: Shot, content: BinaryIO) -> None:
         """`shot.photo` is only a proposal: bytes that were seen before keep their first destination."""
-        known = self.filers[shot.folder.dir].shelf.known
+        shelf = self.filers[shot.folder.dir].shelf
+        if shelf.is_done_with(shot):
+            return
+        known = shelf.known
         with self.hand.lock:
             same = self.hand.same_file(shot)
             if same:
@@ -144,7 +149,7 @@ class Spool:
 
     def _admit(self, shot: Shot, *, was_known: bool) -> bool:
         if self._recall(shot) and was_known and shot.folder.keep:
-            return False  # opened and closed again, with nothing changed
+            return False  # a failed file was opened and closed again, with nothing changed
         if was_known:
             self.hand.mark_overwritten(shot)
         self.hand.add(shot)

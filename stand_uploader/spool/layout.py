@@ -14,6 +14,7 @@ class StateDir:
         self.copies = root / "copies"
         self.attempts = root / "attempts"  # decodes that began and never ended
         self.buckets = root / "buckets"  # those that have accepted a write
+        self.refusals = root / "refusals"  # links to the failed folders that hold refused photos
         self.set_aside = root / "set-aside"  # state that could not be read
         self.live = root / "live.json"
         self.nudge = root / "nudge"  # a command asks the service to sweep now

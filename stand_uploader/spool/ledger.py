@@ -22,11 +22,12 @@ def lines(marks: Iterable[int]) -> bytes:
     return b"".join(b"\n%016x" % mark for mark in marks)
 
 
-def append(ledger: Path, marks: Iterable[int]) -> None:
+def append(ledger: Path, marks: Iterable[int], *, durably: bool = True) -> None:
     is_new = not ledger.exists()
     disk.make_folder(ledger.parent)
     with ledger.open("ab") as file:
         file.write(lines(marks))
-    disk.flush(ledger)
+    if durably:
+        disk.flush(ledger)
     if is_new:
         disk.flush(ledger.parent)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -10,7 +12,7 @@ from typing import Any, Literal, Self
 
 from stand_uploader.errors import BadFile, Lost, Refused, Trouble
 from stand_uploader.photo import Photo
-from stand_uploader.settings import Folder
+from stand_uploader.settings import Folder, Settings
 from stand_uploader.spool import disk
 from stand_uploader.spool.layout import StateDir
 
@@ -29,6 +31,7 @@ class Reason:
     hint: str = "Send it again with `stand-uploader retry`."
     at: str = ""
     original_stored: bool = False
+    is_note: bool = False  # no file was put beside it
     state: State = "failed"
     photo: Photo | None = None  # its destination, for a file that got that far
 
@@ -76,23 +79,51 @@ def read(place: Path) -> Reason | None:
         # The name becomes a path, and others can write in failed/.
         if stored.pop("version") == VERSION and not {"", ".", ".."} & set(stored["name"].split("/")):
             photo = stored.pop("photo")
-            return Reason(**stored, photo=Photo(**photo) if photo else None)
+            if not all(isinstance(stored[text], str) for text in ("kind", "cause", "reason", "hint", "state")):
+                return None
+            return Reason(**stored, photo=Photo.from_json(photo) if photo else None)
     return None
 
 
-def failures(state: StateDir, folder: Folder) -> list[Failure]:
-    """Raises OSError if failed/ exists and cannot be read."""
+def note_refusal(state: StateDir, failed: Path) -> None:
+    """Refused photos must still be found when the settings name another failed folder, or its disk is gone."""
+    link = state.refusals / f"{zlib.crc32(bytes(failed)):08x}"
+    if not link.is_symlink():
+        with suppress(OSError):
+            disk.make_folder(state.refusals)
+            link.symlink_to(failed)
+            disk.flush(state.refusals)
 
+
+def with_refusals(state: StateDir) -> dict[Path, Path]:
+    """Each failed folder that was noted, and its note."""
+    with suppress(FileNotFoundError):
+        return {link.readlink(): link for link in state.refusals.iterdir()}
+    return {}
+
+
+def every_failure(settings: Settings) -> list[Failure]:
+    state = StateDir(settings.state_dir)
+    return [failure for folder in settings.folders for failure in failures(state, folder, settings.folders)]
+
+
+def failures(state: StateDir, folder: Folder, among: Sequence[Folder] = ()) -> list[Failure]:
+    """The first folder also answers for former failed folders. Raises OSError if one cannot be read."""
+    former = with_refusals(state).keys() - map(state.failed, among) if folder in among[:1] else ()
+    return [failure for root in (state.failed(folder), *former) for failure in _failures_in(root, folder)]
+
+
+def _failures_in(root: Path, folder: Folder) -> Iterator[Failure]:
     def raise_unless_absent(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
             raise error
 
-    root, found = state.failed(folder), []
     for parent, _, names in os.walk(root, onerror=raise_unless_absent):
         for name in sorted({name.removesuffix(ENDING) for name in names if not name.startswith(".")}):
             place = Path(parent, name)
             reason = read(place) or Reason(name=str(place.relative_to(root)))
             homes = (place, folder.dir / reason.name) if folder.keep else (place,)
             file = next((home for home in homes if os.path.isfile(home) and not home.is_symlink()), None)
-            found.append(Failure(folder, place, file, reason))
-    return found
+            if file is None and reason.kind == "refused" and reason.is_note:
+                reason = replace(reason, kind="lost", reason=f"{reason.reason} The file has since been deleted.")
+            yield Failure(folder, place, file, reason)

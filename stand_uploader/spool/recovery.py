@@ -23,7 +23,7 @@ def recover(state: StateDir, recorder: Recorder, folders: Sequence[Folder]) -> N
 def _adopt(state: StateDir, recorder: Recorder, folders: Sequence[Folder]) -> Iterator[Shot]:
     for shot_id, path in copies.listed(state.copies):
         done = recorder.records.is_done(shot_id)
-        if done:
+        if done or not os.path.getsize(path):
             disk.remove(path)
         elif path.endswith(copies.PARTIAL):
             shot = _described(path, folders)

@@ -1,24 +1,28 @@
 """Sends failed photos again: refused ones by themselves, others when `retry` has marked them."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from stand_uploader.photo import Shot, Stamp
+from stand_uploader.settings import Folder
 from stand_uploader.spool import disk, moving, reasons
 from stand_uploader.spool.filing import Filer
 from stand_uploader.spool.keeper import Spool
 
 
 class Resender:
-    def __init__(self, spool: Spool, filer: Filer) -> None:
-        self._spool, self._filer = spool, filer
+    def __init__(self, spool: Spool, filer: Filer, among: Sequence[Folder]) -> None:
+        self._spool, self._filer, self._among = spool, filer, among
         self._tried_at: dict[Path, float] = {}
 
     def sweep(self, *, store_accepts: bool) -> None:
         """Until the store accepts writes, one refused photo a sweep finds out whether it does."""
         with self._filer.lock:
             refused, trying = [], False
-            for failure in reasons.failures(self._spool.state, self._filer.folder):
+            found = reasons.failures(self._spool.state, self._filer.folder, self._among)
+            self._forget_emptied(found)
+            for failure in found:
                 if self._is_in_hand(failure):
                     trying = True
                 elif failure.reason.state == "retry":
@@ -30,6 +34,14 @@ class Resender:
             refused.sort(key=lambda failure: self._tried_at.get(failure.place, 0))
             for failure in refused if store_accepts else refused[: 0 if trying else 1]:
                 self._resend(failure)
+
+    def _forget_emptied(self, found: list[reasons.Failure]) -> None:
+        state, folder = self._spool.state, self._filer.folder
+        others = {state.failed(other) for other in self._among if other is not folder}
+        for root, note in reasons.with_refusals(state).items():
+            is_ours = root == state.failed(folder) or (folder is self._among[0] and root not in others)
+            if is_ours and root.is_dir() and not any(each.counts and each.place.is_relative_to(root) for each in found):
+                disk.remove(note)
 
     def _is_in_hand(self, failure: reasons.Failure) -> bool:
         photo = failure.reason.photo

@@ -26,7 +26,7 @@ class Shelf(ABC):
         self.failed = state.failed(folder)
         self.known: set[int] = set()  # marks of the files that intake may skip
         self.leases = True  # whether this file system's leases can be believed
-        self._hand = hand
+        self._state, self._hand = state, hand
 
     @abstractmethod
     def store(self, shot: Shot, stamp: Stamp | None) -> Path | None: ...
@@ -46,11 +46,15 @@ class Shelf(ABC):
     def take_back(self, failure: reasons.Failure) -> None:
         """Lets intake judge the file afresh."""
 
+    def is_done_with(self, shot: Shot) -> bool:
+        """Whether the file was only touched since it was stored."""
+        return False
+
     def fail_again(self, shot: Shot, reason: Reason) -> None:
         assert shot.failed_at is not None
         earlier = reasons.read(shot.failed_at)
         if not (earlier and earlier.state == "dismissed"):
-            reasons.write(shot.failed_at, reason)
+            reasons.write(shot.failed_at, replace(reason, is_note=bool(earlier and earlier.is_note)))
 
     def _fail_copy(self, shot: Shot, reason: Reason) -> Path | None:
         with suppress(Lost), self._hand.content(shot) as content:
@@ -59,15 +63,16 @@ class Shelf(ABC):
         with suppress(FileNotFoundError), self._hand.copies.open(shot) as damaged:
             remains = shot.stamp._replace(size=min(shot.photo.size, os.fstat(damaged.fileno()).st_size))
             return moving.copy(damaged, remains, self.failed / shot.name, None, announce=_writing(lost))
-        # Under a name of its own, so that no later failure writes over it.
-        self._note(self.failed / shot.name, lost, suffix=f"-{shot.photo.sha256[:8]}")
+        self._note(lost)
         return None
 
-    def _note(self, wanted: Path, reason: Reason, suffix: str = "") -> None:
+    def _note(self, reason: Reason) -> None:
+        """A reason with no file. A photo's gets a name of its own, so that no later one writes over it."""
+        wanted, suffix = self.failed / reason.name, f"-{reason.photo.sha256[:8]}" if reason.photo else ""
         disk.make_folder(wanted.parent)
         wanted = wanted.with_name(disk.fit(wanted.name, suffix))
         places = moving.places(wanted, os.urandom(4).hex(), room=len(reasons.ENDING))
-        reasons.write(next(place for place in places if not place.exists()), reason)
+        reasons.write(next(place for place in places if not place.exists()), replace(reason, is_note=True))
 
 
 class MovingShelf(Shelf):
@@ -132,24 +137,36 @@ class KeptShelf(Shelf):
     def fail(self, shot: Shot, stamp: Stamp | None, reason: Reason) -> Path | None:
         if shot in self._hand.copies or reason.kind == "lost":
             return self._fail_copy(shot, reason)  # the booth program may yet overwrite its file
-        self._note(self.failed / shot.name, reason)
+        self._note(reason)
         return None
 
     def reject(self, stamp: Stamp, reason: Reason) -> None:
-        self._note(self.failed / reason.name, reason)
+        self._note(reason)
         ledger.append(self._ledger, [stamp.mark(reason.name)])
         self.known.add(stamp.mark(reason.name))
 
     def finish(self, shots: list[Shot]) -> None:
-        ledger.append(self._ledger, [shot.mark for shot in shots])
-        for shot in shots:
-            if shot.failure:
-                continue
-            if shot.failed_at:
-                disk.remove(shot.failed_at)
-            place = shot.failed_at or self.failed / shot.name
-            if not os.path.lexists(place):  # a note on what this name held before, such as a fragment
+        stored = [shot for shot in shots if not shot.failure]
+        marks = [shot.mark for shot in shots] + [shot.content_mark for shot in stored]
+        ledger.append(self._ledger, marks)
+        self.known.update(marks)
+        for shot in stored:
+            place = shot.failed_at or self.failed / shot.name  # or a note on a fragment that had this name
+            if shot.failed_at and place.is_relative_to(self._state.root):
+                disk.remove(place)
+            if not os.path.lexists(place):
                 disk.remove(reasons.beside(place))
+            elif shot.failed_at:  # it failed before the folder was kept, and now has nowhere to go
+                reasons.write(place, Reason(name=shot.name, state="dismissed", reason="It has since been stored."))
+
+    def is_done_with(self, shot: Shot) -> bool:
+        if shot.content_mark not in self.known:
+            return False
+        if shot.mark not in self.known:
+            self.known.add(shot.mark)
+            with suppress(OSError):  # losing this costs one more read
+                ledger.append(self._ledger, [shot.mark], durably=False)
+        return True
 
     def take_back(self, failure: reasons.Failure) -> None:
         with suppress(FileNotFoundError):

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +22,7 @@ from stand_uploader.text import count, duration, printable
 from stand_uploader.threads import within
 
 ANSWER_S, LISTING_S = 3, 60
+SEE_MORE = "Check its disk, or try again with sudo."
 
 
 class Waiting(NamedTuple):
@@ -51,40 +53,44 @@ def assess(settings: Settings) -> Status:
         bytes_per_s=now.bytes_per_s,
         notices=[Problem(printable(text), printable(fix)) for text, fix in now.problems],
     )
-    found = [_survey(folder, state) for folder in settings.folders]
+    found = [_survey(folder, settings) for folder in settings.folders]
     waiting = _add_spool(status, state, {path: file for each in found for path, file in each.waiting.items()})
     for contents in found:
         status.ignored_files += contents.ignored
         status.doubts += contents.doubts
         status.failures += contents.failures
+    try:
+        status.doubts += within(ANSWER_S, lambda: list(_out_of_sight(state, settings)), about=state.root)
+    except OSError as error:
+        status.doubts.append(Problem(f"Not all failed photos can be seen: {printable(error)}.", SEE_MORE))
     if waiting:
         status.waiting, status.waiting_bytes = len(waiting), sum(each.size for each in waiting)
         status.oldest_waiting_s = round(max(time.time() - min(each.since for each in waiting), 0), 1)
     if status.safe_to_pack_up:
         # Photos move on while we look. The last place that they can reach gets a second look.
         for folder in settings.folders:
-            status.failures += _failures(folder, state, status.doubts)
+            status.failures += _failures(folder, settings, status.doubts)
     _add_notices(status, settings, [contents.free_bytes for contents in found])
     return status
 
 
-def _survey(folder: Folder, state: StateDir) -> Contents:
+def _survey(folder: Folder, settings: Settings) -> Contents:
     def knock() -> None:
-        mounts.look_for(folder, state)
+        mounts.look_for(folder, StateDir(settings.state_dir))
         with os.scandir(folder.dir) as entries:
             next(entries, None)
 
     try:
         within(ANSWER_S, knock, about=folder)
-        return within(LISTING_S, partial(_list, folder, state), about=folder)
+        return within(LISTING_S, partial(_list, folder, settings), about=folder)
     except OSError as error:
         return Contents(doubts=[mounts.missing(folder, error)])
 
 
-def _list(folder: Folder, state: StateDir) -> Contents:
+def _list(folder: Folder, settings: Settings) -> Contents:
     contents = Contents(free_bytes=shutil.disk_usage(folder.dir).free)
-    contents.failures = _failures(folder, state, contents.doubts)
-    done_with = ledger.read(state.ledger(folder)) if folder.keep else set()
+    contents.failures = _failures(folder, settings, contents.doubts)
+    done_with = ledger.read(StateDir(settings.state_dir).ledger(folder)) if folder.keep else set()
     unwatched: list[str] = []
     for kind, name, stamp in Scanner(folder).scan(everywhere=True):
         if stamp:
@@ -108,14 +114,28 @@ def _list(folder: Folder, state: StateDir) -> Contents:
     return contents
 
 
-def _failures(folder: Folder, state: StateDir, doubts: list[Problem]) -> list[reasons.Failure]:
+def _failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list[reasons.Failure]:
+    state = StateDir(settings.state_dir)
     try:
-        found = within(LISTING_S, partial(reasons.failures, state, folder), about=folder)
+        found = within(LISTING_S, partial(reasons.failures, state, folder, settings.folders), about=folder)
     except OSError as error:
-        text = f"The folder {printable(state.failed(folder))} cannot be read: {error.strerror or error}."
-        doubts.append(Problem(text, "Check its disk, or try again with sudo."))
+        text = (
+            f"The folder {printable(error.filename or state.failed(folder))} cannot be read: {error.strerror or error}."
+        )
+        doubts.append(Problem(text, SEE_MORE))
         return []
     return [failure for failure in found if failure.counts]
+
+
+def _out_of_sight(state: StateDir, settings: Settings) -> Iterator[Problem]:
+    in_sight = [state.root, *(folder.dir for folder in settings.folders)]
+    for root, note in reasons.with_refusals(state).items():
+        if not any(map(root.is_relative_to, in_sight)) and not root.is_dir():
+            fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
+            yield Problem(f"The folder {printable(root)} held photos that are not stored, and is missing.", fix)
+    for copy in state.set_aside.glob("*/*.copy"):
+        fix = "Open it as a picture. If it is worth keeping, move it to the watched folder as a .jpg; else delete it."
+        yield Problem(f"The safety copy {printable(copy)} could not be read, and may be a photo's last.", fix)
 
 
 def _add_spool(status: Status, state: StateDir, in_folders: dict[str, Waiting]) -> list[Waiting]:

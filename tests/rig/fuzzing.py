@@ -34,7 +34,8 @@ def _edit(data, edits):
 
 _pastes = st.binary(max_size=8) | st.integers(0xC0, 0xFF).map(lambda marker: bytes([0xFF, marker]))
 _edits = st.lists(st.tuples(st.integers(0, 700) | st.integers(0, 5000), st.none() | st.integers(0, 300), _pastes))
-_seeds = st.sampled_from([*SAMPLES.values(), *(make(b"frames") for make in media.VIDEOS.values()), b"\xff\xd8"])
+PAIR = photos.encode(SMALL, "MPO", save_all=True, append_images=[SMALL])
+_seeds = st.sampled_from([PAIR, *SAMPLES.values(), *(make(b"frames") for make in media.VIDEOS.values()), b"\xff\xd8"])
 mangled = st.binary() | st.builds(_edit, _seeds, _edits)
 
 
@@ -42,7 +43,9 @@ def check_any_bytes(data):
     """A verdict comes, a file that is not taken has a reason, and a preview is a picture or a BadFile."""
     for name in ("a.mp4", "a.jpg"):
         shape = inspect(io.BytesIO(data), len(data), name)
-        assert (shape.fault is None) == (shape.wholeness in (Wholeness.WHOLE, Wholeness.OPEN_ENDED, Wholeness.DOUBTFUL))
+        assert (shape.fault is None) == (
+            shape.wholeness not in (Wholeness.UNENDED, Wholeness.PARTIAL, Wholeness.UNUSABLE)
+        )
     if shape.extension:
         with suppress(BadFile):
             assert max(photos.decode(DARKROOM.preview(io.BytesIO(data), len(data))).size) <= 800

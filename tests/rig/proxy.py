@@ -38,8 +38,8 @@ class Proxy:
     def set(self, fault, only=""):
         self.only, self.fault = only, fault
 
-    def up(self):
-        self.set(None)
+    def up(self, fault=None):
+        self.set(fault)
         if not self._accepting:
             self._listener.listen(64)
             self._accepting = threading.Thread(target=self._accept, daemon=True)

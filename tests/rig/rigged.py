@@ -8,6 +8,7 @@ import os
 import runpy
 import signal
 import sys
+import threading
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -62,6 +63,13 @@ def crash_decoding(width):
             os.kill(os.getpid(), signal.SIGKILL)
 
     before(JpegImagePlugin.JpegImageFile, "load", crash)
+
+
+def hang_in_failed(sign):
+    """The disk never finishes writing a reason file."""
+    from stand_uploader.spool import reasons
+
+    before(reasons, "write", lambda *_: (Path(sign).touch(), threading.Event().wait()))
 
 
 def break_a_thread():

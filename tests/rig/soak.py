@@ -94,8 +94,7 @@ def run(root, server, *, count, kills, cuts, seed=1, under=(), report=lambda tex
             (network.choice(FAULTS) if network.random() < FAULT_SHARE else proxy.Exchange.forward)(exchange)
 
         for turn, ending in enumerate(endings, 1):
-            venue.up()
-            venue.down() if rng.random() < OUTAGE_SHARE else venue.set(misbehave)
+            venue.down() if rng.random() < OUTAGE_SHARE else venue.up(misbehave)
             stand.log_file.write_text("")
             stand.start(under=under, wait=rng.random() < 0.9)  # the rest may die during start-up
             while len(camera.shot) < count * turn // len(endings):
@@ -113,8 +112,7 @@ def run(root, server, *, count, kills, cuts, seed=1, under=(), report=lambda tex
                 if camera.under_reused_name not in owed:
                     camera.under_reused_name = None
             report(f"{turn} of {len(endings)}: {len(camera.shot)} photos")
-        venue.up()
-        venue.set(misbehave)
+        venue.up(misbehave)
         stand.run("run", "--once", under=under, timeout=120 + count)
         return audit(stand, camera.shot, owed)
 
