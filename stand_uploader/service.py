@@ -41,6 +41,7 @@ class Service:
         self.darkroom = Darkroom(settings.look)
         self.spool = Spool(settings, self.activity)
         self.on_tick: list[Callable[[], None]] = []  # called twice a second, also during the drain
+        self.on_stop: list[Callable[[], None]] = []  # called once, after the drain
         self.draining = False
         self._courier = Courier(settings, self.spool, self.bucket, self.darkroom, self.activity)
         self._intakes = [
@@ -71,6 +72,8 @@ class Service:
         if self._wait(until or (lambda: False), SOON_S if until else TICK_S):
             self._drain()
         self._publish()
+        for callback in self.on_stop:
+            callback()
         log.info("stopped", waiting=self.waiting)
 
     @property

@@ -18,6 +18,11 @@ def spawn(name: str, work: Callable[..., object], *args: object) -> threading.Th
     return thread
 
 
+def pause(seconds: float) -> None:
+    """Unlike `time.sleep`, it works under faketime, with which wrong clocks are tested."""
+    threading.Event().wait(seconds)
+
+
 def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, and each would keep the largest picture it ever held."""
     import ctypes

@@ -10,7 +10,7 @@ LAYERS = [
     {"__init__", "settings", "photo", "activity", "errors", "logs", "text", "threads"},
     {"spool", "pictures", "bucket"},
     {"intake", "delivery"},
-    {"service", "status"},
+    {"service", "status", "links"},
     {"web", "companions", "checks", "office"},
     {"commands"},
     {"cli", "__main__"},
@@ -36,7 +36,7 @@ def test_imports_point_one_way_and_each_library_has_one_home():
         assert layer(part) is not None, path
         for top, *rest in imports(path):
             assert HOMES.get(top, part) == part, (path, top)
-            if top == "stand_uploader" and rest[0] != "__version__":
+            if top == "stand_uploader" and rest not in ([], ["__version__"]):
                 assert layer(rest[0]) <= layer(part), (path, rest)
 
 

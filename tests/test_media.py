@@ -49,11 +49,11 @@ def test_a_watermark_is_read_once_and_touches_previews_only(stand):
 
 
 def test_the_upload_limit_holds_for_all_originals_together_and_spares_previews(stand):
-    stand.configure(UPLOAD_LIMIT_KBPS=8, MAX_CONCURRENT_UPLOADS=4)
+    stand.configure(UPLOAD_LIMIT_KBPS=32)
     stand.start()
     stand.drop("1.jpg", photos.heavy(1, 1))
     stand.drop("2.jpg", photos.jpeg(2, size=(1600, 1200)))
-    stand.until(lambda: len(stand.objects("low/")) == 2)  # at 1 kB/s they would take a minute
+    stand.until(lambda: len(stand.objects("low/")) == 2)  # at 4 kB/s the originals take minutes
     assert stand.objects("full/") == []
     stand.kill()
 

@@ -170,6 +170,14 @@ def test_wrong_usage_changes_nothing(office, minio, arguments, env, named):
     assert not minio.client.bucket_exists(office.bucket)
 
 
+@pytest.mark.parametrize(
+    ("event", "full", "low"), [("", "x/low", "low"), ("e", "low", "small"), ("", "x/small", "small"), ("a", "b", "a/b")]
+)
+def test_no_stand_may_put_originals_where_previews_could_be_public(event, full, low):
+    with pytest.raises(settings.WrongSettings, match="FULL_PREFIX: may not end in"):
+        settings.Source(Path("/dev/null"), {"EVENT": event, "FULL_PREFIX": full, "LOW_PREFIX": low}).office()
+
+
 def test_no_env_file_comes_from_a_server_that_made_no_key(office, minio):
     with Proxy(minio.port) as proxy:
         office.configure(MINIO_ENDPOINT=proxy.url)

@@ -4,15 +4,12 @@ The SDK builds and signs each request. Its `put_object` is not used: it holds th
 it again, signs with the stand's clock and takes a portal's page for success.
 """
 
-import base64
 import hashlib
-import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, NamedTuple
 from urllib.parse import SplitResult, quote
 
 import urllib3
@@ -24,83 +21,19 @@ from minio.time import to_amz_date
 from stand_uploader import __version__
 from stand_uploader.bucket import faults
 from stand_uploader.bucket.transport import STALL_S, ServerClock, connection_pool
+from stand_uploader.bucket.upload import Pace, Upload
 from stand_uploader.errors import Wait
-from stand_uploader.photo import Photo, digest
+from stand_uploader.photo import Photo
 from stand_uploader.settings import Store
 
-SLICE_BYTES = 2**16
 MAX_ANSWER_BYTES = 2**16
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
-
-# Called before each slice with the bytes sent so far and the slice's size. It may sleep.
-Pace = Callable[[int, int], None]
 
 
 class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
-
-
-@dataclass(frozen=True, kw_only=True)
-class Upload:
-    bucket: str
-    name: str
-    content: BinaryIO
-    size: int
-    sha256: str
-    content_type: str
-    metadata: Mapping[str, str]
-
-    @classmethod
-    def of_bytes(cls, bucket: str, name: str, data: bytes, content_type: str, metadata: Mapping[str, str]) -> Self:
-        return cls(
-            bucket=bucket,
-            name=name,
-            content=io.BytesIO(data),
-            size=len(data),
-            sha256=hashlib.sha256(data).hexdigest(),
-            content_type=content_type,
-            metadata=metadata,
-        )
-
-    @classmethod
-    def preview(cls, photo: Photo, data: bytes) -> Self:
-        return cls.of_bytes(photo.bucket, photo.low_object, data, "image/jpeg", photo.metadata)
-
-    @classmethod
-    def original(cls, photo: Photo, content: BinaryIO) -> Self:
-        return cls(
-            bucket=photo.bucket,
-            name=photo.full_object,
-            content=content,
-            size=photo.size,
-            sha256=photo.sha256,
-            content_type=photo.content_type,
-            metadata=photo.metadata,
-        )
-
-    @property
-    def checksum(self) -> str:
-        return base64.b64encode(bytes.fromhex(self.sha256)).decode()
-
-    def is_proven_by(self, headers: Mapping[str, str]) -> bool:
-        """A server that does not echo the checksum gives the MD5 as the ETag."""
-        if echoed := headers.get("x-amz-checksum-sha256"):
-            return echoed == self.checksum
-        etag = headers.get("etag", "").removeprefix("W/").strip('"').lower()
-        return bool(etag) and etag == digest(self.content, self.size, "md5")
-
-    def slices(self, pace: Pace | None, slice_bytes: int) -> Iterator[bytes]:
-        """In slices, the socket's timeout measures a stall and not the whole upload."""
-        self.content.seek(0)
-        for sent in range(0, self.size, slice_bytes):
-            size = min(slice_bytes, self.size - sent)
-            if pace:
-                pace(sent, size)
-            if len(chunk := self.content.read(size)) < size:
-                raise faults.unproven()
-            yield chunk
 
 
 class Bucket:
@@ -128,7 +61,7 @@ class Bucket:
             "x-amz-content-sha256": upload.sha256,
             "x-amz-checksum-sha256": upload.checksum,
         } | {f"x-amz-meta-{name}": value for name, value in upload.metadata.items()}
-        body = partial(upload.slices, pace, min(slice_bytes or SLICE_BYTES, SLICE_BYTES))
+        body = partial(upload.slices, pace)
         try:
             answer = self.request("PUT", upload.bucket, upload.name, headers, body, stall_s)
         except Wait as trouble:

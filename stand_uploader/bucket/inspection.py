@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal
 
 from stand_uploader.bucket import faults
-from stand_uploader.bucket.client import Answer, Bucket, Upload, describes
+from stand_uploader.bucket.client import Answer, Bucket, describes
+from stand_uploader.bucket.upload import Upload
 from stand_uploader.errors import Refused, Trouble
 from stand_uploader.photo import Photo
 

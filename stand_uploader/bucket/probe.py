@@ -5,8 +5,9 @@ from dataclasses import replace
 from urllib.parse import SplitResult
 
 from stand_uploader.bucket import faults
-from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.client import Bucket
 from stand_uploader.bucket.inspection import is_s3_error
+from stand_uploader.bucket.upload import Upload
 
 PATIENCE_S = 10
 # S3 gets as far as these only for a key that may write there.
@@ -30,6 +31,6 @@ class WriteProbe(Bucket):
             "x-amz-content-sha256": part.sha256,
             "x-amz-checksum-sha256": replace(part, sha256="00" * 32).checksum,
         }
-        answer = self.request("PUT", part.bucket, name, headers, lambda: part.slices(None, part.size), PATIENCE_S)
+        answer = self.request("PUT", part.bucket, name, headers, lambda: part.slices(None), PATIENCE_S)
         if not is_s3_error(answer, *ALLOWED):
             raise faults.from_answer(answer.status, answer.body)

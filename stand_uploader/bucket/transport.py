@@ -14,7 +14,7 @@ STALL_S = 25.0
 SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
     # Little waits in the kernel, so a send that returns means progress, and a pause frees the line.
-    (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2**16),
+    (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2**14),
     # A router that forgot an idle connection is found out before the next photo needs it.
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 15),

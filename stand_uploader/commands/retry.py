@@ -19,6 +19,7 @@ from stand_uploader.spool.owner import become_owner
 from stand_uploader.spool.reasons import Failure
 from stand_uploader.status import assess
 from stand_uploader.text import count, printable
+from stand_uploader.threads import pause
 
 LOOK_S = 0.25
 MOST_LISTED = 20
@@ -34,7 +35,7 @@ class Ending(NamedTuple):
 def main(arguments: Namespace, source: Source) -> NoReturn:
     settings = source.stand()
     become_owner(settings.state_dir)
-    chosen = _choose(_failures(settings), arguments.names)
+    chosen = _choose(reasons.every_failure(settings), arguments.names)
     ending = Ending(0, [], 0)
     if not chosen:
         lines = ["There are no failed photos."]
@@ -50,11 +51,6 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
     print("\n".join(map(printable, lines)))
     # With a folder out of sight, "no failed photos" is not the whole truth.
     leave(1 if ending.failed or ending.waiting or (status.doubts and not chosen) else 0)
-
-
-def _failures(settings: Settings) -> list[Failure]:
-    state = StateDir(settings.state_dir)
-    return [failure for folder in settings.folders for failure in reasons.failures(state, folder)]
 
 
 def _choose(failures: list[Failure], names: list[str]) -> list[Failure]:
@@ -88,7 +84,7 @@ def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
     patience_s, moved_at, ending = settings.ready_timeout_s + GIVE_UP_S, time.monotonic(), tracker.look()
     with Progress("Sending again", len(chosen)) as progress:
         while ending.waiting and time.monotonic() - moved_at < patience_s:
-            time.sleep(LOOK_S)
+            pause(LOOK_S)
             before, ending, now = ending, tracker.look(), live.read(state)
             progress.show(len(chosen) - ending.waiting, len(chosen))
             if ending.waiting != before.waiting or now.bytes_per_s:
@@ -108,7 +104,9 @@ class Tracker:
         self._wanted = [self._hash(failure) for failure in chosen if failure.file]
 
     def look(self) -> Ending:
-        failures = {self._hash(each): each for each in _failures(self._settings) if each.counts and each.file}
+        failures = {
+            self._hash(each): each for each in reasons.every_failure(self._settings) if each.counts and each.file
+        }
         again = [failures[each] for each in self._wanted if each in failures and failures[each].reason.state != "retry"]
         stored = 0
         with suppress(Trouble), archive.reading(StateDir(self._settings.state_dir)) as records:

@@ -7,11 +7,11 @@ from argparse import Namespace
 
 from stand_uploader.commands.progress import Progress
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import Status, assess
+from stand_uploader.status import LINK, Status, assess
 from stand_uploader.text import count, duration, printable
+from stand_uploader.threads import pause
 
 MOST_LISTED = 5
-LINK = {"up": "connected", "down": "no connection", "refused": "refuses photos", "unknown": "not tried yet"}
 
 
 def main(arguments: Namespace, source: Source) -> int:
@@ -36,7 +36,7 @@ def _follow(settings: Settings, status: Status) -> Status:
     total, told = status.waiting, {problem.fix for problem in status.problems}
     with Progress("Uploading", total) as progress:
         while status.waiting and status.running and told.issuperset(problem.fix for problem in status.problems):
-            time.sleep(0.5)
+            pause(0.5)
             before, status = status, assess(settings)
             total += max(status.waiting - before.waiting, 0)
             progress.show(total - status.waiting, total)

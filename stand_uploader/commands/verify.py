@@ -8,8 +8,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.client import Bucket
 from stand_uploader.bucket.inspection import Inspector
+from stand_uploader.bucket.upload import Upload
 from stand_uploader.commands.progress import Progress
 from stand_uploader.errors import Problem, Trouble
 from stand_uploader.photo import Photo

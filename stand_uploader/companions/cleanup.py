@@ -11,11 +11,10 @@ from itertools import takewhile
 from stand_uploader.bucket.inspection import Inspector, look_up
 from stand_uploader.errors import Problem, Refused, Trouble, Wait
 from stand_uploader.logs import log
-from stand_uploader.pause import pause
 from stand_uploader.service import Service
 from stand_uploader.spool import archive, moving
 from stand_uploader.spool.archive import Filed
-from stand_uploader.threads import spawn
+from stand_uploader.threads import pause, spawn
 
 DAY_S = 86400
 LONGEST_PAUSE_S = 6 * 3600

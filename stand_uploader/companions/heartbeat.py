@@ -7,11 +7,11 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 
 from stand_uploader import __version__
-from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.client import Bucket
+from stand_uploader.bucket.upload import Upload
 from stand_uploader.errors import Problem, Refused, Wait
 from stand_uploader.logs import log
 from stand_uploader.office.heartbeat import Heartbeat, object_name
@@ -27,13 +27,7 @@ TWIN_INTERVALS = 10
 def attach(service: Service) -> None:
     heart = Heart(service)
     service.on_tick.append(heart.tick)
-    run = service.run
-
-    def run_and_sign_off(until: Callable[[], bool] | None = None) -> None:
-        run(until)
-        heart.sign_off()
-
-    service.run = run_and_sign_off  # type: ignore[method-assign]
+    service.on_stop.append(heart.sign_off)
 
 
 class TwinWatch:

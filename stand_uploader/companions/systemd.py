@@ -5,8 +5,8 @@ import os
 import socket
 import time
 
-from stand_uploader.commands.status import LINK
 from stand_uploader.service import Service
+from stand_uploader.status import LINK
 from stand_uploader.text import count, printable
 
 STOP_MARGIN_S = 30

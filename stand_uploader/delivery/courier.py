@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from functools import partial
 
 from stand_uploader.activity import Activity
-from stand_uploader.bucket.client import Bucket, Upload
+from stand_uploader.bucket.client import Bucket
 from stand_uploader.bucket.faults import ABOUT_ONE_UPLOAD
+from stand_uploader.bucket.upload import Upload
 from stand_uploader.delivery.job import Job, Task
 from stand_uploader.delivery.link import Link
 from stand_uploader.delivery.pacing import Pacer
@@ -125,7 +126,7 @@ class Courier:
                 upload = Upload.original(shot.photo, content)
                 log.debug("upload started", object=upload.name)
                 began = time.monotonic()
-                put(upload, slice_bytes=self._pacer.slice_bytes)
+                put(upload)
         shot.note(f"upload_{task.part}", began)
         log.info("upload completed", object=upload.name, bytes=upload.size)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stand_uploader.delivery.job import Job
+from stand_uploader.threads import pause
 
 MAX_PAUSE_S = 1.0
 
@@ -17,11 +18,6 @@ class Pacer:
         self._line_free_at = 0.0
         self._urgent: Job | None = None
         self._pause_until = 0.0
-
-    @property
-    def slice_bytes(self) -> int | None:
-        """Under a limit, slices are small enough that the server never sees a long silence."""
-        return max(int(self._bytes_per_s / 10), 256) if self._bytes_per_s else None
 
     @contextmanager
     def right_of_way(self, job: Job) -> Iterator[None]:
@@ -46,4 +42,4 @@ class Pacer:
             now = time.monotonic()
             self._line_free_at = max(self._line_free_at, now - 0.05) + size / self._bytes_per_s
             wait_s = self._line_free_at - now
-        time.sleep(max(wait_s, 0))
+        pause(wait_s)

@@ -8,13 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 from stand_uploader.errors import Trouble
-from stand_uploader.pause import pause
 from stand_uploader.settings import Settings
 from stand_uploader.spool import lookup, moving, reasons
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.lookup import Sighting
 from stand_uploader.text import printable
-from stand_uploader.threads import within
+from stand_uploader.threads import pause, within
 
 USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
 LOOK_AGAIN_S = 0.05
@@ -89,5 +88,9 @@ def _failures(settings: Settings) -> list[reasons.Failure]:
     found = []
     for folder in settings.folders:
         with suppress(OSError):
-            found += within(ANSWER_S, partial(reasons.failures, StateDir(settings.state_dir), folder), about=folder)
+            found += within(
+                ANSWER_S,
+                partial(reasons.failures, StateDir(settings.state_dir), folder, settings.folders),
+                about=folder,
+            )
     return found

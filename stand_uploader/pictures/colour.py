@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """`image` is L, RGB or CMYK; the result is RGB."""
-    transform = _transform(profile, image.mode) if profile else None
-    if transform:
-        return transform.apply(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    """`image` is YCbCr, RGB, L or CMYK; the result is YCbCr or RGB."""
+    mode = "RGB" if image.mode == "YCbCr" else image.mode
+    if profile and (transform := _transform(profile, mode)):
+        return transform.apply(image if image.mode == mode else image.convert(mode))
+    return image if mode == "RGB" else image.convert("RGB")
 
 
 @functools.lru_cache(maxsize=4)

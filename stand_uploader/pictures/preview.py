@@ -3,8 +3,7 @@
 import io
 import itertools
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
@@ -17,7 +16,8 @@ from stand_uploader.pictures.watermark import Watermark
 from stand_uploader.settings import Look
 
 MAX_PIXELS = 300 * 10**6
-BUDGET_BYTES = 280 * 10**6  # all decoding together, on a stand with 512 MB
+BUDGET_BYTES = 280 * 10**6  # for one picture, on a stand with 512 MB
+HEAVY_BYTES = 32 * 10**6  # pictures that need more are decoded one at a time
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -27,7 +27,7 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-PLAIN_MODES = ("RGB", "L", "CMYK")
+PLAIN_MODES = ("YCbCr", "RGB", "L", "CMYK")
 
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit refuses 200 MP phones
 
@@ -36,8 +36,7 @@ class Darkroom:
     def __init__(self, look: Look) -> None:
         self._look = look
         self._watermark = Watermark(look.watermark, look.watermark_corner) if look.watermark else None
-        self._free_bytes = BUDGET_BYTES
-        self._freed = threading.Condition()
+        self._one_heavy = threading.Lock()
         Image.preinit()  # or the first guest waits for these imports
 
     def preview(self, content: BinaryIO, length: int) -> bytes:
@@ -49,7 +48,7 @@ class Darkroom:
         except Exception as error:  # Pillow raises nearly anything on a damaged file
             raise _no_preview(f"The picture cannot be decoded: {str(error) or type(error).__name__}.") from error
         if self._watermark:
-            self._watermark.lay_over(image)
+            self._watermark.lay_over(image := image.convert("RGB"))
         image.info = {}
         result = io.BytesIO()
         image.save(result, "JPEG", quality=self._look.quality)
@@ -76,30 +75,16 @@ class Darkroom:
         scale = min(box[0] / width, box[1] / height, 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         # The decoder scales by up to 8 almost for free, if it is told the true target first.
-        drafted = image.draft(None, size)
+        drafted = image.draft("YCbCr" if _is_ycbcr(image) else None, size)
         plain = image.mode in PLAIN_MODES and "transparency" not in image.info
         needed = hidden_bytes + image.width * image.height * (4 if plain else 8)
         if needed > BUDGET_BYTES:
             raise _no_preview(f"Decoding would take {needed // 10**6} MB; the limit is {BUDGET_BYTES // 10**6} MB.")
-        with self._memory(needed):
-            small = (image if plain else _flatten(image)).resize(
-                size, Image.Resampling.HAMMING, box=drafted[1] if drafted else None, reducing_gap=3
-            )
+        with self._one_heavy if needed > HEAVY_BYTES else nullcontext():
+            small = _resize(image if plain else _flatten(image), size, drafted[1] if drafted else None)
             Image.Image.close(image)
         small = colour.to_srgb(small, profile)
         return small.transpose(TURNS[orientation]) if orientation in TURNS else small
-
-    @contextmanager
-    def _memory(self, size: int) -> Iterator[None]:
-        with self._freed:
-            self._freed.wait_for(lambda: self._free_bytes >= size)
-            self._free_bytes -= size
-        try:
-            yield
-        finally:
-            with self._freed:
-                self._free_bytes += size
-                self._freed.notify_all()
 
 
 class _Jpeg(JpegImagePlugin.JpegImageFile):
@@ -121,6 +106,19 @@ def _open(content: BinaryIO, length: int) -> tuple[ImageFile.ImageFile, int]:
         return Image.open(content, formats=["PNG", "GIF"]), 0
     hidden_bytes = jpeg.walk(content, header_only=True).coefficient_bytes
     return _Jpeg(content, length), hidden_bytes
+
+
+def _is_ycbcr(image: Image.Image) -> bool:
+    """Nearly every JPEG is; a few hold plain RGB, and say so in one of two ways."""
+    return isinstance(image, _Jpeg) and image.info.get("adobe_transform") != 0 and image.layer[0][0] != ord("R")
+
+
+def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:
+    if image.mode != "YCbCr":
+        return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2)
+    # Only luma is worth filtering: the encoder averages colour over 2 x 2 pixels anyway.
+    luma = image.getchannel("Y").resize(size, Image.Resampling.BICUBIC, box)
+    return Image.merge("YCbCr", (luma, *image.resize(size, Image.Resampling.NEAREST, box).split()[1:]))
 
 
 def _read_tags(image: Image.Image) -> tuple[int, bytes | None]:

@@ -14,6 +14,9 @@ def in_layout(layout: Layout) -> Iterator[str]:
     elif f"/{low}" in f"/{layout.event}/":
         # A policy that opens */low/* to guests would open this event's originals too.
         yield "EVENT: may not have the same name as LOW_PREFIX"
+    elif f"/{layout.event}/{full}".endswith((f"/{low}", "/low/")):
+        # Public previews go by the folder's name, and `low` is the name that the office most likely opened.
+        yield "FULL_PREFIX: may not end in low or in LOW_PREFIX, where previews may be public"
 
 
 def in_folders(folders: Sequence[Folder], state_dir: Path) -> Iterator[str]:

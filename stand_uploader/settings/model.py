@@ -95,7 +95,7 @@ class Settings(Office):
     stand_id: str = setting(values.stand_id)
     state_dir: Path = field(default_factory=_xdg_state_dir, metadata={"read": values.path})
     max_concurrent_uploads: int = setting(whole(1, 64), 4)
-    upload_limit_kbps: int | None = setting(or_off(whole(8)), None)
+    upload_limit_kbps: int | None = setting(or_off(whole(32)), None)
     retry_initial_delay_ms: int = setting(whole(1), 1000)
     retry_max_delay_ms: int = setting(whole(1), 15000)
     sweep_interval_s: float = setting(number(0.05), 30.0)

@@ -8,6 +8,7 @@ from stand_uploader.spool import reasons
 from stand_uploader.text import count, duration, printable
 
 MOST_NAMED = 20
+LINK = {"up": "connected", "down": "no connection", "refused": "refuses photos", "unknown": "not tried yet"}
 
 
 class Camera(NamedTuple):

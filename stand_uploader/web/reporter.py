@@ -9,10 +9,10 @@ from dataclasses import replace
 from stand_uploader.activity import Step
 from stand_uploader.bucket.links import UNREADABLE, may_read
 from stand_uploader.errors import Refused
-from stand_uploader.pause import pause
 from stand_uploader.photo import Photo, Shot
 from stand_uploader.service import Service
 from stand_uploader.spool.lookup import Sighting, State
+from stand_uploader.threads import pause
 from stand_uploader.web.news import MOST_RECENT, News, Recent, Stage
 
 ASK_AGAIN_S = 15

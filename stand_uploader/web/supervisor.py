@@ -15,8 +15,8 @@ import stand_uploader
 from stand_uploader.activity import Activity
 from stand_uploader.errors import Problem
 from stand_uploader.logs import log
-from stand_uploader.pause import pause
 from stand_uploader.settings import Settings
+from stand_uploader.threads import pause
 from stand_uploader.web.reporter import Reporter
 
 TOPIC = "pages"

@@ -88,7 +88,8 @@ def without_flush():
 
 def without_proof():
     """No checksum is sent, and none is checked."""
-    from stand_uploader.bucket.client import Bucket, Upload
+    from stand_uploader.bucket.client import Bucket
+    from stand_uploader.bucket.upload import Upload
 
     def strip(_bucket, _method, _url, headers, *_):
         if headers.pop("x-amz-checksum-sha256", None):
