@@ -17,9 +17,11 @@ Listener = Callable[[Step, Shot, bytes | None], None]
 class Activity:
     link: Literal["up", "down", "refused", "unknown"] = "unknown"
     problems: dict[str, Problem] = field(default_factory=dict)
+    holdups: dict[str, Problem] = field(default_factory=dict)  # the problems that keep photos waiting
     listeners: list[Listener] = field(default_factory=list)
     steps: int = 0
     sent_bytes: int = 0  # each byte once, however often it had to be sent
+    partly_sent_bytes: int = 0  # of originals whose photo is not stored yet
     retries: int = 0
     rejected: int = 0  # files that never became a photo
 
@@ -34,5 +36,11 @@ class Activity:
             log.warning("problem", reason=problem.text, fix=problem.fix)
         self.problems[topic] = problem
 
+    def hold_up(self, topic: str, problem: Problem) -> None:
+        """A problem that waiting alone will not end, so its fix becomes the thing to do next."""
+        self.report(topic, problem)
+        self.holdups[topic] = problem
+
     def clear(self, topic: str) -> None:
         self.problems.pop(topic, None)
+        self.holdups.pop(topic, None)

@@ -129,12 +129,15 @@ class Service:
     def _publish(self) -> None:
         problems = self.activity.problems.copy()
         ordered = [problems.pop("link")] if "link" in problems else []
+        holdups = ordered + list(self.activity.holdups.copy().values())
         skew_s = self.bucket.clock.skew_s
         now = live.Live(
             running=True,
             event=self.settings.layout.event,
             link=self.activity.link,
             problems=(ordered + list(problems.values()))[:20],
+            fix=holdups[0].fix if holdups else None,
+            partly_sent_bytes=self.activity.partly_sent_bytes,
             clock_skew_s=None if skew_s is None else round(skew_s),
             bytes_per_s=self._rate(),
         )

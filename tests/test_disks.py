@@ -1,4 +1,5 @@
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -65,7 +66,8 @@ def test_a_read_only_folder_is_uploaded_once_and_filed_when_it_can_be(stand, pro
         stand.drop("a.jpg", data := photos.jpeg())
         subprocess.run(["mount", "-o", "remount,ro", stand.inbox], check=True)
         stand.start()
-        assert stand.until_problem("Read-only")["stored"] == 1
+        status = stand.until_problem("Read-only")
+        assert (status["stored"], status["instruction"]) == (1, status["problems"][0]["fix"])
         subprocess.run(["mount", "-o", "remount,rw", stand.inbox], check=True)
         stand.assert_delivered([data])
         assert len(proxy.puts()) == 2
@@ -111,5 +113,18 @@ def test_an_unmounted_folder_is_reported_and_watched_again(stand):
         stand.until_logged("problem")
         disk.mount()
         stand.until_logged("watching", 2)
+        stand.drop("a.jpg", data := photos.jpeg())
+        stand.assert_delivered([data])
+
+
+@pytest.mark.needs("mkfs.ext4")
+def test_a_disk_that_is_mounted_again_unnoticed_is_watched_again(stand):
+    stand.configure(SWEEP_INTERVAL_S=3600)
+    with Disk(stand.inbox, megabytes=16) as disk:
+        stand.start()
+        stand.process.send_signal(signal.SIGSTOP)
+        unmount(stand.inbox)
+        disk.mount()
+        stand.process.send_signal(signal.SIGCONT)
         stand.drop("a.jpg", data := photos.jpeg())
         stand.assert_delivered([data])

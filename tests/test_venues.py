@@ -322,3 +322,10 @@ def test_bytes_changed_on_the_way_are_sent_again(stand, proxy):
     assert stand.objects() == []
     proxy.up()
     stand.assert_delivered([data])
+
+
+def test_the_bytes_left_count_down_within_a_file(stand, proxy):
+    proxy.set(faults.held_until(threading.Event()), only="/full/")
+    stand.start()
+    stand.drop("a.jpg", data := photos.heavy(megabytes=8))
+    stand.until(lambda: 0 < stand.status()["waiting_bytes"] < len(data) / 2)

@@ -3,7 +3,6 @@
 import itertools
 import threading
 import time
-from contextlib import nullcontext
 from functools import partial
 
 from stand_uploader.activity import Activity
@@ -71,6 +70,8 @@ class Courier:
         job.left = {"original", "preview"} if job.shot.photo.has_preview else {"original"}
         if job.shot.photo.has_preview:
             self._previewer.add(job)
+            if job.shot.fresh:
+                self._pacer.clear_line(job)
         self._slots.add(Task(job, "original"))
 
     def _run(self, slot: int, pulse: Pulse) -> None:
@@ -79,6 +80,8 @@ class Courier:
             with pulse:
                 self._attempt(task, pulse)
             self._slots.done(slot)
+            if task.part == "preview":
+                self._pacer.resume(task.job)
 
     def _attempt(self, task: Task, pulse: Pulse) -> None:
         job, began = task.job, time.monotonic()
@@ -118,8 +121,7 @@ class Courier:
             upload = Upload.preview(shot.photo, self._previewer.preview(job))
             log.debug("upload started", object=upload.name)
             began = time.monotonic()
-            with self._pacer.right_of_way(job) if shot.fresh and not task.failures else nullcontext():
-                put(upload)
+            put(upload)
             self._activity.announce("preview stored", shot)
         else:
             with self._spool.hand.content(shot) as content:
@@ -134,9 +136,13 @@ class Courier:
         pulse.beat()
         if task.part == "original":
             self._pacer.before_slice(task.job, size)
-        if sent + size > task.furthest:
-            self._activity.sent_bytes += sent + size - task.furthest
-            task.furthest = sent + size
+        if (further := sent + size - task.furthest) > 0:
+            task.furthest += further
+            with self._lock:
+                self._activity.sent_bytes += further
+                if task.part == "original" and not task.job.over:
+                    task.job.sent_bytes += further
+                    self._activity.partly_sent_bytes += further
 
     def _setback(self, task: Task, began: float, trouble: Wait | Lost | OSError) -> None:
         job = task.job
@@ -164,7 +170,7 @@ class Courier:
             passing = outage or isinstance(trouble, Lost) or (task.failures == 1 and not _is_lasting(trouble))
             if not passing and not job.over:
                 hint = trouble.hint if isinstance(trouble, Trouble) else "Check the disk that holds it."
-                self._activity.report(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {trouble}", hint))
+                self._activity.hold_up(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {trouble}", hint))
 
     def _of_the_link(self, job: Job, trouble: Exception) -> Wait | None:
         """The trouble, unless it is plainly this photo's own."""
@@ -192,6 +198,7 @@ class Courier:
                 shot.failure, shot.proven_at = failure, None if failure else self._bucket.clock.now()
                 shot.note("total", shot.noticed)
                 self._spool.settle(shot)
+            self._activity.partly_sent_bytes -= job.sent_bytes
             del self._jobs[photo.sha256]
             self._activity.clear(photo.sha256)
         self._previewer.release(job)

@@ -18,6 +18,7 @@ class Job:
     preview: bytes | None = None
     no_preview: BadFile | None = None
     begun: bool = False  # its original has set off, so a drain finishes it
+    sent_bytes: int = 0  # of its original
     over: bool = False
 
     @property

@@ -2,8 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from stand_uploader.delivery.job import Job
 from stand_uploader.threads import pause
@@ -19,18 +17,16 @@ class Pacer:
         self._urgent: Job | None = None
         self._pause_until = 0.0
 
-    @contextmanager
-    def right_of_way(self, job: Job) -> Iterator[None]:
-        """While a guest's preview goes up, other photos' originals pause."""
+    def clear_line(self, job: Job) -> None:
+        """Other photos' originals pause. What they have in the pipe drains while this preview is made."""
         with self._changed:
             self._urgent, self._pause_until = job, time.monotonic() + MAX_PAUSE_S
-        try:
-            yield
-        finally:
-            with self._changed:
-                if self._urgent is job:
-                    self._urgent = None
-                    self._changed.notify_all()
+
+    def resume(self, job: Job) -> None:
+        with self._changed:
+            if self._urgent is job:
+                self._urgent = None
+                self._changed.notify_all()
 
     def before_slice(self, job: Job, size: int) -> None:
         """For originals. Returns when `size` more bytes may go."""

@@ -57,6 +57,7 @@ class Intake:
         self._lock: socket.socket | None = None
         self._watch: Watch | None = None
         self._next_sweep = 0.0
+        self._changed_ns = 0
 
     def start(self) -> None:
         spawn("sweeper", self._run)
@@ -100,10 +101,18 @@ class Intake:
         stat = mounts.look_for(self.folder, self._state)
         if (stat.st_dev, stat.st_ino) != self._identity or (self._watch and not self._watch.is_alive):
             self._attach(stat)
-        elif asked or time.monotonic() >= self._next_sweep:
+        elif self._changed_unheard(stat) or asked or time.monotonic() >= self._next_sweep:
             self._sweep()
         elif not self._watch:
             self._scan(first=False)
+
+    def _changed_unheard(self, stat: os.stat_result) -> bool:
+        """A disk that is mounted again between two looks seems the same, but its watch is deaf."""
+        changed, self._changed_ns = stat.st_ctime_ns != self._changed_ns, stat.st_ctime_ns
+        if not self._watch:
+            return False
+        heard, self._watch.heard = self._watch.heard, False
+        return changed and not heard
 
     def _attach(self, stat: os.stat_result) -> None:
         self._detach()
@@ -164,7 +173,7 @@ class Intake:
             self._activity.report(topic, Problem(f"Failed photos cannot be sent again: {error}.", fix))
         first = self._identity is None
         if self._scan(first=first) and not first:
-            self._renew_watch()  # events missed something, as they do after a quick remount
+            self._renew_watch()  # events missed something
 
     def _scan(self, *, first: bool) -> bool:
         """Says whether it found a file that intake did not know of."""

@@ -61,7 +61,7 @@ class Taker:
                     wait_s = 10 * CHECK_S if candidate.shape else CHECK_S  # the first reads it all again
                     if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
                         fix = "Let the service's user read and move it. It is tried again by itself."
-                        self._activity.report(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))
+                        self._activity.hold_up(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))
             if wait_s is None:
                 self._settle_glimpse(candidate, None)
                 self._activity.clear(path)
@@ -178,6 +178,6 @@ class Taker:
         now = time.monotonic()
         if now - candidate.unchanged_since > self._settings.ready_timeout_s:
             fix = "Close the program that is writing it. It is tried again by itself."
-            self._activity.report(path, Problem(f"{path} is still open in another program.", fix))
+            self._activity.hold_up(path, Problem(f"{path} is still open in another program.", fix))
         # The kernel announces a close a moment before it lets go of the file, so look again soon.
         return min(max(now - candidate.noticed, 0.001), CHECK_S) if candidate.finishes else CHECK_S

@@ -27,6 +27,7 @@ class Watch(events.FileSystemEventHandler):
     def __init__(self, folder: Folder, on_file: Callable[[str, bool], None], on_lost: Callable[[], None]) -> None:
         self._root = f"{folder.dir}/"
         self._on_file, self._on_lost = on_file, on_lost
+        self.heard = False
         self._observer = InotifyObserver(generate_full_events=True)
         try:
             self._observer.schedule(self, str(folder.dir), recursive=folder.recursive, event_filter=WANTED)
@@ -43,6 +44,7 @@ class Watch(events.FileSystemEventHandler):
         self._observer.stop()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
+        self.heard = True
         if isinstance(event, events.EventsLostEvent):
             self._on_lost()
         elif path := event.dest_path if isinstance(event, events.FileMovedEvent) else event.src_path:

@@ -47,7 +47,7 @@ class Filer:
 
     def add(self, shot: Shot) -> None:
         self.unfiled.add(shot)
-        self._queue.put(shot, after_s=0)
+        self._queue.put(shot)
 
     @property
     def can_progress(self) -> bool:
@@ -171,13 +171,13 @@ class Filer:
         self._busy[shot] += 1
         if self._busy[shot] > PATIENCE:
             text = f"{shot.source} cannot be filed while another program has it open."
-            self._activity.report(shot.id, Problem(text, "Close that program."))
+            self._activity.hold_up(shot.id, Problem(text, "Close that program."))
 
     def _postpone(self, shots: list[Shot], error: OSError) -> None:
         self.blocked = True
         text = f"Photos from {self.folder.dir} cannot be filed: {error.strerror}."
         fix = f"Make room on that disk and let the service write there, or set {self.folder.prefix}KEEP=true."
-        self._activity.report(f"filing {self.folder.dir}", Problem(text, fix))
+        self._activity.hold_up(f"filing {self.folder.dir}", Problem(text, fix))
         for shot in shots:
             self._queue.put(shot, after_s=AGAIN_LATER_S)
 

@@ -123,7 +123,7 @@ class Spool:
         """Delivery is over: `shot.proven_at` or `shot.failure` says how it went."""
         self.unrecorded.add(shot)
         self._window.discard(shot)
-        self._queue.put((self._settled, shot), after_s=0)
+        self._queue.put((self._settled, shot), after_s=0 if self._window else None)
 
     def make_way(self, shot: Shot) -> None:
         """Its delivery has had a setback, and must not keep the rest of a backlog parked."""
@@ -207,7 +207,7 @@ class Spool:
 
     def _settled(self, shot: Shot) -> None:
         if shot in self.unsecured:  # a quick upload overtook its copy
-            self.settle(shot)
+            self._queue.put((self._settled, shot), after_s=0)
         else:
             self.filers[shot.folder.dir].add(shot)
             self.unrecorded.discard(shot)

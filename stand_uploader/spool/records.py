@@ -113,11 +113,12 @@ class Records:
                 }
 
     def waiting_files(self) -> list[tuple[str, str, int, float]]:
-        """The id, path, size and time of each unfinished shot."""
-        sql = "SELECT id, folder, name, size, shots.seen_at FROM shots JOIN photos USING (sha256) WHERE done = 0"
-        return [
-            (id_, os.fsdecode(b"%b/%b" % (folder, name)), size, at) for id_, folder, name, size, at in self.query(sql)
-        ]
+        """The id, path, bytes to send and time of each unfinished shot."""
+        rows = self.query(
+            "SELECT id, folder, name, size * (NOT stored), shots.seen_at FROM shots JOIN photos USING (sha256)"
+            " WHERE done = 0"
+        )
+        return [(id_, os.fsdecode(b"%b/%b" % (folder, name)), size, at) for id_, folder, name, size, at in rows]
 
     def tallies(self) -> list[Tally]:
         sql = "SELECT event, camera, count(*), sum(stored), max(seen_at) FROM photos GROUP BY event, camera"

@@ -51,6 +51,7 @@ def assess(settings: Settings) -> Status:
         link=now.link,
         clock_skew_s=now.clock_skew_s,
         bytes_per_s=now.bytes_per_s,
+        holdup_fix=now.fix and printable(now.fix),
         notices=[Problem(printable(text), printable(fix)) for text, fix in now.problems],
     )
     found = [_survey(folder, settings) for folder in settings.folders]
@@ -64,7 +65,8 @@ def assess(settings: Settings) -> Status:
     except OSError as error:
         status.doubts.append(Problem(f"Not all failed photos can be seen: {printable(error)}.", SEE_MORE))
     if waiting:
-        status.waiting, status.waiting_bytes = len(waiting), sum(each.size for each in waiting)
+        status.waiting = len(waiting)
+        status.waiting_bytes = max(sum(each.size for each in waiting) - now.partly_sent_bytes, 0)
         status.oldest_waiting_s = round(max(time.time() - min(each.since for each in waiting), 0), 1)
     if status.safe_to_pack_up:
         # Photos move on while we look. The last place that they can reach gets a second look.

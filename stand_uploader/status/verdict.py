@@ -25,6 +25,7 @@ class Status:
     link: str
     clock_skew_s: int | None
     bytes_per_s: int | None
+    holdup_fix: str | None = None
     waiting: int = 0
     waiting_bytes: int = 0
     oldest_waiting_s: float | None = None
@@ -47,7 +48,7 @@ class Status:
 
     @property
     def seconds_left(self) -> int | None:
-        if self.waiting and self.bytes_per_s and self.link == "up":
+        if self.waiting and self.bytes_per_s and self.link == "up" and not self.holdup_fix:
             return round(self.waiting_bytes / self.bytes_per_s)
         return None
 
@@ -64,8 +65,8 @@ class Status:
         """The one thing to do next."""
         if self.safe_to_pack_up:
             return "You can switch off."
-        if self.link in ("down", "refused") and self.notices and (self.waiting or self.failures):
-            return self.notices[0].fix  # the link's own problem comes first
+        if self.holdup_fix and (self.waiting or self.failures):
+            return self.holdup_fix
         if self.waiting and not self.running:
             return "Start the service: switch the stand off and on, or run `sudo systemctl start stand-uploader`."
         if self.doubts:
@@ -77,6 +78,7 @@ class Status:
 
     def to_json(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if not isinstance(value, list)}
+        del plain["holdup_fix"]  # it shows as the instruction
         return plain | {
             "safe_to_pack_up": self.safe_to_pack_up,
             "verdict": self.verdict,

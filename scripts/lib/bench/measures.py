@@ -40,7 +40,7 @@ def latencies_ms(contender, pictures, count, *, tls=None, under=(), meanwhile=la
 
 
 def preview_behind_backlog_ms(contender, pictures):
-    """The median of five new photos, on a 10 Mbit/s line with 20 originals ahead."""
+    """The median of nine new photos, on a 10 Mbit/s line with 20 originals ahead."""
     with Sink() as sink, Proxy(sink.port) as line, entered(contender, sink, MINIO_ENDPOINT=line.url) as stand:
         line.set(slow(10e6 / 8))
         stand.start()
@@ -48,7 +48,7 @@ def preview_behind_backlog_ms(contender, pictures):
             stand.shoot(picture)
         arrival(sink, 20, "/low/")
         times = []
-        for number, picture in enumerate(cycle(pictures, 5), 21):
+        for number, picture in enumerate(cycle(pictures, 9), 21):
             time.sleep(1)
             closed = stand.shoot(picture)
             times.append((arrival(sink, number, "/low/") - closed) * 1000)
