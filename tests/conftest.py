@@ -14,6 +14,13 @@ settings.register_profile("quick", derandomize=True, database=None, deadline=Non
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests start first, spaced out because a worker is handed its next test along with its current one."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    rest = [item for item in items if item not in long]
+    items[:] = [item for pair in zip(long, rest, strict=False) for item in pair] + rest[len(long) :] + long[len(rest) :]
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for thing in marker.args:

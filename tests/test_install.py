@@ -67,6 +67,7 @@ class Appliance:
 
 @pytest.mark.needs("root", "systemd-nspawn", "setfacl")
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_a_stand_s_life(tmp_path, minio):
     with Machine(tmp_path / "machine") as machine, Proxy(minio.port) as proxy:
         stand = Appliance(machine, minio, proxy)

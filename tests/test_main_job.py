@@ -91,6 +91,7 @@ def test_once_shows_a_bar_on_a_terminal(stand):
     assert "photo detected" not in screen
 
 
+@pytest.mark.long
 def test_once_gives_up_after_a_minute_with_no_progress(stand, proxy):
     proxy.down()
     stand.configure(RETRY_MAX_DELAY_MS=None)

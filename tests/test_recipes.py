@@ -100,6 +100,7 @@ def test_samba_with_a_program_that_adds_tags(stand):
     stand.assert_delivered([tagged, OTHER])
 
 
+@pytest.mark.long
 def test_pibooth_publishes_neither_forgotten_nor_raw_pictures(stand):
     follow(stand, "pibooth")
     stand.drop("raw/2027-01-02-10-00-00/pibooth000.jpg", photos.jpeg(3))

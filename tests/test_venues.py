@@ -85,6 +85,7 @@ def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
     stand.assert_delivered([first, second])
 
 
+@pytest.mark.long
 def test_a_silent_link_is_given_up_on_and_tried_again(stand, proxy):
     proxy.set(faults.held_until(threading.Event()), only="/full/")
     stand.start()
@@ -122,6 +123,7 @@ def test_an_outage_ends_even_if_only_a_rejected_photo_is_left(stand, proxy):
     assert "413" in stand.until_status(link="up")["problems"][0]["text"]
 
 
+@pytest.mark.long
 def test_a_slow_upload_that_outlasts_the_stall_timeout_is_not_cut_off(stand, proxy):
     proxy.set(faults.slow(30_000))
     stand.start()
