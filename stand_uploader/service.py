@@ -3,6 +3,7 @@
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -35,6 +36,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda number, _: self._signals.put(number))
         threading.excepthook = _die
+        sys.setswitchinterval(0.001)  # a new photo needs the GIL a dozen times, each after a backlog's turn
         self.settings = settings
         self.activity = Activity()
         self.bucket = Bucket(settings.store, connections=settings.max_concurrent_uploads + 1)

@@ -87,6 +87,8 @@ class Previewer:
                 self._then(job)
             with self._changed:
                 self._busy.discard(job)
+                if job.shot.fresh and self._queue:
+                    self._changed.notify_all()
 
     def _take(self) -> Job:
         with self._changed:
@@ -102,6 +104,7 @@ class Previewer:
         return job.over or (self.draining and not job.begun)
 
     def _may_start(self, job: Job) -> bool:
+        fresh = sum(other.shot.fresh for other in self._busy)
         if job.shot.fresh:
-            return sum(other.shot.fresh for other in self._busy) < self._cores
-        return len(self._busy) < self._cores and sum(self._held.values()) < MOST_AHEAD
+            return fresh < self._cores
+        return not fresh and len(self._busy) < self._cores and sum(self._held.values()) < MOST_AHEAD

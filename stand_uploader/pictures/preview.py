@@ -115,7 +115,7 @@ def _is_ycbcr(image: Image.Image) -> bool:
 
 def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:
     if image.mode != "YCbCr":
-        return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2)
+        return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=1.2)
     # Only luma is worth filtering: the encoder averages colour over 2 x 2 pixels anyway.
     luma = image.getchannel("Y").resize(size, Image.Resampling.BICUBIC, box)
     return Image.merge("YCbCr", (luma, *image.resize(size, Image.Resampling.NEAREST, box).split()[1:]))

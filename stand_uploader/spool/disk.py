@@ -13,7 +13,7 @@ from stand_uploader.photo import chunks
 
 AT_FDCWD, RENAME_NOREPLACE = -100, 1
 MAX_NAME_BYTES = 255
-SIDE_BY_SIDE = 8
+SIDE_BY_SIDE = 24
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

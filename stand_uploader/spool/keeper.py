@@ -34,7 +34,8 @@ class Spool:
         self.state.root.mkdir(mode=0o750, parents=True, exist_ok=True)
         self._lock = lock_state(self.state.root)
         for folder in (self.state.copies, self.state.attempts, self.state.buckets):
-            disk.make_folder(folder)
+            folder.mkdir(exist_ok=True)
+        disk.flush(self.state.root)
         self.copies = Copies(self.state.copies, reserve_bytes=settings.min_free_mb * 10**6)
         self.hand = Hand(self.copies)
         self.recorder = Recorder(self.state, activity)

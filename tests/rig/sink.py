@@ -17,6 +17,7 @@ import trustme
 class Arrival(NamedTuple):
     at: float
     size: int
+    sha256: str  # of the original, from the metadata
 
 
 class Sink(ThreadingHTTPServer):
@@ -72,17 +73,24 @@ class Handler(BaseHTTPRequestHandler):
         if base64.b64encode(hasher.digest()).decode() != stated:
             return self.answer(400, {})
         with self.server.arrived:
-            self.server.stored[path := self.path.partition("?")[0]] = Arrival(time.monotonic(), size)
+            self.server.stored[path := self.path.partition("?")[0]] = Arrival(
+                time.monotonic(), size, self.headers["x-amz-meta-sha256"]
+            )
             self.server.large += [path] * (size > 300_000)
             self.server.arrived.notify_all()
         return self.answer(200, {"ETag": f'"{hasher.hexdigest()[:32]}"', CHECKSUMS[name]: stated})
 
     def do_HEAD(self):
-        self.answer(404, {})
+        """Says of every object that it holds its metadata's hash, which is true of originals."""
+        if not (found := self.server.stored.get(self.path)):
+            return self.answer(404, {})
+        checksum = base64.b64encode(bytes.fromhex(found.sha256)).decode()
+        facts = {"ETag": '"0"', "Content-Length": found.size, "x-amz-meta-sha256": found.sha256}
+        return self.answer(200, facts | {CHECKSUMS["sha256"]: checksum})
 
     def answer(self, status, headers):
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": 0, "x-amz-request-id": "sink"}).items():
+        for name, value in ({"Content-Length": 0, "x-amz-request-id": "sink"} | headers).items():
             self.send_header(name, value)
         self.end_headers()
 

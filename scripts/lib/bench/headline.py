@@ -55,6 +55,9 @@ def minio(pictures, scratch):
 def memory(pictures, _scratch):
     idle, peak = measures.memory_mb(pictures, 300)
     print(f"memory: {idle:.0f} MB idle, {peak:.0f} MB at the peak of a 300-photo burst")
+    baseline = [data for data in pictures if not photos.decode(data).info.get("progressive")]
+    if 0 < len(baseline) < len(pictures):
+        print(f"the same peak without progressive files: {measures.memory_mb(baseline, 300)[1]:.0f} MB")
 
 
 def likeness(pictures, _scratch):

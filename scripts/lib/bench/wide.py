@@ -14,8 +14,9 @@ from PIL import Image
 from scripts.lib.bench import measures
 from scripts.lib.bench.contenders import Ours, Rival, entered
 from scripts.lib.bench.headline import row
+from stand_uploader.photo import Photo
 from tests.rig import photos
-from tests.rig.sink import Sink
+from tests.rig.sink import Arrival, Sink
 from tests.rig.usage import cpu_s, peak_bytes
 from tests.rig.waiting import free_port
 
@@ -126,15 +127,16 @@ def video(_pictures, _scratch):
         print(f"a 2 GB video: stored in {seconds:.1f} s, {peak_bytes(stand.process.pid) / 1e6:.0f} MB at the peak")
 
 
-def multiply_records(file, count):
-    """One real photo's rows, again and again under other hashes."""
-    with closing(connect(file)) as records, records:
+def multiply(stand, count):
+    """The one stored photo's rows and objects, again and again under other hashes."""
+    with closing(connect(stand.state / "records.db")) as records, records:
         photo, shot = (records.execute(f"SELECT * FROM {table}").fetchone() for table in ("photos", "shots"))
-        hashes = [random.randbytes(32).hex() for _ in range(count - 1)]
-        records.executemany(f"INSERT INTO photos VALUES (?{',?' * len(photo[1:])})", ((h, *photo[1:]) for h in hashes))
-        records.executemany(
-            f"INSERT INTO shots VALUES (?{',?' * len(shot[1:])})", ((h[:16], h, *shot[2:]) for h in hashes)
-        )
+        for _ in range(count - 1):
+            other = Photo(sha256 := random.randbytes(32).hex(), *photo[1 : len(Photo.__match_args__)])
+            records.execute(f"INSERT INTO photos VALUES (?{',?' * len(photo[1:])})", (sha256, *photo[1:]))
+            records.execute(f"INSERT INTO shots VALUES (?{',?' * len(shot[1:])})", (sha256[:16], sha256, *shot[2:]))
+            for name in (other.full_object, other.low_object):
+                stand.server.stored[f"/{stand.bucket}/{name}"] = Arrival(0, other.size, sha256)
 
 
 def commands(_pictures, _scratch):
@@ -142,12 +144,13 @@ def commands(_pictures, _scratch):
         with Sink() as sink, entered(Ours, sink) as stand:
             stand.shoot(FRAME)
             stand.once()
-            multiply_records(stand.state / "records.db", count)
+            multiply(stand, count)
             times = []
             for command in ("status", "doctor", "link", "retry", "run --once", "verify"):
                 began = time.monotonic()
                 result = stand.run(*command.split(), timeout=3600)
-                assert "Traceback" not in result.stderr, result.stderr
+                # The endpoint is too small for doctor's trial write.
+                assert result.returncode == (1 if command == "doctor" else 0), result
                 times.append(f"{command} {time.monotonic() - began:.2f} s")
         print(f"{count:,} records: {', '.join(times)}", flush=True)
 
