@@ -22,6 +22,7 @@ class Activity:
     steps: int = 0
     sent_bytes: int = 0  # each byte once, however often it had to be sent
     partly_sent_bytes: int = 0  # of originals whose photo is not stored yet
+    guest_waits_until: float = 0.0  # monotonic; till then a backlog leaves the line and the cores to a new preview
     retries: int = 0
     rejected: int = 0  # files that never became a photo
 

@@ -31,7 +31,7 @@ class Courier:
     ) -> None:
         self._spool, self._bucket, self._activity = spool, bucket, activity
         self._slots = Slots(settings.max_concurrent_uploads, Link(settings, activity))
-        self._pacer = Pacer(settings.upload_limit_kbps)
+        self._pacer = Pacer(settings.upload_limit_kbps, activity)
         self._previewer = Previewer(spool, darkroom, activity, lambda job: self._slots.add(Task(job, "preview")))
         self._slot_pulses = [Pulse(900) for _ in range(self._slots.count)]
         self.pulses = self._slot_pulses + self._previewer.pulses

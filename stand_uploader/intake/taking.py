@@ -17,11 +17,12 @@ from stand_uploader.settings import Folder, Settings
 from stand_uploader.spool.keeper import Spool
 from stand_uploader.spool.locks import has_writer
 from stand_uploader.spool.moving import Busy, open_plain
-from stand_uploader.threads import Pulse
+from stand_uploader.threads import Pulse, pause
 
 CHECK_S = 0.5
 # With no lease to ask, a close or a rename is good evidence, and a short quiet confirms it.
 AFTER_FINISH_S = 0.05
+STEP_ASIDE_S = 0.01
 MOST_GLIMPSES = 8
 QUIET_S = {Wholeness.WHOLE: 0, Wholeness.OPEN_ENDED: CHECK_S, Wholeness.DOUBTFUL: 2, Wholeness.UNUSABLE: 2}
 
@@ -50,6 +51,8 @@ class Taker:
     def run(self) -> None:
         while (candidate := self.lane.next()) and not self.stopped:
             path = f"{self._folder.dir}/{candidate.name}"
+            if not candidate.fresh and time.monotonic() < self._activity.guest_waits_until:
+                pause(STEP_ASIDE_S)
             with self.pulse:
                 try:
                     wait_s = self._examine(candidate, path)
