@@ -94,6 +94,17 @@ def test_a_booth_gets_the_link_of_the_file_that_it_has_just_written(stand):
         assert (screens.get(f"/link.json?{query}").status, screens.get(f"/link.png?{query}").status) == (status, status)
 
 
+@pytest.mark.parametrize("keep", ["false", "true"])
+def test_a_booth_with_a_subfolder_for_each_guest_gets_no_link_to_the_guest_before(stand, keep):
+    screens = Screens(stand, WATCH_STABLE_MS=500, WATCH_RECURSIVE="true", WATCH_KEEP=keep).start()
+    keys = []
+    for guest in range(2):
+        stand.drop(f"guest{guest}/photo.jpg", photos.jpeg(guest))
+        keys.append(screens.link("photo.jpg")["key"])
+    assert keys == [line["key"] for line in stand.until_logged("photo detected", 2)]
+    assert screens.link("guest0/photo.jpg", wait=0)["key"] == keys[0]
+
+
 def test_the_guest_sees_new_photos_only(stand, proxy):
     screens, small = Screens(stand), photos.jpeg(size=(64, 48))
     for number in range(12):

@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from stand_uploader.errors import Trouble
-from stand_uploader.settings import Settings
+from stand_uploader.intake.scanning import Scanner
+from stand_uploader.settings import Folder, Settings
 from stand_uploader.spool import lookup, moving, reasons
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.lookup import Sighting
@@ -50,10 +51,31 @@ def _find(settings: Settings, name: str | None, recent: Iterable[Sighting]) -> S
         raise Trouble(NOT_YET, text, "`stand-uploader status` shows what waits, and whether the records can be read.")
     if not found.photo.has_preview:
         raise Trouble("video", f"{printable(found.name)} is a video, and has no preview.", "Guests get previews only.")
-    if name and lookup.ends_with(found.source, name) and _is_overwritten(found):
+    if name and lookup.ends_with(found.source, name) and _is_outdated(settings, name, found):
         text = f"A newer {printable(found.name)} has not been taken yet."
         raise Trouble(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
     return _unless_failed(settings, found) if found.state == "failed" else found
+
+
+def _is_outdated(settings: Settings, name: str, found: Sighting) -> bool:
+    """The next file of that name may lie in the same place or, with a subfolder for each guest, in another."""
+    elsewhere = (each for each in settings.folders if each.recursive or os.path.dirname(found.source) != str(each.dir))
+    return _is_overwritten(found) or any(_has_later_namesake(folder, name, found) for folder in elsewhere)
+
+
+def _has_later_namesake(folder: Folder, name: str, found: Sighting) -> bool:
+    def look() -> bool:
+        files = ((f"{folder.dir}/{inside}", stamp) for _, inside, stamp in Scanner(folder).scan())
+        return any(
+            # Both times, since a camera may set the one wrong and a chmod moves the other.
+            found.seen_at < min(stamp.modified_ns, stamp.changed_ns) / 1e9 <= time.time()
+            for path, stamp in files
+            if stamp and path != found.source and lookup.ends_with(path, name)
+        )
+
+    with suppress(OSError):
+        return within(ANSWER_S, look, about=folder)
+    return False
 
 
 def _is_overwritten(found: Sighting) -> bool:
