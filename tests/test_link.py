@@ -42,6 +42,8 @@ def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
     for name in ("a.jpg", stand.root / "shortcut/door/a.jpg", stand.processed / "door/a.jpg", key, key[-10:-4].upper()):
         assert urlsplit(link(stand, name)).path.endswith(f"/low/{key}")
     assert_no_link(stand, "%\x1b.jpg", because="No photo called %\\x1b.jpg")
+    empty = stand.run("link", "")
+    assert (empty.returncode, empty.stdout) == (2, "")
 
     stand.drop("ba.jpg", photos.jpeg(9))
     assert_no_link(stand, "ba.jpg", because="A newer ba.jpg has not been taken yet")

@@ -9,7 +9,7 @@ from stand_uploader.bucket.links import UNREADABLE, may_read
 from stand_uploader.errors import Trouble
 from stand_uploader.links.finding import USUAL_WAIT_S, find
 from stand_uploader.links.making import make, qr_code
-from stand_uploader.settings import Source
+from stand_uploader.settings import Source, WrongSettings
 from stand_uploader.spool import live
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.text import printable
@@ -21,6 +21,8 @@ STAND_CLOCK = "The server's time is not known, so the link is right only if the 
 
 def main(arguments: Namespace, source: Source) -> int:
     settings, name = source.stand(), arguments.name
+    if name == "":  # most likely a script's empty variable, and the newest photo may be another guest's
+        raise WrongSettings(["NAME: must be a file name or a key; leave it out for the newest photo"])
     service = live.read(StateDir(settings.state_dir))
     if name and "/" in name and os.path.isdir(os.path.dirname(name)):
         name = os.path.realpath(name)  # as the records spell it
