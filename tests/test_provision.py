@@ -156,6 +156,22 @@ def test_a_locked_bucket_keeps_its_rules_and_its_public_previews(office, minio):
 
 
 @pytest.mark.parametrize(
+    ("rule_id", "status", "rules_after"),
+    [("mine", "Disabled", 2), ("mine", "Enabled", 1), ("stand-uploader-old-versions", "Disabled", 1)],
+)
+def test_only_a_rule_in_force_stands_in_for_the_one_about_old_versions(office, minio, rule_id, status, rules_after):
+    expiry = "<NoncurrentVersionExpiration><NoncurrentDays>90</NoncurrentDays></NoncurrentVersionExpiration>"
+    rule = f"<ID>{rule_id}</ID><Status>{status}</Status><Filter><Prefix></Prefix></Filter>{expiry}"
+    body = f"<LifecycleConfiguration><Rule>{rule}</Rule></LifecycleConfiguration>".encode()
+    headers = {"Content-MD5": md5sum_hash(body)}
+    minio.client._execute(
+        "PUT", minio.new_bucket(office.bucket), body=body, headers=headers, query_params={"lifecycle": ""}
+    )
+    office.provision("s1")
+    assert len(minio.client.get_bucket_lifecycle(office.bucket).rules) == rules_after
+
+
+@pytest.mark.parametrize(
     ("arguments", "env", "named"),
     [
         (["s*"], {}, "STAND_ID"),

@@ -14,8 +14,9 @@ from stand_uploader.settings import Store
 
 Policy = dict[str, Any]
 
+OLD_VERSION_ID = "stand-uploader-old-versions"
 OLD_VERSION_RULE = """<Rule>
-<ID>stand-uploader-old-versions</ID><Status>Enabled</Status><Filter><Prefix></Prefix></Filter>
+<ID>{id}</ID><Status>Enabled</Status><Filter><Prefix></Prefix></Filter>
 <NoncurrentVersionExpiration><NoncurrentDays>{days}</NoncurrentDays></NoncurrentVersionExpiration>
 </Rule>"""
 
@@ -75,7 +76,7 @@ class Admin:
 
     @plain_errors()
     def expire_old_versions(self, *, after_days: int) -> None:
-        """Unless a rule about old versions is there: ours could cut its time short.
+        """Unless a rule about old versions is in force, whose time ours could cut short, or ours was switched off.
 
         In raw XML, since the SDK's model drops filters that it does not know, and a rule without them deletes more.
         """
@@ -84,8 +85,9 @@ class Admin:
             rules = ElementTree.fromstring(self._s3._execute("GET", self._bucket, query_params={**query}).data)
         for element in rules.iter():
             element.tag = element.tag.rpartition("}")[2]
-        if rules.find("Rule/NoncurrentVersionExpiration") is None:
-            rules.append(ElementTree.fromstring(OLD_VERSION_RULE.format(days=after_days)))
+        in_force = rules.findall("Rule[Status='Enabled']/NoncurrentVersionExpiration")
+        if not in_force and not rules.findall(f"Rule[ID='{OLD_VERSION_ID}']"):
+            rules.append(ElementTree.fromstring(OLD_VERSION_RULE.format(id=OLD_VERSION_ID, days=after_days)))
             body = ElementTree.tostring(rules)
             checksum = str(md5sum_hash(body))
             self._s3._execute("PUT", self._bucket, body=body, headers={"Content-MD5": checksum}, query_params={**query})
