@@ -22,7 +22,7 @@ from stand_uploader.web import verdicts
 from stand_uploader.web.mirror import Mirror
 from stand_uploader.web.news import News, Recent
 from tests.rig import photos
-from tests.rig.proxy import held_until
+from tests.rig.proxy import held_until, s3_error
 from tests.rig.screens import Screens, fetch, preview_of, scan, wrong_clock
 from tests.rig.stand import files
 
@@ -103,6 +103,27 @@ def test_a_booth_with_a_subfolder_for_each_guest_gets_no_link_to_the_guest_befor
         keys.append(screens.link("photo.jpg")["key"])
     assert keys == [line["key"] for line in stand.until_logged("photo detected", 2)]
     assert screens.link("guest0/photo.jpg", wait=0)["key"] == keys[0]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_photo_that_is_sent_again_does_not_become_the_newest(stand, proxy, restart):
+    screens = Screens(stand, SWEEP_INTERVAL_S=1).start()
+    proxy.set(s3_error(403, "AccessDenied"))
+    stand.drop("shot.jpg", photos.jpeg(1))
+    [first] = (line["key"] for line in stand.until_logged("photo detected"))
+    stand.until_logged("moved to failed")
+    proxy.set(s3_error(403, "AccessDenied"), only=first)
+    if restart:
+        stand.stop()
+        stand.configure(SWEEP_INTERVAL_S=2)
+        screens.start()
+    stand.drop("shot.jpg", photos.jpeg(2))
+    second = stand.until_logged("photo stored")[0]["key"]
+    proxy.set(None)
+    screens.until_status(stored=2, safe_to_pack_up=True)
+    assert screens.link("shot.jpg")["key"] == screens.get("/link.json").json()["key"] == second
+    assert second in stand.run("link", "shot.jpg").stdout
+    assert screens.link(first)["online"]
 
 
 def test_the_guest_sees_new_photos_only(stand, proxy):

@@ -13,6 +13,11 @@ from stand_uploader.spool.records import PHOTO_COLUMNS, Records
 
 CODE_LENGTH = 6
 MOST_NAMESAKES = 500
+# A failed photo gets a new row each time it is sent again. Its first row has its place in the order of taking.
+FIRST_TRY = """NOT EXISTS (
+    SELECT 1 FROM shots AS tried WHERE tried.sha256 = shots.sha256 AND tried.rowid < shots.rowid
+    AND tried.name = shots.name AND tried.done AND tried.proven_at IS NULL
+)"""
 # "online": the preview is in the bucket, and the original may not be yet. A refused photo goes again by itself.
 State = Literal["waiting", "online", "stored", "refused", "failed"]
 
@@ -52,14 +57,14 @@ def ends_with(path: str, name: str) -> bool:
 
 def newest(state: StateDir, most: int) -> list[Sighting]:
     """Pictures only: a video has no preview."""
-    return _sightings(state, "extension IN ('jpg', 'png', 'gif')", most)
+    return _sightings(state, f"extension IN ('jpg', 'png', 'gif') AND {FIRST_TRY}", most)
 
 
 def named(state: StateDir, name: str) -> Sighting | None:
     file_name = os.path.basename(name)
     code = re.search(f"[0-9a-f]{{{CODE_LENGTH}}}$", os.path.splitext(file_name)[0].lower())
     # Only a sieve, which spares reading every row. `answers_to` decides.
-    sieve = "name = ?1 OR substr(name, -length(?2)) = ?2 OR substr(filed, -length(?2)) = ?2"
+    sieve = f"iif(name = ?1 OR substr(name, -length(?2)) = ?2, {FIRST_TRY}, substr(filed, -length(?2)) = ?2)"
     sieve += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"
     values = os.fsencode(file_name), os.fsencode(f"/{file_name}"), code and code[0]
     for most in (1, MOST_NAMESAKES):  # the first nearly always is the one, and is found without a full scan

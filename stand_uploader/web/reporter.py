@@ -91,6 +91,8 @@ class Reporter:
         if earlier:
             if step != "taken":  # which would be a twin, or a file that was only touched
                 self._recent[key] = earlier._replace(sighting=replace(earlier.sighting, photo=shot.photo, state=state))
+        elif shot.failed_at:
+            return  # sent again, and no newer for that: the records know its place
         elif shot.photo.has_preview:
             sighting = Sighting(shot.photo, shot.source, shot.seen_at, state)
             for_guest = shot.fresh and not shot.repeat and step == "taken"
