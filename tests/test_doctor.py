@@ -142,3 +142,10 @@ def test_a_read_only_share_has_no_leases_and_must_be_kept(stand):
         assert findings(stand) == {"no-leases": "warning", "folder-access": "failed"}
         stand.configure(WATCH_KEEP="true")
         assert findings(stand) == {"no-leases": "warning"}
+
+
+def test_guest_links_that_would_not_open(stand):
+    stand.configure(GUEST_BASE_URL=f"{stand.server.url}/{stand.bucket}")
+    assert findings(stand) == {"closed-links": "warning"}
+    assert stand.run("provision", "s1", "--public-previews").returncode == 0
+    assert findings(stand) == {}

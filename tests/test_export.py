@@ -85,16 +85,16 @@ def test_downloads_run_side_by_side_and_resume_after_ctrl_c(office, line, album)
     line.up()
     released.set()
     (album / ".export-1-0123456789abcdef.part").write_bytes(b"left by a power cut")
-    (edited := min(album.glob("*.jpg"))).write_bytes(b"retouched")
+    min(album.glob("*.jpg")).write_bytes(b"retouched")
 
     line.seen.clear()
-    result = office.run("export", album)
+    result = office.run("export", album, env={"TZ": "XYZ-5:45"})  # resumed on a journey, where names differ
     assert (result.returncode, result.stdout.splitlines()[0]) == (0, "4 photos downloaded, 2 already here, 0 failed.")
     assert len(downloads(line)) == 4
     assert sorted(data for _, data in exported(album)) == sorted(shots)
     assert list(files(album / "changed").values()) == [b"retouched"]
-    assert edited.name in result.stderr
-    assert len(files(album / "thumbnails")) == 6
+    assert "moved to changed/" in result.stderr
+    assert all((album / "thumbnails" / path.name).is_file() for path in album.glob("*.jpg"))
 
 
 def test_only_bytes_that_match_their_hash_get_a_name(office, line, album):

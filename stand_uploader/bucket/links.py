@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import urllib3
 from minio.signer import presign_v4
 
 from stand_uploader.bucket.client import Bucket
@@ -37,3 +38,10 @@ def may_read(bucket: Bucket, bucket_name: str, name: str) -> bool | None:
         if "x-amz-request-id" in answer.headers:  # and so not from a portal
             return {200: True, 403: False}.get(answer.status)
     return None
+
+
+def is_closed_to_guests(bucket: Bucket, url: str) -> bool:
+    """Asks with no key, as a guest's phone would. A preview that is only missing is not closed."""
+    with suppress(urllib3.exceptions.HTTPError):
+        return bucket.pool.request("HEAD", url, redirect=False, timeout=KNOCK_S).status == 403
+    return False

@@ -3,9 +3,11 @@
 import os
 import time
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from stand_uploader.bucket.client import Bucket
 from stand_uploader.bucket.inspection import look_up
+from stand_uploader.bucket.links import is_closed_to_guests
 from stand_uploader.bucket.probe import WriteProbe
 from stand_uploader.checks import Check
 from stand_uploader.errors import Trouble
@@ -47,6 +49,11 @@ def check(settings: Settings) -> Iterator[Check]:
         yield Check.ok("bucket", f"The bucket {store.bucket} exists.")
         yield Check.ok("write", "The key may store originals and previews.")
         yield _reading(reader, photo)
+        # Any other address may be a gallery that only guests can reach.
+        base = settings.guest_base_url or ""
+        if base.startswith(f"{store.endpoint}/") and is_closed_to_guests(reader, base + quote(photo.low_object)):
+            fix = "Ask the office to run `provision --public-previews`, or leave GUEST_BASE_URL empty."
+            yield Check.warning("links", "closed-links", "Guests' links do not open: previews are not public.", fix)
     if probe.clock.skew_s is not None:
         yield _clock(probe.clock.skew_s)
 

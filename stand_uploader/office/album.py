@@ -65,7 +65,8 @@ class Album:
             path = self._folder / original.file_name(fetched.headers)
             os.utime(unfinished, (taken_at(fetched.headers),) * 2)
             disk.flush(unfinished)
-            note += self._make_way(path, fetched.sha256)
+            for earlier in {path, *self._present.get(original.tag, ())}:  # another time zone gave another name
+                note += self._make_way(earlier, fetched.sha256)
             unfinished.replace(path)
         finally:
             disk.remove(unfinished)

@@ -59,8 +59,7 @@ def has_public_previews(policy: Policy, low_prefix: str) -> bool:
 
 def could_mix_originals_with_previews(layout: Layout) -> bool:
     """Whether one event's originals could lie in another's previews' folder."""
-    full, low = f"/{layout.full_prefix}", f"/{layout.low_prefix}"
-    return full.endswith(low) or low.endswith(full)
+    return layout.low_prefix.endswith(f"/{layout.full_prefix}")  # the other way round is never allowed
 
 
 def _statement_id(low_prefix: str) -> str:
