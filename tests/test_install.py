@@ -214,6 +214,9 @@ def an_upgrade_with_photos_waiting_loses_none(stand):
     stand.run(f"mv {stand.shoot('/home/pi')} {overwritten}; chmod 644 {overwritten}", user="pi")
     stand.until(lambda: stand.status()["waiting"] == 2)
     settings = (stand.machine / ENV_FILE).read_text()
+    stand.set(STATE_DIR="/srv/state")
+    assert "STATE_DIR: must stay /var/lib/stand-uploader" in stand.run(INSTALL, check=False).stderr
+    stand.run(f"sed -i '$d' {ENV_FILE}")
 
     stand.run(f"touch /etc/mended; {INSTALL}")
     assert (stand.version(), (stand.machine / ENV_FILE).read_text()) == (("9.0", "9.0"), settings)

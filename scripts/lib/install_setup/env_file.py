@@ -21,6 +21,7 @@ from stand_uploader.spool.layout import StateDir
 from . import GROUP, INBOX, say
 
 ETC = SYSTEM_ENV_FILE.parent
+STATE_IN_USE = ETC / ".state-dir"  # the env file cannot tell, once it has been edited
 REQUIRED = ("STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
 STAND_INS = dict.fromkeys(REQUIRED, "blank")
 TEMPLATE = "# The stand's settings; docs/settings.md lists them all. After a change: sudo scripts/install\n" + "".join(
@@ -90,12 +91,14 @@ def staged(given):
         source = Source(draft, STAND_INS if is_blank else {})
         settings = source.stand()
         Bucket(settings.store), Darkroom(settings.look)  # these two read the files that the settings name
+        _refuse_to_leave_photos(settings.state_dir)
         for warning in source.warnings:
             say(f"Warning: {warning}")
         yield settings, is_blank
         _share(draft)
         disk.flush(draft)
         draft.replace(SYSTEM_ENV_FILE)
+        disk.replace_file(STATE_IN_USE, bytes(settings.state_dir))
     finally:
         disk.remove(draft)
 
@@ -123,13 +126,17 @@ def _merged(given):
 def _lay_over(text, given):
     """A new key from the office should not cost the stand its folders."""
     earlier = text.values
-    state = Path(earlier.get("STATE_DIR") or STATE_DIR)
-    if Path(given.get("STATE_DIR", state) or STATE_DIR) != state and any(copies.listed(StateDir(state).copies)):
-        raise WrongSettings([f"STATE_DIR: may not change while photos wait in {state}"])
     for name, value in given.items():
         text.set(name, value)
     if kept := [name for name, value in earlier.items() if value and name not in given and name in SHOWN_IF_KEPT]:
         say(f"Kept from the earlier settings: {', '.join(f'{name}={earlier[name]}' for name in kept)}")
+
+
+def _refuse_to_leave_photos(state_dir):
+    """A safety copy may be a photo's last, and neither the service nor `status` would look for it again."""
+    former = Path(os.fsdecode(STATE_IN_USE.read_bytes())) if STATE_IN_USE.exists() else state_dir
+    if former != state_dir and any(copies.listed(StateDir(former).copies)):
+        raise WrongSettings([f"STATE_DIR: must stay {former} while photos wait there"])
 
 
 def _bring_files(text):
