@@ -45,7 +45,7 @@ def test_beside_the_service_a_mended_file_is_stored_and_a_bad_one_fails_again(st
         "Not all stored: 1 stored, 1 failed again, 0 waiting.",
     )
     assert "Failed: bad\\x1b.jpg: " in result.stdout
-    assert "--dismiss" in result.stdout
+    assert "--dismiss NAME" in result.stdout
     stand.assert_in_bucket([photos.jpeg()])
 
     assert stand.run("retry", "--dismiss", "bad\\x1b.jpg").returncode == 0
@@ -92,3 +92,11 @@ def test_a_missing_folder_is_not_passed_off_as_having_no_failures(stand):
     stand.run("run", "--once")
     result = stand.run("retry")
     assert (result.returncode, "unplugged cannot be read" in result.stdout) == (1, True)
+
+
+def test_dismissing_says_when_it_gives_up_sound_photos(stand):
+    stand.drop("sound.jpg", photos.jpeg())
+    stand.drop("broken.jpg", NOT_A_PICTURE)
+    stand.configure(MINIO_SECRET_KEY="not-the-secret")
+    assert "--dismiss NAME" in stand.run("run", "--once").stdout
+    assert "That includes 1 sound photo that the server refused" in stand.run("retry", "--dismiss").stdout

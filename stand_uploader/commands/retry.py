@@ -23,7 +23,7 @@ from stand_uploader.threads import pause
 
 LOOK_S = 0.25
 MOST_LISTED = 20
-DISMISS = "If it cannot be saved, `stand-uploader retry --dismiss` stops counting it."
+DISMISS = "If a broken file cannot be saved, `stand-uploader retry --dismiss NAME` stops counting it."
 
 
 class Ending(NamedTuple):
@@ -43,6 +43,8 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
         for failure in chosen:
             failure.set_state("dismissed")
         lines = [f"Dismissed {count(len(chosen), 'photo')}: nothing is deleted, and `retry NAME` still sends one."]
+        if refused := sum(failure.reason.kind == "refused" for failure in chosen):
+            lines += [f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent."]
     else:
         ending = _send_again(settings, chosen)
         lines = _describe(ending)

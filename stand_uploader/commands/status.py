@@ -51,7 +51,7 @@ def describe(status: Status) -> str:
     if status.failures:
         more = len(status.failures) - MOST_LISTED
         lines += [f"And {more:,} more."] * (more > 0)
-        lines += ["  `stand-uploader retry` sends failed photos again; with --dismiss it stops counting them."]
+        lines += ["  `stand-uploader retry` sends failed photos again; `retry --dismiss NAME` gives one up."]
     for problem in status.problems:
         lines += ["", problem.text, f"  {problem.fix}"]
     return "\n".join(lines)
