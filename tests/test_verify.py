@@ -86,3 +86,12 @@ def test_it_shows_a_bar_and_does_not_pass_over_photos_that_were_never_stored(sta
     stand.drop("new.jpg", photos.jpeg(9))
     exit_status, screen = on_terminal(stand.argv("verify"), stand.environment())
     assert (exit_status, "Verifying" in screen, "1 photo waiting" in screen) == (1, True, True)
+
+
+def test_it_says_when_processed_holds_files_that_it_has_not_checked(stand):
+    store(stand)
+    assert "Not checked" not in verify(stand)
+    for file in stand.state.glob("records.db*"):
+        file.unlink()
+    stand.run("run", "--once")
+    assert "Not checked: 6 files in processed/ with no record." in verify(stand)

@@ -19,7 +19,9 @@ from stand_uploader.spool import archive
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.records import Records
 from stand_uploader.status import assess
+from stand_uploader.status.survey import LISTING_S
 from stand_uploader.text import count, printable
+from stand_uploader.threads import within
 
 SIDE_BY_SIDE = 8
 MOST_LISTED = 20
@@ -43,8 +45,14 @@ def main(arguments: Namespace, source: Source) -> int:
             outcomes[result.outcome] += 1
             if result.outcome in listed and outcomes[result.outcome] <= MOST_LISTED:
                 listed[result.outcome].append(result)
+        try:
+            unrecorded = within(LISTING_S, partial(archive.count_unrecorded, records, settings.folders), about=records)
+        except TimeoutError:
+            unrecorded = 0  # a dead share, which the status below names
     is_whole = not (outcomes["wrong"] or outcomes["unchecked"])
     lines = [_verdict(outcomes), *_advice(listed["wrong"], listed["unchecked"])]
+    if unrecorded:
+        lines += [f"Not checked: {count(unrecorded, 'file')} in processed/ with no record. Keep a copy of that folder."]
     if not (status := assess(settings)).safe_to_pack_up:
         lines += [f"{status.verdict} See `stand-uploader status`."]
     for outcome in ("wrong", "repaired"):

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -58,6 +58,14 @@ def file_of(records: Records, photo: Photo) -> Iterator[BinaryIO | None]:
                 yield file
             return
     yield None
+
+
+def count_unrecorded(records: Records, folders: Iterable[Folder]) -> int:
+    """Files in processed/ that the records know nothing of: they were lost, or someone put the files there."""
+    filed = {path for (path,) in records.query("SELECT filed FROM shots WHERE filed IS NOT NULL")}
+    roots = {bytes(folder.processed) for folder in folders if not folder.keep}
+    found = ((parent, name) for root in roots for parent, _, names in os.walk(root) for name in names)
+    return sum(not name.startswith(b".") and os.path.join(parent, name) not in filed for parent, name in found)
 
 
 def filed_before(records: Records, proven_at: float) -> Iterator[Filed]:
