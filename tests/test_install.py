@@ -108,6 +108,8 @@ def it_takes_an_env_file_and_the_files_it_names(stand):
         "READY_TIMEOUT_S=0.5",
     )
     assert "installed and running" in stand.run(f"cd /home/pi; {INSTALL} --env-file s1.env").stdout
+    again = stand.run(f"cd /home/pi; mv 'our ca.pem' moved.pem; {INSTALL} --env-file s1.env; mv moved.pem 'our ca.pem'")
+    assert "MINIO_CA_FILE stays /etc/stand-uploader/ca.pem" in again.stderr
     assert stand.findings() == set()
     assert stand.run(f"stat --format='%U:%G %a' {ENV_FILE}").stdout == "root:stand-uploader 640\n"
     assert "reads /etc/stand-uploader/.env" in stand.run(f"cd /tmp; cp {ENV_FILE} .; stand-uploader doctor").stdout

@@ -126,6 +126,10 @@ def _merged(given):
 def _lay_over(text, given):
     """A new key from the office should not cost the stand its folders."""
     earlier = text.values
+    authority = given.get("MINIO_CA_FILE")
+    if authority and earlier.get("MINIO_CA_FILE") and not os.path.exists(authority):
+        del given["MINIO_CA_FILE"]  # its place in the office; the stand got its copy the first time
+        say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
     for name, value in given.items():
         text.set(name, value)
     if kept := [name for name, value in earlier.items() if value and name not in given and name in SHOWN_IF_KEPT]:
