@@ -84,6 +84,7 @@ def test_a_stand_s_life(tmp_path, minio):
         folders_in_a_home_and_on_a_late_disk_work(stand)
         the_service_can_run_as_the_booth_s_user(stand)
         uninstalling_removes_no_photo(stand)
+        a_later_install_carries_on(stand)
         assert minio.secret_key not in machine.journal()
 
 
@@ -273,6 +274,13 @@ def uninstalling_removes_no_photo(stand):
     assert len(files(stand.machine / "var/lib/stand-uploader/copies")) == 1
     assert stand.show("LoadState") == "not-found"
     assert stand.run("find /opt /usr/local /etc/systemd -name '*stand-uploader*'").stdout == ""
+
+
+def a_later_install_carries_on(stand):
+    stand.proxy.up()
+    stand.run(INSTALL)
+    assert stand.show("User") == "pi"
+    stand.assert_all_stored()
 
 
 IMPATIENT = """
