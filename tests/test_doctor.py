@@ -56,6 +56,7 @@ def test_the_verdict_comes_first_and_then_the_fix(stand):
         ({"MINIO_BUCKET": "no-such-bucket"}, "no-bucket"),
         ({"MIN_FREE_MB": 10**9}, "low-disk"),
         ({"WATCH2_DIR": "unplugged"}, "no-folder"),
+        ({"STATE_DIR": "stand.env"}, "no-folder"),
     ],
 )
 def test_a_failure_has_its_own_cause(stand, settings, cause):

@@ -193,7 +193,8 @@ def wrong_settings_are_not_restarted(stand):
 def failed_upgrades_leave_the_old_version_running(stand):
     before = stand.release(), stand.version(), files(stand.machine / "etc/stand-uploader")
     pid = stand.show("MainPID")
-    for line in ("LOW_QUALITY=best", "WATCH_DIR=/home/pi", "STATE_DIR=/srv", "EVENT='open", "LOW_WATERMARK=our ca.pem"):
+    paths = ("WATCH_DIR=/home/pi", "WATCH_DIR=logo.png", "STATE_DIR=/srv", "LOW_WATERMARK=our ca.pem")
+    for line in ("LOW_QUALITY=best", "EVENT='open", *paths):
         stand.write("/home/pi/wrong.env", line)
         result = stand.run(f"{INSTALL} --env-file /home/pi/wrong.env", check=False)
         assert (result.returncode, "The settings are wrong" in result.stderr) == (2, True), result.stderr

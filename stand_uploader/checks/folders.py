@@ -103,7 +103,9 @@ def _is_foreign(path: Path) -> bool:
 
 
 def _state(state: StateDir) -> Check:
-    for place in (nearest(state.root), state.copies, state.records):
+    if not (above := nearest(state.root)).is_dir():
+        return Check.failed("state", "no-folder", f"{above} is not a folder.", "Correct STATE_DIR.")
+    for place in (above, state.copies, state.records):
         if os.path.exists(place) and not os.access(place, os.R_OK | os.W_OK):
             text = f"The service's user may not write {place}."
             return Check.failed("state", "folder-access", text, f"Try again with sudo. If this stays: {REINSTALL}.")

@@ -32,6 +32,8 @@ def refuse_dangerous(settings):
             faults.append(f"{setting}: may not hold control characters")
         elif setting.endswith("DIR") and (lies_in(path, *SYSTEM) or any(lies_in(each, path) for each in too_wide)):
             faults.append(f"{setting}: must be a folder of its own, not a whole home or one of the system's")
+        elif setting.endswith("DIR") and os.path.isfile(path):
+            faults.append(f"{setting}: must be a folder, not a file")
     state = settings.state_dir
     if state.is_dir() and set(os.listdir(state)) - {"lost+found"} and not StateDir(state).copies.is_dir():
         faults.append("STATE_DIR: must be empty or stand-uploader's own, since the service's user gets all of it")
