@@ -49,6 +49,7 @@ class Service:
         self._intakes = [
             Intake(folder, settings, self.spool, self.darkroom, self.activity, once=once) for folder in settings.folders
         ]
+        self._scope = live.scope_of(settings.folders)
         self._published: live.Live | None = None
         self._sent: deque[tuple[float, int]] = deque(maxlen=RATE_TICKS)
         self._next_tick = 0.0
@@ -136,6 +137,7 @@ class Service:
         now = live.Live(
             running=True,
             event=self.settings.layout.event,
+            scope=self._scope,
             link=self.activity.link,
             problems=(ordered + list(problems.values()))[:20],
             fix=holdups[0].fix if holdups else None,

@@ -134,3 +134,12 @@ def test_wait_shows_a_bar_with_time_left(stand, proxy):
         release.set()
     os.close(ours)
     assert (waiting.returncode, b"Uploading" in shown, b"0 of 1" in shown) == (0, True, True)
+
+
+def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(done):
+    done.start()
+    (done.root / "next").mkdir()
+    done.configure(WATCH_DIR=done.root / "next")
+    assert "other folder settings" in refusal(done)
+    done.stop()
+    assert done.status()["safe_to_pack_up"]

@@ -1,10 +1,13 @@
 """How the service and the commands talk: a small file one way, and a nudge the other."""
 
 import json
+import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from stand_uploader.errors import Problem
+from stand_uploader.settings import Folder
 from stand_uploader.spool import disk
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.locks import is_running
@@ -16,6 +19,7 @@ WRONG_CLOCK_S = 120
 class Live:
     running: bool = False
     event: str | None = None  # the running service's, which an edited env file does not change
+    scope: int | None = None  # likewise, which files it takes
     link: str = "unknown"
     problems: list[Problem] = field(default_factory=list)
     fix: str | None = None  # for whatever keeps photos waiting
@@ -26,6 +30,11 @@ class Live:
     @property
     def clock_is_wrong(self) -> bool:
         return abs(self.clock_skew_s or 0) > WRONG_CLOCK_S
+
+
+def scope_of(folders: Sequence[Folder]) -> int:
+    facts = [(str(f.dir), f.keep, f.recursive, f.exclude, sorted(f.extensions)) for f in folders]
+    return zlib.crc32(json.dumps(facts).encode())
 
 
 def publish(state: StateDir, live: Live) -> bool:

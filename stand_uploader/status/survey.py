@@ -22,6 +22,10 @@ from stand_uploader.text import count, duration, printable
 from stand_uploader.threads import within
 
 ANSWER_S, LISTING_S = 3, 60
+OLD_SETTINGS = Problem(
+    "The service is still running with other folder settings.",
+    "Restart it; on an installed stand, run `sudo scripts/install` again.",
+)
 SEE_MORE = "Check its disk, or try again with sudo."
 
 
@@ -54,6 +58,8 @@ def assess(settings: Settings) -> Status:
         holdup_fix=now.fix and printable(now.fix),
         notices=[Problem(printable(text), printable(fix)) for text, fix in now.problems],
     )
+    if now.scope not in (None, live.scope_of(settings.folders)):
+        status.doubts.append(OLD_SETTINGS)
     found = [_survey(folder, settings) for folder in settings.folders]
     waiting = _add_spool(status, state, {path: file for each in found for path, file in each.waiting.items()})
     for contents in found:
