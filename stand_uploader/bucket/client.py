@@ -46,14 +46,7 @@ class Bucket:
         self.pool = connection_pool(store, connections)
         self._base_url = BaseURL(store.endpoint, store.region)
 
-    def put(
-        self,
-        upload: Upload,
-        *,
-        pace: Pace | None = None,
-        stall_s: float = STALL_S,
-        slice_bytes: int | None = None,
-    ) -> None:
+    def put(self, upload: Upload, *, pace: Pace | None = None, stall_s: float = STALL_S) -> None:
         """Returns only when the server has acknowledged these very bytes."""
         headers = {
             "Content-Length": str(upload.size),
