@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+# Advice that several commands give.
+MAKE_ROOM = "Move old photos off the stand, or set KEEP_PROCESSED_DAYS."
+MEND_RECORDS = "Start the service, which makes or mends them. If it runs, try again with sudo and check STATE_DIR."
+
 
 class Problem(NamedTuple):
     """Something the operator should know, and what to do about it."""

@@ -35,6 +35,11 @@ class Answer(NamedTuple):
     headers: Mapping[str, str]
     body: bytes
 
+    @property
+    def is_from_s3(self) -> bool:
+        """And so not from a portal or a proxy."""
+        return "x-amz-request-id" in self.headers
+
 
 class Bucket:
     """Every method raises Wait or Refused when it cannot do its job."""
@@ -149,7 +154,7 @@ class Bucket:
             response.close()  # part of our body, or of theirs, may still be in the pipe
         response.release_conn()
         # A portal's idea of the time is not wanted.
-        if "x-amz-request-id" in answer.headers or b"<Code>RequestTimeTooSkewed<" in answer.body:
+        if answer.is_from_s3 or b"<Code>RequestTimeTooSkewed<" in answer.body:
             self.clock.learn(answer.headers.get("date", ""))
         return answer
 

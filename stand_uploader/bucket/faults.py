@@ -49,7 +49,12 @@ NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
 
 def from_answer(status: int, body: bytes) -> Trouble:
     """For any answer but the one hoped for. Only S3's own XML can refuse."""
-    code, message = _s3_error(body)
+    return from_code(status, *_s3_error(body))
+
+
+def from_code(status: int, code: str, message: str) -> Trouble:
+    """`code` is empty unless S3 itself gave it."""
+    code, message = code[:80], message[:300]
     if code in REFUSALS:
         cause, hint = REFUSALS[code]
         return Refused(cause, f"The server refuses: {code}: {message}", hint)
@@ -119,4 +124,4 @@ def _s3_error(body: bytes) -> tuple[str, str]:
         return "", ""
     if root.tag.rpartition("}")[2] != "Error":
         return "", ""
-    return root.findtext("{*}Code", "")[:80], root.findtext("{*}Message", "")[:300]
+    return root.findtext("{*}Code", ""), root.findtext("{*}Message", "")

@@ -42,7 +42,7 @@ def is_s3_error(answer: Answer, *codes: str) -> bool:
 
 
 def _is_object(answer: Answer) -> bool:
-    from_s3 = "x-amz-request-id" in answer.headers or "x-amz-meta-sha256" in answer.headers
+    from_s3 = answer.is_from_s3 or "x-amz-meta-sha256" in answer.headers
     return answer.status == 200 and "etag" in answer.headers and from_s3
 
 

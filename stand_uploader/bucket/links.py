@@ -35,7 +35,7 @@ def may_read(bucket: Bucket, bucket_name: str, name: str) -> bool | None:
     """Whether the key may read a stored object; None if the server did not say. Any answer sets `bucket.clock`."""
     with suppress(Trouble):
         answer = bucket.request("HEAD", bucket_name, name, stall_s=KNOCK_S)
-        if "x-amz-request-id" in answer.headers:  # and so not from a portal
+        if answer.is_from_s3:
             return {200: True, 403: False}.get(answer.status)
     return None
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 from urllib.parse import urlsplit
 from xml.etree.ElementTree import ParseError
-from xml.sax.saxutils import escape
 
 import urllib3
 from minio import Minio, MinioAdmin
@@ -64,8 +63,7 @@ def plain_errors() -> Iterator[None]:
     except urllib3.exceptions.HTTPError as error:
         raise _for_the_office(faults.from_exception(error)) from error
     except (S3Error, MinioAdminException, InvalidResponseError, ServerError, ParseError, ValueError) as error:
-        status, code, message = _answer(error)
-        raise _for_the_office(faults.from_answer(status, _as_s3_error(code, message))) from error
+        raise _for_the_office(faults.from_code(*_answer(error))) from error
 
 
 @contextmanager
@@ -90,10 +88,6 @@ def _answer(error: Exception) -> tuple[int, str, str]:
             return int(error._code), body["Code"], body["Message"]
     # With no status, the SDK choked on a page that it took for success.
     return int(getattr(error, "_code", 200)), "", ""
-
-
-def _as_s3_error(code: str, message: str) -> bytes:
-    return f"<Error><Code>{escape(code)}</Code><Message>{escape(message)}</Message></Error>".encode()
 
 
 def _for_the_office(trouble: Trouble) -> Trouble:

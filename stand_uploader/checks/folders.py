@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from stand_uploader.checks import REINSTALL, Check
-from stand_uploader.errors import Trouble
+from stand_uploader.errors import MAKE_ROOM, Trouble
 from stand_uploader.intake import mounts
 from stand_uploader.intake.scanning import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
@@ -123,4 +123,4 @@ def _disk(places: list[Path], min_free_mb: int) -> Check:
     if free_mb >= min_free_mb:
         return Check.ok("disk", f"{free_mb / 1000:,.1f} GB free.")
     text = f"The disk that holds {place} has {free_mb:,.0f} MB free, less than MIN_FREE_MB ({min_free_mb:,})."
-    return Check.failed("disk", "low-disk", text, "Move old photos off the stand, or set KEEP_PROCESSED_DAYS.")
+    return Check.failed("disk", "low-disk", text, MAKE_ROOM)

@@ -13,8 +13,7 @@ from stand_uploader.checks import Check
 from stand_uploader.errors import Trouble
 from stand_uploader.photo import Photo, Stamp
 from stand_uploader.settings import Settings
-from stand_uploader.spool.live import WRONG_CLOCK_S
-from stand_uploader.text import duration
+from stand_uploader.spool.live import clock_error
 
 STAGES = {
     "tls": ("certificate", "tls"),
@@ -76,8 +75,7 @@ def _reading(bucket: Bucket, photo: Photo) -> Check:
 
 
 def _clock(skew_s: float) -> Check:
-    if abs(skew_s) <= WRONG_CLOCK_S:
+    if not (off := clock_error(skew_s)):
         return Check.ok("clock", "The stand's clock agrees with the server's.")
-    off = f"{duration(abs(skew_s))} {'slow' if skew_s > 0 else 'fast'}"
     text = f"The stand's clock is {off}. Uploads work, but photos may get wrong dates."
     return Check.warning("clock", "clock", text, SET_CLOCK)

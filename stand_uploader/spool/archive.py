@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from stand_uploader.errors import Trouble
+from stand_uploader.errors import MEND_RECORDS, Trouble
 from stand_uploader.photo import Photo, Stamp
 from stand_uploader.settings import Folder
 from stand_uploader.spool import moving
@@ -32,8 +32,7 @@ def reading(state: StateDir) -> Iterator[Records]:
         with closing(Records.open(state.records)) as records:
             yield records
     except sqlite3.Error as error:
-        hint = "Start the service, which makes or mends them. If it runs, try again with sudo and check STATE_DIR."
-        raise Trouble("records", f"The records in {state.root} cannot be read: {error}.", hint) from None
+        raise Trouble("records", f"The records in {state.root} cannot be read: {error}.", MEND_RECORDS) from None
 
 
 def count_stored(records: Records) -> int:

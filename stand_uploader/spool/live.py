@@ -11,6 +11,7 @@ from stand_uploader.settings import Folder
 from stand_uploader.spool import disk
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.locks import is_running
+from stand_uploader.text import duration
 
 WRONG_CLOCK_S = 120
 
@@ -29,7 +30,14 @@ class Live:
 
     @property
     def clock_is_wrong(self) -> bool:
-        return abs(self.clock_skew_s or 0) > WRONG_CLOCK_S
+        return clock_error(self.clock_skew_s) is not None
+
+
+def clock_error(skew_s: float | None) -> str | None:
+    """Such as "24 hours slow", or None for a clock that is near enough."""
+    if not skew_s or abs(skew_s) <= WRONG_CLOCK_S:
+        return None
+    return f"{duration(abs(skew_s))} {'slow' if skew_s > 0 else 'fast'}"
 
 
 def scope_of(folders: Sequence[Folder]) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import MAKE_ROOM, MEND_RECORDS, Problem
 from stand_uploader.intake import mounts
 from stand_uploader.intake.scanning import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
@@ -18,7 +18,7 @@ from stand_uploader.spool import copies, ledger, live, reasons
 from stand_uploader.spool.layout import StateDir
 from stand_uploader.spool.records import Records
 from stand_uploader.status.verdict import Camera, Status
-from stand_uploader.text import count, duration, printable
+from stand_uploader.text import count, printable
 from stand_uploader.threads import within
 
 ANSWER_S, LISTING_S = 3, 60
@@ -158,8 +158,7 @@ def _add_spool(status: Status, state: StateDir, in_folders: dict[str, Waiting]) 
         unrecorded = [shot_id for shot_id, _ in copies.listed(state.copies) if shot_id not in in_spool]
     except (sqlite3.Error, OSError, UnicodeError) as error:
         why = error if os.path.exists(state.records) else "there are none, or this user may not see them"
-        fix = "Start the service, which makes or mends them. If it runs, try again with sudo and check STATE_DIR."
-        status.doubts.append(Problem(f"The records in {printable(state.root)} cannot be read: {why}.", fix))
+        status.doubts.append(Problem(f"The records in {printable(state.root)} cannot be read: {why}.", MEND_RECORDS))
         return list(in_folders.values())
     status.stored = sum(tally.stored for tally in tallies)
     this_event = [tally for tally in tallies if tally.event == status.event]
@@ -176,8 +175,7 @@ def _add_notices(status: Status, settings: Settings, free_bytes: list[int | None
     status.disk_free_bytes = min((free for free in free_bytes if free is not None), default=None)
     if status.disk_free_bytes is not None and status.disk_free_bytes < settings.min_free_mb * 10**6:
         text = f"The disk is nearly full: {status.disk_free_bytes / 1e6:,.0f} MB free."
-        status.notices.append(Problem(text, "Move old photos off the stand, or set KEEP_PROCESSED_DAYS."))
-    if status.clock_skew_s and abs(status.clock_skew_s) > live.WRONG_CLOCK_S:
-        way = "slow" if status.clock_skew_s > 0 else "fast"
-        text = f"The stand's clock is {duration(abs(status.clock_skew_s))} {way}."
+        status.notices.append(Problem(text, MAKE_ROOM))
+    if off := live.clock_error(status.clock_skew_s):
+        text = f"The stand's clock is {off}."
         status.notices.append(Problem(text, "Set the clock when you can. Uploads use the server's time meanwhile."))
