@@ -1,3 +1,3 @@
-from stand_uploader.cli import main
+from stand_uploader.cli.main import main
 
 raise SystemExit(main())

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from stand_uploader.core.model import SourceFile
 from stand_uploader.errors import Problem
 from stand_uploader.logs import log
-from stand_uploader.photo import Shot
 
 Step = Literal["taken", "previewed", "preview stored", "stored", "failed", "filed"]
 # Called on the thread that did the step, so it must be quick. "previewed" comes with the preview.
-Listener = Callable[[Step, Shot, bytes | None], None]
+Listener = Callable[[Step, SourceFile, bytes | None], None]
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Activity:
     retries: int = 0
     rejected: int = 0  # files that never became a photo
 
-    def announce(self, step: Step, shot: Shot, preview: bytes | None = None) -> None:
+    def announce(self, step: Step, shot: SourceFile, preview: bytes | None = None) -> None:
         self.steps += 1
         for listener in self.listeners:
             listener(step, shot, preview)

@@ -14,7 +14,7 @@ class Problem(NamedTuple):
     fix: str
 
 
-class Trouble(Exception):
+class UploaderError(Exception):
     """An expected failure. `cause` is a stable word for programs; the rest is for people."""
 
     def __init__(self, cause: str, text: str, hint: str) -> None:
@@ -27,21 +27,21 @@ class Trouble(Exception):
         return Problem(str(self), self.hint)
 
 
-class Wait(Trouble):
+class RetryableError(UploaderError):
     """It may pass: the network, the clock, a proxy, a portal, a missing bucket, a full server."""
 
 
-class Refused(Trouble):
+class RefusedError(UploaderError):
     """S3 itself says that the key or the bucket name is wrong. Waiting will not help."""
 
 
-class BadFile(Trouble):
+class BadFileError(UploaderError):
     """The file is not a usable picture."""
 
 
-class Lost(Trouble):
+class LostError(UploaderError):
     """Neither the source nor a safety copy holds the photo's bytes any more."""
 
 
-class AlreadyRunning(Trouble):
+class AlreadyRunningError(UploaderError):
     """Another instance holds the state folder or a watched folder."""

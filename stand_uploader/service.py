@@ -12,15 +12,15 @@ from contextlib import suppress
 
 from stand_uploader import __version__
 from stand_uploader.activity import Activity
-from stand_uploader.bucket.client import Bucket
 from stand_uploader.delivery.courier import Courier
-from stand_uploader.errors import AlreadyRunning, Problem
-from stand_uploader.intake.folder import Intake
+from stand_uploader.errors import AlreadyRunningError, Problem
+from stand_uploader.ingest.folder import Intake
 from stand_uploader.logs import log
-from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
-from stand_uploader.spool import live
-from stand_uploader.spool.keeper import Spool
+from stand_uploader.storage import runtime_status
+from stand_uploader.storage.keeper import Spool
 
 TICK_S = 0.5
 SOON_S = 0.01
@@ -40,17 +40,17 @@ class Service:
         self.settings = settings
         self.activity = Activity()
         self.bucket = Bucket(settings.store, connections=settings.max_concurrent_uploads + 1)
-        self.darkroom = Darkroom(settings.look)
+        self.renderer = PreviewRenderer(settings.preview)
         self.spool = Spool(settings, self.activity)
         self.on_tick: list[Callable[[], None]] = []  # called twice a second, also during the drain
         self.on_stop: list[Callable[[], None]] = []  # called once, after the drain
         self.draining = False
-        self._courier = Courier(settings, self.spool, self.bucket, self.darkroom, self.activity)
+        self._courier = Courier(settings, self.spool, self.bucket, self.renderer, self.activity)
         self._intakes = [
-            Intake(folder, settings, self.spool, self.darkroom, self.activity, once=once) for folder in settings.folders
+            Intake(folder, settings, self.spool, self.renderer, self.activity, once=once) for folder in settings.folders
         ]
-        self._scope = live.scope_of(settings.folders)
-        self._published: live.Live | None = None
+        self._scope = runtime_status.scope_of(settings.folders)
+        self._published: runtime_status.RuntimeStatus | None = None
         self._sent: deque[tuple[float, int]] = deque(maxlen=RATE_TICKS)
         self._next_tick = 0.0
 
@@ -117,7 +117,7 @@ class Service:
 
     def _tick(self) -> None:
         self._next_tick = time.monotonic() + TICK_S - SOON_S
-        nudged = live.was_nudged(self.spool.state)
+        nudged = runtime_status.was_nudged(self.spool.state)
         for intake in self._intakes:
             if nudged:
                 intake.sweep_soon()
@@ -134,7 +134,7 @@ class Service:
         ordered = [problems.pop("link")] if "link" in problems else []
         holdups = ordered + list(self.activity.holdups.copy().values())
         skew_s = self.bucket.clock.skew_s
-        now = live.Live(
+        now = runtime_status.RuntimeStatus(
             running=True,
             event=self.settings.layout.event,
             scope=self._scope,
@@ -147,9 +147,9 @@ class Service:
         )
         if now != self._published:
             self._note_clock(now)
-            self._published = now if live.publish(self.spool.state, now) else None
+            self._published = now if runtime_status.publish(self.spool.state, now) else None
 
-    def _note_clock(self, now: live.Live) -> None:
+    def _note_clock(self, now: runtime_status.RuntimeStatus) -> None:
         if now.clock_is_wrong and not (self._published and self._published.clock_is_wrong):
             log.warning("the stand's clock is wrong, signing with the server's", server_ahead_s=now.clock_skew_s)
 
@@ -187,7 +187,7 @@ class Service:
 def _die(failure: threading.ExceptHookArgs) -> None:
     """A service with a dead thread would look alive and do nothing. systemd starts it again."""
     try:
-        if isinstance(failure.exc_value, AlreadyRunning):
+        if isinstance(failure.exc_value, AlreadyRunningError):
             log.error("already running", reason=str(failure.exc_value), fix=failure.exc_value.hint)
         else:
             log.error("a thread died", exc_info=failure.exc_value)

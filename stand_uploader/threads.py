@@ -59,7 +59,7 @@ def within(seconds: float, work: Callable[[], T], *, about: object) -> T:
     return results[0]
 
 
-class Pulse:
+class Liveness:
     """Wraps each piece of a loop's work. A loop that waits for work is healthy; one stuck in it is not."""
 
     def __init__(self, limit_s: float) -> None:

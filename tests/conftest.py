@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.rig.minio_server import MinioServer
-from tests.rig.proxy import Proxy
-from tests.rig.stand import Stand
+from tests.support.minio_server import MinioServer
+from tests.support.proxy import Proxy
+from tests.support.stand import Stand
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck])
 settings.load_profile("quick")

@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.rig import photos
-from tests.rig.minio_server import MinioServer
-from tests.rig.stand import Stand
-from tests.rig.waiting import free_port
+from tests.support import photos
+from tests.support.minio_server import MinioServer
+from tests.support.stand import Stand
+from tests.support.waiting import free_port
 
 SAMPLES = 4
 

@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.rig import soak
-from tests.rig.minio_server import MinioServer
-from tests.rig.rigged import rigged
+from tests.support import soak
+from tests.support.minio_server import MinioServer
+from tests.support.rigged import rigged
 
 
 def main():

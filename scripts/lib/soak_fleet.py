@@ -10,11 +10,11 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tests.rig import photos
-from tests.rig.cluster import cluster, enter_private_network
-from tests.rig.office import Office
-from tests.rig.stand import BRISK, Stand, files, sha256
-from tests.rig.waiting import until
+from tests.support import photos
+from tests.support.cluster import cluster, enter_private_network
+from tests.support.office import Office
+from tests.support.stand import BRISK, Stand, files, sha256
+from tests.support.waiting import until
 
 EVENT = "soak"
 CATCH_UP_S = 600

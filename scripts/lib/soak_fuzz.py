@@ -6,7 +6,7 @@ import warnings
 
 from hypothesis import HealthCheck, given, settings
 
-from tests.rig.fuzzing import check_any_bytes, mangled
+from tests.support.fuzzing import check_any_bytes, mangled
 
 
 def main():

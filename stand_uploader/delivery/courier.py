@@ -6,34 +6,34 @@ import time
 from functools import partial
 
 from stand_uploader.activity import Activity
-from stand_uploader.bucket.client import Bucket
-from stand_uploader.bucket.faults import ABOUT_ONE_UPLOAD
-from stand_uploader.bucket.upload import Upload
+from stand_uploader.core.model import SourceFile
 from stand_uploader.delivery.job import Job, Task
 from stand_uploader.delivery.link import Link
 from stand_uploader.delivery.pacing import Pacer
 from stand_uploader.delivery.previewing import Previewer
 from stand_uploader.delivery.slots import Slots
-from stand_uploader.errors import BadFile, Lost, Problem, Refused, Trouble, Wait
+from stand_uploader.errors import BadFileError, LostError, Problem, RefusedError, RetryableError, UploaderError
 from stand_uploader.logs import log
-from stand_uploader.photo import Shot
-from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.errors import ABOUT_ONE_UPLOAD
+from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import Settings
-from stand_uploader.spool.keeper import Spool
-from stand_uploader.threads import Pulse, spawn
+from stand_uploader.storage.keeper import Spool
+from stand_uploader.threads import Liveness, spawn
 
 LOOKS_BEFORE_LOST = 3  # a renamed file turns up again in a moment
 
 
 class Courier:
     def __init__(
-        self, settings: Settings, spool: Spool, bucket: Bucket, darkroom: Darkroom, activity: Activity
+        self, settings: Settings, spool: Spool, bucket: Bucket, renderer: PreviewRenderer, activity: Activity
     ) -> None:
         self._spool, self._bucket, self._activity = spool, bucket, activity
         self._slots = Slots(settings.max_concurrent_uploads, Link(settings, activity))
         self._pacer = Pacer(settings.upload_limit_kbps, activity)
-        self._previewer = Previewer(spool, darkroom, activity, lambda job: self._slots.add(Task(job, "preview")))
-        self._slot_pulses = [Pulse(900) for _ in range(self._slots.count)]
+        self._previewer = Previewer(spool, renderer, activity, lambda job: self._slots.add(Task(job, "preview")))
+        self._slot_pulses = [Liveness(900) for _ in range(self._slots.count)]
         self.pulses = self._slot_pulses + self._previewer.pulses
         self._lock = threading.Lock()
         self._jobs: dict[str, Job] = {}
@@ -44,7 +44,7 @@ class Courier:
         for slot, pulse in enumerate(self._slot_pulses):
             spawn("slot", self._run, slot, pulse)
 
-    def add(self, shot: Shot) -> None:
+    def add(self, shot: SourceFile) -> None:
         with self._lock:
             if job := self._jobs.get(shot.photo.sha256):
                 job.shots.append(shot)
@@ -74,7 +74,7 @@ class Courier:
                 self._pacer.clear_line(job)
         self._slots.add(Task(job, "original"))
 
-    def _run(self, slot: int, pulse: Pulse) -> None:
+    def _run(self, slot: int, pulse: Liveness) -> None:
         while True:
             task = self._slots.take(slot)
             with pulse:
@@ -83,21 +83,21 @@ class Courier:
             if task.part == "preview":
                 self._pacer.resume(task.job)
 
-    def _attempt(self, task: Task, pulse: Pulse) -> None:
+    def _attempt(self, task: Task, pulse: Liveness) -> None:
         job, began = task.job, time.monotonic()
         try:
             if task.part == "check":
                 self._check(task, began)
                 return
             self._put(task, pulse)
-        except Refused as refusal:
+        except RefusedError as refusal:
             self._slots.answered(began, refusal)
             self._end(job, refusal)
-        except BadFile as fault:
+        except BadFileError as fault:
             job.no_preview = fault  # the original is stored all the same
             self._part_done(task)
-        except (Wait, Lost, OSError) as trouble:
-            self._setback(task, began, trouble)
+        except (RetryableError, LostError, OSError) as error:
+            self._setback(task, began, error)
         else:
             self._slots.answered(began)
             self._spool.buckets.add(job.shot.photo.bucket)
@@ -114,7 +114,7 @@ class Courier:
         else:
             self._send_both(job)
 
-    def _put(self, task: Task, pulse: Pulse) -> None:
+    def _put(self, task: Task, pulse: Liveness) -> None:
         job, shot = task.job, task.job.shot
         put = partial(self._bucket.put, pace=partial(self._pace, task, pulse), stall_s=task.stall_s)
         if task.part == "preview":
@@ -132,7 +132,7 @@ class Courier:
         shot.note(f"upload_{task.part}", began)
         log.info("upload completed", object=upload.name, bytes=upload.size)
 
-    def _pace(self, task: Task, pulse: Pulse, sent: int, size: int) -> None:
+    def _pace(self, task: Task, pulse: Liveness, sent: int, size: int) -> None:
         pulse.beat()
         if task.part == "original":
             self._pacer.before_slice(task.job, size)
@@ -144,40 +144,40 @@ class Courier:
                     task.job.sent_bytes += further
                     self._activity.partly_sent_bytes += further
 
-    def _setback(self, task: Task, began: float, trouble: Wait | Lost | OSError) -> None:
+    def _setback(self, task: Task, began: float, error: RetryableError | LostError | OSError) -> None:
         job = task.job
-        if isinstance(trouble, Lost) and self._spool.filers[job.shot.folder.dir].is_present():
+        if isinstance(error, LostError) and self._spool.filers[job.shot.folder.dir].is_present():
             task.losses += 1
             if task.losses >= LOOKS_BEFORE_LOST:
-                self._end(job, trouble)
+                self._end(job, error)
                 return
-        if isinstance(trouble, Wait):
-            task.stalls += trouble.cause == "stalled"
-            if trouble.cause == "checksum":
+        if isinstance(error, RetryableError):
+            task.stalls += error.cause == "stalled"
+            if error.cause == "checksum":
                 self._spool.copies.distrust(job.shot)
         if task.part == "original" or self._slots.draining:
             job.begun = False
         self._activity.retries += 1
-        log.debug("retry", key=job.shot.photo.key, part=task.part, failures=task.failures + 1, reason=str(trouble))
-        of_the_link = self._of_the_link(job, trouble)
+        log.debug("retry", key=job.shot.photo.key, part=task.part, failures=task.failures + 1, reason=str(error))
+        of_the_link = self._of_the_link(job, error)
         outage = self._slots.failed(
-            task, began, of_the_link, was_answered=isinstance(trouble, Wait) and not of_the_link
+            task, began, of_the_link, was_answered=isinstance(error, RetryableError) and not of_the_link
         )
         self._previewer.make_way(job)
         for shot in job.shots:
             self._spool.make_way(shot)
         with self._lock:
-            passing = outage or isinstance(trouble, Lost) or (task.failures == 1 and not _is_lasting(trouble))
+            passing = outage or isinstance(error, LostError) or (task.failures == 1 and not _is_lasting(error))
             if not passing and not job.over:
-                hint = trouble.hint if isinstance(trouble, Trouble) else "Check the disk that holds it."
-                self._activity.hold_up(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {trouble}", hint))
+                hint = error.hint if isinstance(error, UploaderError) else "Check the disk that holds it."
+                self._activity.hold_up(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {error}", hint))
 
-    def _of_the_link(self, job: Job, trouble: Exception) -> Wait | None:
+    def _of_the_link(self, job: Job, error: Exception) -> RetryableError | None:
         """The trouble, unless it is plainly this photo's own."""
-        if not isinstance(trouble, Wait) or trouble.cause in ABOUT_ONE_UPLOAD:
+        if not isinstance(error, RetryableError) or error.cause in ABOUT_ONE_UPLOAD:
             return None
         is_earlier_bucket = job.shot.photo.bucket != self._bucket.store.bucket
-        return None if trouble.cause == "no-bucket" and is_earlier_bucket else trouble
+        return None if error.cause == "no-bucket" and is_earlier_bucket else error
 
     def _part_done(self, task: Task) -> None:
         if task.part == "preview":
@@ -188,7 +188,7 @@ class Courier:
                 return
         self._end(task.job, task.job.no_preview)
 
-    def _end(self, job: Job, failure: Trouble | None) -> None:
+    def _end(self, job: Job, failure: UploaderError | None) -> None:
         photo = job.shot.photo
         with self._lock:
             if job.over:
@@ -212,5 +212,5 @@ class Courier:
             self._activity.announce("failed" if failure else "stored", shot)
 
 
-def _is_lasting(trouble: Exception) -> bool:
-    return isinstance(trouble, Wait) and trouble.cause == "too-large"
+def _is_lasting(error: Exception) -> bool:
+    return isinstance(error, RetryableError) and error.cause == "too-large"

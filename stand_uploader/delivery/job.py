@@ -3,26 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stand_uploader.bucket.transport import STALL_S
-from stand_uploader.errors import BadFile
-from stand_uploader.photo import Shot
+from stand_uploader.core.model import SourceFile
+from stand_uploader.errors import BadFileError
+from stand_uploader.s3.transport import STALL_S
 
 Part = Literal["original", "preview", "check"]  # a check asks the bucket whether a repeat is there
 
 
 @dataclass(slots=True, eq=False)
 class Job:
-    shots: list[Shot]  # twins share one delivery
+    shots: list[SourceFile]  # twins share one delivery
     rank: tuple[int, int]  # of its preview: new photos newest first, then the backlog oldest first
     left: set[Part] = field(default_factory=set)
     preview: bytes | None = None
-    no_preview: BadFile | None = None
+    no_preview: BadFileError | None = None
     begun: bool = False  # its original has set off, so a drain finishes it
     sent_bytes: int = 0  # of its original
     over: bool = False
 
     @property
-    def shot(self) -> Shot:
+    def shot(self) -> SourceFile:
         return self.shots[0]
 
 

@@ -4,7 +4,7 @@ import math
 import time
 
 from stand_uploader.activity import Activity
-from stand_uploader.errors import Refused, Wait
+from stand_uploader.errors import RefusedError, RetryableError
 from stand_uploader.logs import log
 from stand_uploader.settings import Settings
 
@@ -36,7 +36,7 @@ class Link:
         self._tries += 1
         self.next_try = time.monotonic() + self.backoff_s(self._tries)
 
-    def answered(self, began: float, refusal: Refused | None = None) -> None:
+    def answered(self, began: float, refusal: RefusedError | None = None) -> None:
         if self.is_down:
             if began < self._lost_at:
                 return  # a straggler from before the outage
@@ -48,13 +48,13 @@ class Link:
         else:
             self._activity.clear("link")
 
-    def is_to_blame(self, trouble: Wait, since: float) -> bool:
+    def is_to_blame(self, error: RetryableError, since: float) -> bool:
         """It is not, if other uploads got through since this one began or last failed."""
         if self._answered_at > since:
             return False
         if not self.is_down:
-            log.warning("MinIO connection lost", reason=str(trouble), fix=trouble.hint)
+            log.warning("MinIO connection lost", reason=str(error), fix=error.hint)
             self._activity.link, self._lost_at, self._tries = "down", time.monotonic(), 0
             self.trying()
-        self._activity.problems["link"] = trouble.problem
+        self._activity.problems["link"] = error.problem
         return True

@@ -9,23 +9,25 @@ from contextlib import nullcontext
 
 from stand_uploader.activity import Activity
 from stand_uploader.delivery.job import Job
-from stand_uploader.errors import BadFile, Trouble
+from stand_uploader.errors import BadFileError, UploaderError
 from stand_uploader.logs import log
-from stand_uploader.pictures.preview import Darkroom
-from stand_uploader.spool.keeper import Spool
-from stand_uploader.threads import Pulse, spawn
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.storage.keeper import Spool
+from stand_uploader.threads import Liveness, spawn
 
 MOST_AHEAD = 8
 MOST_HELD = 32  # in a long outage the oldest are let go, and made again when their turn comes
 
 
 class Previewer:
-    def __init__(self, spool: Spool, darkroom: Darkroom, activity: Activity, then: Callable[[Job], None]) -> None:
+    def __init__(
+        self, spool: Spool, renderer: PreviewRenderer, activity: Activity, then: Callable[[Job], None]
+    ) -> None:
         self._cores = min(len(os.sched_getaffinity(0)), 4)
         # One thread more than the backlog may use, so a new photo never waits for an old one's decode.
-        self.pulses = [Pulse(180) for _ in range(self._cores + 1)]
+        self.pulses = [Liveness(180) for _ in range(self._cores + 1)]
         self.draining = False
-        self._spool, self._darkroom, self._activity, self._then = spool, darkroom, activity, then
+        self._spool, self._renderer, self._activity, self._then = spool, renderer, activity, then
         self._changed = threading.Condition()
         self._queue: list[tuple[tuple[int, int], Job]] = []
         self._held: dict[Job, bool] = {}  # oldest first; True until its first setback
@@ -54,7 +56,7 @@ class Previewer:
                 self._changed.notify()
 
     def preview(self, job: Job) -> bytes:
-        """Raises BadFile, Lost or OSError."""
+        """Raises BadFileError, Lost or OSError."""
         if made := job.preview:
             return made
         if job.no_preview:
@@ -64,7 +66,7 @@ class Previewer:
         # A new photo is spared the note on disk: after a crash it is no longer new.
         counting = nullcontext() if shot.fresh else self._spool.attempts.counting(shot.photo.sha256)
         with self._spool.hand.content(shot) as content, counting:
-            made = self._darkroom.preview(content, shot.photo.size)
+            made = self._renderer.preview(content, shot.photo.size)
         shot.note("resize", began)
         with self._changed:
             if not job.over:
@@ -74,15 +76,15 @@ class Previewer:
         self._activity.announce("previewed", shot, made)
         return made
 
-    def _run(self, pulse: Pulse) -> None:
+    def _run(self, pulse: Liveness) -> None:
         while True:
             job = self._take()
             with pulse:
                 try:
                     self.preview(job)
-                except BadFile as fault:
+                except BadFileError as fault:
                     job.no_preview = fault
-                except (Trouble, OSError):
+                except (UploaderError, OSError):
                     pass  # its slot tries again, and deals with what it finds
                 self._then(job)
             with self._changed:

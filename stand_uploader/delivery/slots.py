@@ -6,10 +6,10 @@ import math
 import threading
 import time
 
+from stand_uploader.core.model import LARGE_BYTES
 from stand_uploader.delivery.job import Task
 from stand_uploader.delivery.link import Link
-from stand_uploader.errors import Refused, Wait
-from stand_uploader.photo import LARGE_BYTES
+from stand_uploader.errors import RefusedError, RetryableError
 
 Queue = list[tuple[object, int, Task]]
 
@@ -53,7 +53,7 @@ class Slots:
                     wake_at = min(wake_at, self._link.next_try)
                 self._changed.wait(None if wake_at == math.inf else wake_at - now)
 
-    def answered(self, began: float, refusal: Refused | None = None) -> None:
+    def answered(self, began: float, refusal: RefusedError | None = None) -> None:
         with self._changed:
             was_down = self._link.is_down
             self._link.answered(began, refusal)
@@ -61,10 +61,10 @@ class Slots:
                 self._requeue_tried()
                 self._changed.notify_all()
 
-    def failed(self, task: Task, began: float, trouble: Wait | None, *, was_answered: bool) -> bool:
+    def failed(self, task: Task, began: float, error: RetryableError | None, *, was_answered: bool) -> bool:
         """The task goes again later. Says whether the link is to blame; with no `trouble` it is not."""
         with self._changed:
-            outage = trouble is not None and self._link.is_to_blame(trouble, task.failed_at or began)
+            outage = error is not None and self._link.is_to_blame(error, task.failed_at or began)
             task.failures, task.failed_at = task.failures + 1, time.monotonic()
             if was_answered and self._link.is_down and not (self._tried or self._previews or self._originals):
                 self._link.answered(began)  # nothing else is left to bring the good news

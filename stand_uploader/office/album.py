@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from stand_uploader.bucket.reader import Download, Reader
-from stand_uploader.errors import BadFile
+from stand_uploader.errors import BadFileError
 from stand_uploader.office.names import Exported, Original, taken_at
-from stand_uploader.spool import disk
+from stand_uploader.s3.reader import Download, Reader
+from stand_uploader.storage import disk
 
 SET_ASIDE = "changed"
 SHA256 = "x-amz-meta-sha256"
@@ -53,7 +53,7 @@ class Album:
             disk.remove(self._folder / name)
 
     def save(self, original: Original) -> Saved:
-        """Raises BadFile if the bucket has no sound copy of this one."""
+        """Raises BadFileError if the bucket has no sound copy of this one."""
         for path in self._present.get(original.tag, ()):
             with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
@@ -86,7 +86,9 @@ class Album:
         if original.is_named_after(fetched.sha256):
             return fetched, ""
         if not fetched.is_as_labelled:
-            raise BadFile("hash", "It does not match its hash.", "Run `stand-uploader verify --repair` on its stand.")
+            raise BadFileError(
+                "hash", "It does not match its hash.", "Run `stand-uploader verify --repair` on its stand."
+            )
         if SHA256 not in fetched.headers:
             return fetched, "It has no hash to check it against."
         return fetched, "It matches its hash, but is not what a stand stored under this key."

@@ -9,10 +9,10 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from stand_uploader.bucket.reader import Download, Reader
-from stand_uploader.errors import BadFile
+from stand_uploader.errors import BadFileError
 from stand_uploader.office import heartbeat
 from stand_uploader.office.heartbeat import Heartbeat
+from stand_uploader.s3.reader import Download, Reader
 from stand_uploader.settings import Layout, Office, values
 
 CONNECTIONS = 16
@@ -83,7 +83,7 @@ def _hear(reader: Reader, stand_id: str) -> Stand:
         if beat.stand_id != stand_id:
             raise ValueError("it names another stand")
         stand.beat = beat
-    except (ValueError, BadFile) as why:
+    except (ValueError, BadFileError) as why:
         stand.flags["unreadable"] = f"unreadable heartbeat: {why}"
     return stand
 

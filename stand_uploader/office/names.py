@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from stand_uploader.photo import CONTENT_TYPES, Photo
+from stand_uploader.core.model import CONTENT_TYPES, Photo
 
 KEY = re.compile(r"(?P<stand_id>[\w-]+)-(?P<ms>[0-9a-f]{8}-[0-9a-f]{4})-7\w{3}-\w{4}-\w{12}\.\w+", re.ASCII)
 EXTENSIONS = (*CONTENT_TYPES, "jpeg")

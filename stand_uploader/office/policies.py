@@ -2,8 +2,8 @@
 
 import hashlib
 
-from stand_uploader.bucket.admin import Policy
 from stand_uploader.office import heartbeat
+from stand_uploader.s3.admin import Policy
 from stand_uploader.settings import Layout
 
 VERSION = "2012-10-17"

@@ -7,31 +7,31 @@ from pathlib import Path
 
 import jinja2
 
-from stand_uploader.errors import BadFile
+from stand_uploader.errors import BadFileError
+from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.office.album import exported_in
-from stand_uploader.pictures.preview import Darkroom
-from stand_uploader.settings import Look
-from stand_uploader.spool import disk
+from stand_uploader.settings import PreviewSettings
+from stand_uploader.storage import disk
 from stand_uploader.text import count
 
 PAGE = "contact-sheet.html"
 THUMBNAILS = "thumbnails"
-LOOK = Look(max_width=400, max_height=400, quality=75)
+LOOK = PreviewSettings(max_width=400, max_height=400, quality=75)
 
 
 class ContactSheet:
     def __init__(self, folder: Path) -> None:
         self.path = folder / PAGE
         self._folder = folder
-        self._darkroom = Darkroom(LOOK)
+        self._renderer = PreviewRenderer(LOOK)
         (folder / THUMBNAILS).mkdir(exist_ok=True)
 
     def add_thumbnail(self, photo: Path, *, afresh: bool) -> None:
         """A video, or a picture that cannot be decoded, is shown by its name alone."""
         thumbnail = self._folder / _thumbnail(photo.name)
         if afresh or not thumbnail.exists() or not thumbnail.stat().st_size:
-            with suppress(BadFile), photo.open("rb") as content:
-                disk.replace_file(thumbnail, self._darkroom.preview(content, photo.stat().st_size), durably=False)
+            with suppress(BadFileError), photo.open("rb") as content:
+                disk.replace_file(thumbnail, self._renderer.preview(content, photo.stat().st_size), durably=False)
 
     def write(self, title: str) -> None:
         photos = sorted(

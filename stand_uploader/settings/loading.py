@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from dotenv.parser import parse_stream
 
 from stand_uploader.settings import conflicts, values
-from stand_uploader.settings.model import PREFIXES, Folder, Layout, Look, Office, Settings, Store
+from stand_uploader.settings.model import PREFIXES, Folder, Layout, Office, PreviewSettings, Settings, Store
 from stand_uploader.text import printable
 
 T = TypeVar("T")
@@ -52,7 +52,11 @@ class Source:
     def stand(self) -> Settings:
         folders = tuple(self._group(Folder, prefix, prefix=prefix) for prefix in self._folder_prefixes())
         settings = self._group(
-            Settings, store=self._group(Store), layout=self._layout(), look=self._group(Look), folders=folders
+            Settings,
+            store=self._group(Store),
+            layout=self._layout(),
+            preview=self._group(PreviewSettings),
+            folders=folders,
         )
         self._faults += conflicts.in_folders([each for each in folders if each.dir], settings.state_dir)
         self._raise_faults()

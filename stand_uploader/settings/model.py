@@ -41,7 +41,7 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class PreviewSettings:
     """LOW_*: how previews look."""
 
     max_width: int = setting(whole(16, 4096), 800)
@@ -89,7 +89,7 @@ class Office:
 class Settings(Office):
     """All that a stand needs."""
 
-    look: Look
+    preview: PreviewSettings
     folders: tuple[Folder, ...]
 
     stand_id: str = setting(values.stand_id)
@@ -111,4 +111,4 @@ class Settings(Office):
     heartbeat_s: float | None = setting(or_off(number(0.1)), None)
 
 
-PREFIXES: dict[type, str] = {Store: "MINIO_", Layout: "", Look: "LOW_", Folder: "WATCH_", Settings: ""}
+PREFIXES: dict[type, str] = {Store: "MINIO_", Layout: "", PreviewSettings: "LOW_", Folder: "WATCH_", Settings: ""}

@@ -11,13 +11,13 @@ from functools import partial
 from typing import NamedTuple
 
 from stand_uploader.errors import MAKE_ROOM, MEND_RECORDS, Problem
-from stand_uploader.intake import mounts
-from stand_uploader.intake.scanning import Kind, Scanner
+from stand_uploader.ingest import mounts
+from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
-from stand_uploader.spool import copies, ledger, live, reasons
-from stand_uploader.spool.layout import StateDir
-from stand_uploader.spool.records import Records
 from stand_uploader.status.verdict import Camera, Status
+from stand_uploader.storage import copies, failure_files, runtime_status, seen_files
+from stand_uploader.storage.records import Records
+from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count, printable
 from stand_uploader.threads import within
 
@@ -41,13 +41,13 @@ class Contents:
     waiting: dict[str, Waiting] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     doubts: list[Problem] = field(default_factory=list)
-    failures: list[reasons.Failure] = field(default_factory=list)
+    failures: list[failure_files.Failure] = field(default_factory=list)
     free_bytes: int | None = None
 
 
 def assess(settings: Settings) -> Status:
     state = StateDir(settings.state_dir)
-    now = live.read(state)
+    now = runtime_status.read(state)
     status = Status(
         stand_id=settings.stand_id,
         event=settings.layout.event if now.event is None else now.event,
@@ -58,7 +58,7 @@ def assess(settings: Settings) -> Status:
         holdup_fix=now.fix and printable(now.fix),
         notices=[Problem(printable(text), printable(fix)) for text, fix in now.problems],
     )
-    if now.scope not in (None, live.scope_of(settings.folders)):
+    if now.scope not in (None, runtime_status.scope_of(settings.folders)):
         status.doubts.append(OLD_SETTINGS)
     found = [_survey(folder, settings) for folder in settings.folders]
     waiting = _add_spool(status, state, {path: file for each in found for path, file in each.waiting.items()})
@@ -98,11 +98,11 @@ def _survey(folder: Folder, settings: Settings) -> Contents:
 def _list(folder: Folder, settings: Settings) -> Contents:
     contents = Contents(free_bytes=shutil.disk_usage(folder.dir).free)
     contents.failures = _failures(folder, settings, contents.doubts)
-    done_with = ledger.read(StateDir(settings.state_dir).ledger(folder)) if folder.keep else set()
+    done_with = seen_files.read(StateDir(settings.state_dir).ledger(folder)) if folder.keep else set()
     unwatched: list[str] = []
     for kind, name, stamp in Scanner(folder).scan(everywhere=True):
         if stamp:
-            if not done_with or stamp.mark(name) not in done_with:
+            if not done_with or stamp.fingerprint(name) not in done_with:
                 contents.waiting[f"{folder.dir}/{name}"] = Waiting(stamp.size, stamp.changed_ns / 1e9)
         elif kind is Kind.CLAIMED:
             parent, hidden = os.path.split(f"{folder.dir}/{name}")
@@ -122,10 +122,10 @@ def _list(folder: Folder, settings: Settings) -> Contents:
     return contents
 
 
-def _failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list[reasons.Failure]:
+def _failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list[failure_files.Failure]:
     state = StateDir(settings.state_dir)
     try:
-        found = within(LISTING_S, partial(reasons.failures, state, folder, settings.folders), about=folder)
+        found = within(LISTING_S, partial(failure_files.failures, state, folder, settings.folders), about=folder)
     except OSError as error:
         text = (
             f"The folder {printable(error.filename or state.failed(folder))} cannot be read: {error.strerror or error}."
@@ -137,7 +137,7 @@ def _failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list
 
 def _out_of_sight(state: StateDir, settings: Settings) -> Iterator[Problem]:
     in_sight = [state.root, *(folder.dir for folder in settings.folders)]
-    for root, note in reasons.with_refusals(state).items():
+    for root, note in failure_files.with_refusals(state).items():
         if not any(map(root.is_relative_to, in_sight)) and not root.is_dir():
             fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
             yield Problem(f"The folder {printable(root)} held photos that are not stored, and is missing.", fix)
@@ -176,6 +176,6 @@ def _add_notices(status: Status, settings: Settings, free_bytes: list[int | None
     if status.disk_free_bytes is not None and status.disk_free_bytes < settings.min_free_mb * 10**6:
         text = f"The disk is nearly full: {status.disk_free_bytes / 1e6:,.0f} MB free."
         status.notices.append(Problem(text, MAKE_ROOM))
-    if off := live.clock_error(status.clock_skew_s):
+    if off := runtime_status.clock_error(status.clock_skew_s):
         text = f"The stand's clock is {off}."
         status.notices.append(Problem(text, "Set the clock when you can. Uploads use the server's time meanwhile."))

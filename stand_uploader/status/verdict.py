@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stand_uploader.errors import Problem
-from stand_uploader.spool import reasons
+from stand_uploader.storage import failure_files
 from stand_uploader.text import count, duration, printable
 
 MOST_NAMED = 20
@@ -31,7 +31,7 @@ class Status:
     oldest_waiting_s: float | None = None
     stored: int = 0
     stored_this_event: int = 0
-    failures: list[reasons.Failure] = field(default_factory=list)
+    failures: list[failure_files.Failure] = field(default_factory=list)
     ignored_files: list[str] = field(default_factory=list)
     cameras: list[Camera] = field(default_factory=list)
     disk_free_bytes: int | None = None

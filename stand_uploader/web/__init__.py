@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 def attach(service: "Service") -> None:
     # Imported here, because the server's process runs this file too and has no use for the service.
-    from stand_uploader.web.reporter import Reporter
+    from stand_uploader.web.publisher import Publisher
     from stand_uploader.web.supervisor import supervise
 
-    reporter = Reporter(service)
-    service.activity.listeners.append(reporter.on_step)
-    service.on_tick.append(reporter.on_tick)
-    spawn("pages", supervise, service.settings, service.activity, reporter)
+    publisher = Publisher(service)
+    service.activity.listeners.append(publisher.on_step)
+    service.on_tick.append(publisher.on_tick)
+    spawn("pages", supervise, service.settings, service.activity, publisher)
     if not service.settings.guest_base_url:
-        spawn("links", reporter.check_links)
+        spawn("links", publisher.check_links)

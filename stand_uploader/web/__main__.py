@@ -34,15 +34,15 @@ def serve(listener: socket.socket) -> None:
     from stand_uploader import logs
     from stand_uploader.threads import share_one_heap, spawn
     from stand_uploader.web.app import create_app
-    from stand_uploader.web.mirror import Mirror
+    from stand_uploader.web.subscriber import Subscriber
 
     share_one_heap()
     settings = receive()
     logs.configure(settings.log_level, settings.log_format)
     logging.disable()  # waitress would log each request of a flood
-    mirror = Mirror()
+    subscriber = Subscriber()
     server = create_server(
-        create_app(settings, mirror),
+        create_app(settings, subscriber),
         sockets=[listener],
         ident="stand-uploader",
         threads=8,
@@ -60,11 +60,11 @@ def serve(listener: socket.socket) -> None:
 
     def follow() -> NoReturn:
         while True:
-            mirror.update(receive())
+            subscriber.update(receive())
 
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), b"ready\n")
-    mirror.update(receive())
+    subscriber.update(receive())
     spawn("news", follow)
     server.run()
 

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from stand_uploader.status import Status
-from stand_uploader.web.news import STAGE_BOUNDS_S, News, Stage
+from stand_uploader.web.snapshot import STAGE_BOUNDS_S, Snapshot, Stage
 
 PREFIX = "stand_uploader_"
 LINK_STATES = ("up", "down", "refused", "unknown")
@@ -17,7 +17,7 @@ STAGES = ("ready", "take", "resize", "upload_preview", "upload_original", "total
 @dataclass
 class Metrics:
     status: Status
-    news: News
+    news: Snapshot
 
     def collect(self) -> Iterator[Metric]:
         status, news = self.status, self.news

@@ -17,14 +17,14 @@ from stand_uploader.errors import Problem
 from stand_uploader.logs import log
 from stand_uploader.settings import Settings
 from stand_uploader.threads import pause
-from stand_uploader.web.reporter import Reporter
+from stand_uploader.web.publisher import Publisher
 
 TOPIC = "pages"
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
 BETWEEN_NEWS_S = 0.025  # so a backlog's many steps travel together
 
 
-def supervise(settings: Settings, activity: Activity, reporter: Reporter) -> NoReturn:
+def supervise(settings: Settings, activity: Activity, publisher: Publisher) -> NoReturn:
     assert settings.http_listen
     host, port = settings.http_listen
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -44,7 +44,7 @@ def supervise(settings: Settings, activity: Activity, reporter: Reporter) -> NoR
                 if server.stdout.readline():
                     activity.clear(TOPIC)
                     log.info("serving pages", attendant=f"http://{address}/", guest=f"http://{address}/guest")
-                    _feed(reporter, server.stdin)
+                    _feed(publisher, server.stdin)
             text = f"The pages' server ended with status {server.wait()}."
             fix = "Nothing to do: it is started again. Uploads go on meanwhile."
         activity.report(TOPIC, Problem(text, fix))
@@ -66,15 +66,15 @@ def _launch(host: str, port: int) -> subprocess.Popen[bytes]:
         )
 
 
-def _feed(reporter: Reporter, pipe: IO[bytes]) -> NoReturn:
+def _feed(publisher: Publisher, pipe: IO[bytes]) -> NoReturn:
     sent: set[str] = set()
     while True:
-        reporter.changed.clear()
-        news = reporter.news()
+        publisher.changed.clear()
+        news = publisher.news()
         _send(replace(news, previews={key: news.previews[key] for key in news.previews.keys() - sent}), pipe)
         sent = set(news.previews)
         pause(BETWEEN_NEWS_S)
-        reporter.changed.wait()
+        publisher.changed.wait()
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from scripts.lib.bench import headline, wide
-from tests.rig import photos
+from tests.support import photos
 
 PARTS = {part.__name__: part for part in headline.PARTS + wide.PARTS}
 

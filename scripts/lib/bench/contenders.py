@@ -9,8 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.rig import photos
-from tests.rig.stand import BRISK, Stand
+from tests.support import photos
+from tests.support.stand import BRISK, Stand
 
 HERE = Path(__file__).parent
 _numbers = itertools.count()

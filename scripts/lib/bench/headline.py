@@ -5,11 +5,11 @@ import statistics
 
 from scripts.lib.bench import measures
 from scripts.lib.bench.contenders import Ours, Poller, Rival
-from stand_uploader.pictures.preview import Darkroom
-from stand_uploader.settings import Look
-from tests.rig import minio_binary, photos
-from tests.rig.likeness import reference, ssim
-from tests.rig.minio_server import MinioServer
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.settings import PreviewSettings
+from tests.support import minio_binary, photos
+from tests.support.likeness import reference, ssim
+from tests.support.minio_server import MinioServer
 
 CONTENDERS = (Ours, Rival, Poller)
 
@@ -61,7 +61,9 @@ def memory(pictures, _scratch):
 
 
 def likeness(pictures, _scratch):
-    previews = [photos.decode(Darkroom(Look()).preview(io.BytesIO(data), len(data))) for data in pictures]
+    previews = [
+        photos.decode(PreviewRenderer(PreviewSettings()).preview(io.BytesIO(data), len(data))) for data in pictures
+    ]
     scores = [ssim(preview, reference(data, preview.size)) for preview, data in zip(previews, pictures, strict=True)]
     print(f"SSIM against a full decode with Lanczos: mean {statistics.mean(scores):.3f}, least {min(scores):.3f}")
 

@@ -9,9 +9,9 @@ import time
 from PIL import Image
 
 from scripts.lib.bench.contenders import Ours, entered
-from tests.rig.proxy import Proxy, slow
-from tests.rig.sink import Sink
-from tests.rig.usage import peak_bytes
+from tests.support.proxy import Proxy, slow
+from tests.support.sink import Sink
+from tests.support.usage import peak_bytes
 
 PAUSE_S = 0.2  # less than the hold, so earlier photos are being filed meanwhile
 

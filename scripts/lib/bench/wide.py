@@ -14,11 +14,11 @@ from PIL import Image
 from scripts.lib.bench import measures
 from scripts.lib.bench.contenders import Ours, Rival, entered
 from scripts.lib.bench.headline import row
-from stand_uploader.photo import Photo
-from tests.rig import photos
-from tests.rig.sink import Arrival, Sink
-from tests.rig.usage import cpu_s, peak_bytes
-from tests.rig.waiting import free_port
+from stand_uploader.core.model import Photo
+from tests.support import photos
+from tests.support.sink import Arrival, Sink
+from tests.support.usage import cpu_s, peak_bytes
+from tests.support.waiting import free_port
 
 FRAME = photos.jpeg(size=(640, 480))
 

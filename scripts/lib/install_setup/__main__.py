@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from subprocess import CalledProcessError
 
-from stand_uploader.checks.sandbox import Sandbox
+from stand_uploader.doctor.sandbox import Sandbox
 from stand_uploader.settings import WrongSettings
-from stand_uploader.spool import disk
+from stand_uploader.storage import disk
 from stand_uploader.text import printable
 
 from . import access, env_file, say

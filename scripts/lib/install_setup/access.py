@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from stand_uploader.checks.folders import nearest
-from stand_uploader.checks.sandbox import lies_in, places
+from stand_uploader.doctor.folders import nearest
+from stand_uploader.doctor.sandbox import lies_in, places
 from stand_uploader.settings import WrongSettings
-from stand_uploader.spool.layout import StateDir
+from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import printable
 
 from . import GROUP, INBOX, say

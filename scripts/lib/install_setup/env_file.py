@@ -10,13 +10,13 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from stand_uploader.bucket.client import Bucket
-from stand_uploader.checks.sandbox import STATE_DIR, lies_in
-from stand_uploader.pictures.preview import Darkroom
+from stand_uploader.doctor.sandbox import STATE_DIR, lies_in
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Source, WrongSettings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
-from stand_uploader.spool import copies, disk
-from stand_uploader.spool.layout import StateDir
+from stand_uploader.storage import copies, disk
+from stand_uploader.storage.state_dir import StateDir
 
 from . import GROUP, INBOX, say
 
@@ -90,7 +90,7 @@ def staged(given):
         draft.write_text(str(text), encoding="utf-8")
         source = Source(draft, STAND_INS if is_blank else {})
         settings = source.stand()
-        Bucket(settings.store), Darkroom(settings.look)  # these two read the files that the settings name
+        Bucket(settings.store), PreviewRenderer(settings.preview)  # these two read the files that the settings name
         _refuse_to_leave_photos(settings.state_dir)
         for warning in source.warnings:
             say(f"Warning: {warning}")

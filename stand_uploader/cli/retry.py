@@ -1,0 +1,139 @@
+"""`retry`: marks failed photos, lets the service send them, and says how each ended."""
+
+import io
+import os
+import time
+from argparse import Namespace
+from contextlib import redirect_stdout, suppress
+from typing import NamedTuple, NoReturn
+
+from stand_uploader import logs
+from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
+from stand_uploader.core.model import FileStat, digest
+from stand_uploader.errors import UploaderError
+from stand_uploader.settings import Settings, Source
+from stand_uploader.status import assess
+from stand_uploader.storage import failure_files, moves, retention, runtime_status
+from stand_uploader.storage.failure_files import Failure
+from stand_uploader.storage.owner import become_owner
+from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.text import count, printable
+from stand_uploader.threads import pause
+
+LOOK_S = 0.25
+MOST_LISTED = 20
+DISMISS = "If a broken file cannot be saved, `stand-uploader retry --dismiss NAME` stops counting it."
+
+
+class Ending(NamedTuple):
+    stored: int
+    failed: list[Failure]
+    waiting: int
+
+
+def main(arguments: Namespace, source: Source) -> NoReturn:
+    settings = source.stand()
+    become_owner(settings.state_dir)
+    chosen = _choose(failure_files.every_failure(settings), arguments.names)
+    ending = Ending(0, [], 0)
+    if not chosen:
+        lines = ["There are no failed photos."]
+    elif arguments.dismiss:
+        for failure in chosen:
+            failure.set_state("dismissed")
+        lines = [f"Dismissed {count(len(chosen), 'photo')}: nothing is deleted, and `retry NAME` still sends one."]
+        if refused := sum(failure.reason.kind == "refused" for failure in chosen):
+            lines += [f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent."]
+    else:
+        ending = _send_again(settings, chosen)
+        lines = _describe(ending)
+    status = assess(settings)
+    lines += ["", status.verdict] + [status.instruction] * (not ending.failed)
+    print("\n".join(map(printable, lines)))
+    # With a folder out of sight, "no failed photos" is not the whole truth.
+    leave(1 if ending.failed or ending.waiting or (status.doubts and not chosen) else 0)
+
+
+def _choose(failures: list[Failure], names: list[str]) -> list[Failure]:
+    """By name, a dismissed photo too. One wrong name changes nothing."""
+
+    def called(failure: Failure) -> set[str]:
+        name, place = failure.reason.name, failure.place
+        spellings = {name, name.rpartition("/")[2], place.name, str(place)}
+        return spellings | set(map(printable, spellings))  # as `status` shows it
+
+    if not names:
+        return [failure for failure in failures if failure.counts]
+    failures = [failure for failure in failures if failure.file or failure.reason.kind == "lost"]
+    if unknown := sorted(set(names).difference(*map(called, failures))):
+        hint = "`stand-uploader status` lists them. With no name, all are meant."
+        raise UploaderError("name", f"No failed photo is called {', '.join(unknown)}.", hint)
+    return [failure for failure in failures if not called(failure).isdisjoint(names)]
+
+
+def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
+    state, tracker = StateDir(settings.state_dir), Tracker(settings, chosen)
+    for failure in chosen:
+        failure.set_state("retry" if failure.file else "failed")
+    if not runtime_status.read(state).running:
+        logs.configure("error", settings.log_format)
+        with redirect_stdout(io.StringIO()):  # our own verdict goes first
+            run_once(settings)
+        return tracker.look()
+    runtime_status.nudge(state)
+    # A file that is cut short gets READY_TIMEOUT_S to be completed before it fails again.
+    patience_s, moved_at, ending = settings.ready_timeout_s + GIVE_UP_S, time.monotonic(), tracker.look()
+    with Progress("Sending again", len(chosen)) as progress:
+        while ending.waiting and time.monotonic() - moved_at < patience_s:
+            pause(LOOK_S)
+            before, ending, now = ending, tracker.look(), runtime_status.read(state)
+            progress.show(len(chosen) - ending.waiting, len(chosen))
+            if ending.waiting != before.waiting or now.bytes_per_s:
+                moved_at = time.monotonic()
+            if not now.running or now.link == "down":
+                break
+    return ending
+
+
+class Tracker:
+    """Follows photos by their bytes, because a file may get another name on its way."""
+
+    def __init__(self, settings: Settings, chosen: list[Failure]) -> None:
+        self._settings = settings
+        self._hashes: dict[FileStat, str] = {}
+        self._lost = [failure for failure in chosen if not failure.file]
+        self._wanted = [self._hash(failure) for failure in chosen if failure.file]
+
+    def look(self) -> Ending:
+        failures = {
+            self._hash(each): each for each in failure_files.every_failure(self._settings) if each.counts and each.file
+        }
+        again = [failures[each] for each in self._wanted if each in failures and failures[each].reason.state != "retry"]
+        stored = 0
+        with suppress(UploaderError), retention.reading(StateDir(self._settings.state_dir)) as records:
+            entries = (records.photo(each) for each in self._wanted if each not in failures)
+            stored = sum(bool(entry and entry.stored) for entry in entries)
+        return Ending(stored, self._lost + again, len(self._wanted) - stored - len(again))
+
+    def _hash(self, failure: Failure) -> str:
+        with suppress(OSError), moves.open_plain(failure.file or failure.place) as file:
+            if (stamp := FileStat.of(os.fstat(file.fileno()))) not in self._hashes:
+                self._hashes[stamp] = digest(file, stamp.size)
+            return self._hashes[stamp]
+        return failure.reason.photo.sha256 if failure.reason.photo else str(failure.place)  # it has just moved on
+
+
+def _describe(ending: Ending) -> list[str]:
+    if not (ending.failed or ending.waiting):
+        return [f"Stored {count(ending.stored, 'photo')}."]
+    lines = [
+        f"Not all stored: {ending.stored:,} stored, {len(ending.failed):,} failed again, {ending.waiting:,} waiting."
+    ]
+    lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_LISTED])
+    lines += [DISMISS] * any(failure.reason.kind != "refused" for failure in ending.failed)
+    lines += ["Waiting photos go by themselves while the service runs."] * bool(ending.waiting)
+    lines += [""] * bool(ending.failed)
+    lines += [f"Failed: {each.reason.name}: {each.reason.reason}" for each in ending.failed[:MOST_LISTED]]
+    more = len(ending.failed) - MOST_LISTED
+    return lines + [f"And {more:,} more."] * (more > 0)

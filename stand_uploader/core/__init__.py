@@ -1,0 +1,1 @@
+"""The decisions: no disk, network or clock."""

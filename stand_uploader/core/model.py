@@ -1,0 +1,239 @@
+"""A photo is its bytes and its place in the bucket. A shot is one file that held those bytes."""
+
+import hashlib
+import io
+import os
+import re
+import time
+import unicodedata
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Self
+from urllib.parse import quote
+
+from stand_uploader.errors import UploaderError
+from stand_uploader.settings import Folder, Settings
+
+CONTENT_TYPES = {
+    "jpg": "image/jpeg",
+    "png": "image/png",
+    "gif": "image/gif",
+    "mp4": "video/mp4",
+    "mov": "video/quicktime",
+    "mkv": "video/x-matroska",
+    "avi": "video/x-msvideo",
+}
+# Larger files are never held in memory, and have their own lane so that they hold up no photo.
+LARGE_BYTES = 32 * 2**20
+LAST_MS_OF_9999 = 253_402_300_799_999
+
+
+class FileStat(NamedTuple):
+    """What the file system knows of a file's contents. No writer can set `changed_ns` back."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @classmethod
+    def of(cls, stat: os.stat_result) -> Self:
+        return cls(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    def same_but_moved(self, other: "FileStat") -> bool:
+        return (self.size, self.modified_ns) == (other.size, other.modified_ns) and self.inode == other.inode
+
+    def fingerprint(self, name: str) -> int:
+        """A number that stands for this state of the file `name`, small enough to keep for every file."""
+        return _mark(b"%d %d %d %d" % self, name)
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    sha256: str
+    size: int
+    extension: str
+    taken_ms: int
+    original_name: str  # percent-encoded, as in the metadata
+    camera: str
+    stand_id: str
+    bucket: str
+    event: str
+    full_prefix: str
+    low_prefix: str
+
+    @classmethod
+    def new(cls, settings: Settings, *, name: str, stamp: FileStat, sha256: str, extension: str) -> Self:
+        """Fixes the destination. `name` is the file's path inside its watched folder."""
+        first, slash, _ = name.partition("/")
+        return cls(
+            sha256=sha256,
+            size=stamp.size,
+            extension=extension,
+            taken_ms=min(max(stamp.modified_ns // 10**6, 0), LAST_MS_OF_9999),
+            original_name=quote(os.fsencode(os.path.basename(name))),
+            camera=camera_name(first) if slash else "",
+            stand_id=settings.stand_id,
+            bucket=settings.store.bucket,
+            event=settings.layout.event,
+            full_prefix=settings.layout.full_prefix,
+            low_prefix=settings.layout.low_prefix,
+        )
+
+    @property
+    def stem(self) -> str:
+        """`{STAND_ID}-{UUID}`. The UUID is version 7: the file's time, then 74 bits of its hash."""
+        bits = int(self.sha256[:20], 16) & ~(0xF << 76 | 0b11 << 62)
+        return f"{self.stand_id}-{uuid.UUID(int=self.taken_ms << 80 | 7 << 76 | 0b10 << 62 | bits)}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.stem}.{self.extension}"
+
+    @property
+    def content_type(self) -> str:
+        return CONTENT_TYPES[self.extension]
+
+    @property
+    def media_type(self) -> str:
+        return self.content_type.partition("/")[0]
+
+    @property
+    def has_preview(self) -> bool:
+        return self.media_type == "image"
+
+    @property
+    def full_object(self) -> str:
+        return f"{self.event}/{self.full_prefix}/{self.key}".lstrip("/")
+
+    @property
+    def low_object(self) -> str:
+        return f"{self.event}/{self.low_prefix}/{self.stem}.jpg".lstrip("/")
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        taken_at = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=self.taken_ms)
+        return {
+            "stand-id": self.stand_id,
+            "original-name": self.original_name,
+            "sha256": self.sha256,
+            "taken-at": taken_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "media-type": self.media_type,
+        } | ({"camera": quote(self.camera)} if self.camera else {})
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__match_args__}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Raises ValueError or TypeError. The text may come from a file that someone has edited."""
+        photo = cls(**stored)
+        if not (
+            all(type(getattr(photo, each.name)) is each.type for each in fields(photo))
+            and re.fullmatch(r"[0-9a-f]{64}", photo.sha256)
+            and re.fullmatch(r"[!-~]+", photo.stand_id + photo.original_name)
+            and f"{photo.camera}{photo.event}{photo.full_prefix}{photo.low_prefix}{photo.bucket}".isprintable()
+            and photo.bucket
+            and photo.extension in CONTENT_TYPES
+            and 0 <= photo.taken_ms <= LAST_MS_OF_9999
+            and 0 < photo.size < 2**63
+        ):
+            raise ValueError("not a photo's description")
+        return photo
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class SourceFile:
+    """One file on its way from a watched folder to `processed/` or `failed/`."""
+
+    photo: Photo
+    folder: Folder
+    name: str  # inside the folder
+    stamp: FileStat
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    former_folder: str | None = None  # where it was taken, if that is no longer watched
+    failed_at: Path | None = None  # its place in failed/, if it is being sent again
+    seen_at: float  # the stand's clock
+    noticed: float = 0.0  # the monotonic clock
+    fresh: bool = False  # it arrived just now, and a guest may be waiting
+    repeat: bool = False  # the records say that the bucket has this photo
+    leaving: bool = False  # it is filed, and about to be forgotten
+    overwritten: bool = False  # the source has other bytes, though its stamp is the same
+    data: bytes | None = None  # only until the safety copy is written
+    proven_at: float | None = None  # the server's clock
+    failure: UploaderError | None = None
+    stage_ms: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def source(self) -> str:
+        if self.failed_at and (not self.folder.keep or self.failed_at.exists()):
+            return str(self.failed_at)
+        return f"{self.former_folder or self.folder.dir}/{self.name}"
+
+    @property
+    def fingerprint(self) -> int:
+        return self.stamp.fingerprint(self.name)
+
+    @property
+    def content_fingerprint(self) -> int:
+        """Stands for these bytes under this name, whatever happens to the file's owner, times or inode."""
+        return _mark(self.photo.sha256.encode(), self.name)
+
+    def note(self, stage: str, began: float, ended: float | None = None) -> None:
+        self.stage_ms[stage] = round(((ended or time.monotonic()) - began) * 1000, 1)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "photo": self.photo.to_json(),
+            "folder": self.former_folder or str(self.folder.dir),
+            "name": self.name,
+            "stamp": self.stamp,
+            "seen_at": self.seen_at,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], folders: Sequence[Folder]) -> Self:
+        """A shot from a folder that is no longer watched is filed with the first folder's."""
+        home = next((folder for folder in folders if str(folder.dir) == stored["folder"]), None)
+        return cls(
+            id=stored["id"],
+            photo=Photo.from_json(stored["photo"]),
+            folder=home or folders[0],
+            name=stored["name"],
+            stamp=FileStat(*stored["stamp"]),
+            former_folder=None if home else stored["folder"],
+            seen_at=stored["seen_at"],
+            proven_at=stored.get("proven_at"),
+        )
+
+
+def _mark(facts: bytes, name: str) -> int:
+    text = b"%b %b" % (facts, name.encode(errors="surrogateescape"))
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+def camera_name(subfolder: str) -> str:
+    """`Front Door` gives `front_door`, and `Entrée` gives `entree`."""
+    letters = (char for char in unicodedata.normalize("NFKD", subfolder) if not unicodedata.combining(char))
+    return re.sub(r"[\W_]+", "_", "".join(letters).lower()).strip("_")[:64] or "camera"
+
+
+def chunks(content: BinaryIO, size: int) -> Iterator[bytes]:
+    """The first `size` bytes, or all there are. Bytes in memory come whole: no copy, and one wait for the GIL."""
+    step = size if isinstance(content, io.BytesIO) else 2**19
+    content.seek(0)
+    while size > 0 and (chunk := content.read(min(size, step))):
+        size -= len(chunk)
+        yield chunk
+
+
+def digest(content: BinaryIO, size: int, algorithm: str = "sha256") -> str:
+    """The hash of the first `size` bytes, in hex."""
+    hasher = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in chunks(content, size):
+        hasher.update(chunk)
+    return hasher.hexdigest()

@@ -1,0 +1,94 @@
+"""What a file is, by its bytes, and whether all of it is there."""
+
+import re
+from enum import Enum, auto
+from typing import BinaryIO, NamedTuple
+
+from stand_uploader.core.model import CONTENT_TYPES
+from stand_uploader.errors import BadFileError
+from stand_uploader.media import containers, jpeg
+
+SIGNATURES = {"jpg": (b"\xff\xd8",), "png": (b"\x89PNG\r\n\x1a\n",), "gif": (b"GIF87a", b"GIF89a")}
+MAX_PICTURE_BYTES = 500 * 10**6
+MAX_VIDEO_BYTES = 5 * 10**9  # S3 takes no more in one PUT
+MAX_SCANS = 500  # cameras write a dozen; each one costs a pass over the picture
+
+
+class Completeness(Enum):
+    WHOLE = auto()
+    OPEN_ENDED = auto()  # the format has no end to find
+    DOUBTFUL = auto()  # it ends well, but a run of zeros may be a flat area or a hole
+    TRAILER_CUT = auto()  # the main picture is whole, and less follows it than it announces
+    UNENDED = auto()  # a JPEG with no end marker, which some phones never write
+    PARTIAL = auto()
+    UNUSABLE = auto()  # more bytes cannot mend it
+
+
+class Inspection(NamedTuple):
+    completeness: Completeness
+    extension: str = ""
+    fault: BadFileError | None = None  # what to say if the file stays like this
+
+
+def picture_format(content: BinaryIO) -> str | None:
+    content.seek(0)
+    head = content.read(8)
+    return next((name for name, signatures in SIGNATURES.items() if head.startswith(signatures)), None)
+
+
+def inspect(content: BinaryIO, size: int, name: str) -> Inspection:
+    named = name.rpartition(".")[2].lower()
+    extension = picture_format(content)
+    is_video = not extension and CONTENT_TYPES.get(named, "").startswith("video/")
+    limit = MAX_VIDEO_BYTES if is_video else MAX_PICTURE_BYTES
+    if size > limit:
+        return _unusable("too-large", f"The file has {size / 1e6:,.0f} MB; the limit is {limit / 1e6:,.0f} MB.")
+    if size == 0:
+        return _partial("The file is empty.")
+    if extension == "jpg":
+        return _jpeg_shape(jpeg.walk(content), size)
+    if extension:
+        is_whole = containers.png_is_whole if extension == "png" else containers.gif_is_whole
+        return Inspection(Completeness.WHOLE, extension) if is_whole(content) else _partial()
+    content.seek(0)
+    if size < 8 or content.read(8) == bytes(8):
+        return _partial("The start of the file was never written.")
+    if is_video:
+        return (
+            _partial() if containers.video_is_cut_short(content, size) else Inspection(Completeness.OPEN_ENDED, named)
+        )
+    return _unusable("not-a-picture", "The file is not a JPEG, PNG or GIF picture, whatever its name says.")
+
+
+def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
+    if walk.scans > MAX_SCANS:
+        return _unusable("too-large", f"The picture has {walk.scans} scans; the limit is {MAX_SCANS}.")
+    if walk.has_hole or not walk.scans:
+        return _partial("Part of the picture was never written.")
+    if not walk.ended:
+        return _partial()._replace(completeness=Completeness.UNENDED, extension="jpg")
+    # Huffman coding spends at least a bit on each block of 64 pixels.
+    if walk.frame < 0xC8 and walk.scan_bytes * 8 * 64 < walk.width * walk.height:
+        claim = f"{walk.width} x {walk.height} pixels"
+        return _unusable("false-size", f"The header claims {claim}, but the file is far too small for that.")
+    if walk.is_trailer_cut(size):
+        return Inspection(Completeness.TRAILER_CUT, "jpg")
+    return Inspection(Completeness.DOUBTFUL if walk.zeros else Completeness.WHOLE, "jpg")
+
+
+def _partial(text: str = "The file stops before its end.") -> Inspection:
+    return Inspection(
+        Completeness.PARTIAL, fault=BadFileError("incomplete", text, "Copy it from the camera's card again.")
+    )
+
+
+def _unusable(cause: str, text: str) -> Inspection:
+    hint = "Check the camera's picture format and size, and hand this file over another way if it matters."
+    return Inspection(Completeness.UNUSABLE, fault=BadFileError(cause, text, hint))
+
+
+def is_same_photo(earlier: bytes, later: bytes) -> bool:
+    """Whether a file that was unfinished has been filled in, continued, or begun again."""
+    gaps = [gap.span() for gap in re.finditer(rb"\0{512,}", earlier)]
+    starts, ends = [0, *(end for _, end in gaps)], [*(start for start, _ in gaps), len(earlier)]
+    return all(earlier[start:end].startswith(later[start:end]) for start, end in zip(starts, ends, strict=True))

@@ -1,0 +1,89 @@
+"""Asks what the bucket holds, and takes an answer only from S3 itself."""
+
+import io
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import BinaryIO, Literal
+
+from stand_uploader.core.model import Photo
+from stand_uploader.errors import RefusedError, UploaderError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.client import Answer, Bucket, describes
+from stand_uploader.s3.upload import Upload
+
+Finding = Literal["fine", "missing", "different"]
+# Opens the stand's own file of a photo, or gives None. It is only called when the bytes are needed.
+Opener = Callable[[], AbstractContextManager[BinaryIO | None]]
+
+MOST_ERRORS = 4
+MAY_NOT_READ = "Ask the office to allow this key s3:GetObject. Uploading does not need it."
+
+
+def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
+    """The object's headers, or None if S3 says that there is no such object. Anything else raises UploaderError."""
+    answer = bucket.head(bucket_name, name)
+    if _is_object(answer):
+        return answer
+    # A failed HEAD has no body, so a portal, a wrong key and a missing object look alike. A GET has one.
+    answer = bucket.request("GET", bucket_name, name, {"Range": "bytes=0-0"})
+    if answer.status == 206 and _is_object(again := bucket.head(bucket_name, name)):
+        return again
+    if is_s3_error(answer, "NoSuchKey"):
+        return None
+    error = errors.from_answer(answer.status, answer.body)
+    if error.cause == "denied":
+        raise RefusedError("no-read", "This key may not read the bucket.", MAY_NOT_READ)
+    raise error
+
+
+def is_s3_error(answer: Answer, *codes: str) -> bool:
+    return answer.status >= 400 and any(f"<Code>{code}</Code>".encode() in answer.body for code in codes)
+
+
+def _is_object(answer: Answer) -> bool:
+    from_s3 = answer.is_from_s3 or "x-amz-meta-sha256" in answer.headers
+    return answer.status == 200 and "etag" in answer.headers and from_s3
+
+
+class Inspector:
+    """For one pass over many photos. Its methods raise UploaderError when the bucket gives no clear answer.
+
+    After a few troubles in a row it stops asking about that bucket and stand, and raises the last again.
+    """
+
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+        self._errors = Counter[tuple[str, str]]()
+        self._last: dict[tuple[str, str], UploaderError] = {}
+
+    def preview(self, photo: Photo) -> Finding:
+        if not (answer := self._look_up(photo, photo.low_object)):
+            return "missing"
+        return "fine" if describes(answer, photo) and answer.headers.get("content-length") != "0" else "different"
+
+    def original(self, photo: Photo, opener: Opener) -> Finding:
+        """By the server's checksum. Without one: by the file's MD5, or by size and metadata if the file is gone."""
+        if not (answer := self._look_up(photo, photo.full_object)):
+            return "missing"
+        if not describes(answer, photo) or answer.headers.get("content-length") != str(photo.size):
+            return "different"
+        if "x-amz-checksum-sha256" in answer.headers:
+            is_proven = Upload.original(photo, io.BytesIO()).is_proven_by(answer.headers)
+        else:
+            with opener() as content:
+                is_proven = content is None or Upload.original(photo, content).is_proven_by(answer.headers)
+        return "fine" if is_proven else "different"
+
+    def _look_up(self, photo: Photo, name: str) -> Answer | None:
+        scope = photo.bucket, photo.stand_id
+        if self._errors[scope] >= MOST_ERRORS:
+            raise self._last[scope].with_traceback(None)
+        try:
+            answer = look_up(self._bucket, photo.bucket, name)
+        except UploaderError as error:
+            self._last[scope] = error
+            self._errors[scope] += 1
+            raise
+        self._errors[scope] = 0
+        return answer

@@ -1,0 +1,76 @@
+"""Lists and downloads, for the back office."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from stand_uploader.errors import BadFileError, RetryableError, UploaderError
+from stand_uploader.s3.sdk import plain_errors, s3_client
+from stand_uploader.settings import Store
+
+T = TypeVar("T")
+
+CHUNK_BYTES = 2**18
+TRIES = 3
+
+
+class Download(NamedTuple):
+    headers: Mapping[str, str]
+    chunks: Iterator[bytes]
+
+
+class Reader:
+    """BadFileError is about one object, and the rest can go on. Other errors are about the server or the network."""
+
+    def __init__(self, store: Store, *, connections: int) -> None:
+        self._bucket = store.bucket
+        self._s3 = s3_client(store, connections)
+
+    def names(self, prefix: str) -> list[str]:
+        """Without what lies in folders further down; those folders' names end in a slash."""
+        return _patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
+
+    def older_versions(self, name: str) -> list[str]:
+        """The oldest first."""
+        versions = self._of_object(name, lambda: list(self._s3.list_objects(self._bucket, name, include_version=True)))
+        return [
+            str(each.version_id)
+            for each in reversed(versions)
+            if each.object_name == name and each.is_latest != "true" and not each.is_delete_marker
+        ]
+
+    def headers(self, name: str) -> Mapping[str, str]:
+        return self._of_object(name, lambda: self._s3.stat_object(self._bucket, name).metadata or {})
+
+    def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
+        """`consume` may stop early, and is called afresh if the connection breaks."""
+
+        def attempt() -> T:
+            response = self._s3.get_object(self._bucket, name, version_id=version)
+            try:
+                # As stored: a Content-Encoding is the uploader's word, and could unpack to any size.
+                return consume(Download(response.headers, response.stream(CHUNK_BYTES, decode_content=False)))
+            finally:
+                response.close()
+                response.release_conn()
+
+        return self._of_object(name, attempt)
+
+    def _of_object(self, name: str, work: Callable[[], T]) -> T:
+        try:
+            return _patiently(work)
+        except UploaderError as error:
+            with plain_errors():  # if a listing fails too, the object is not to blame
+                next(self._s3.list_objects(self._bucket, name), None)
+            raise BadFileError(error.cause, str(error), error.hint) from error
+
+
+def _patiently(work: Callable[[], T]) -> T:
+    retrying = Retrying(
+        retry=retry_if_exception_type(RetryableError),
+        stop=stop_after_attempt(TRIES),
+        wait=wait_exponential(0.2),
+        reraise=True,
+    )
+    return retrying(plain_errors()(work))

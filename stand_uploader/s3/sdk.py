@@ -1,0 +1,95 @@
+"""The plain SDK for the back office, with its many ways to fail turned into one."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+from urllib.parse import urlsplit
+from xml.etree.ElementTree import ParseError
+
+import urllib3
+from minio import Minio, MinioAdmin
+from minio.credentials.providers import StaticProvider
+from minio.error import InvalidResponseError, MinioAdminException, S3Error, ServerError
+from minio.helpers import check_bucket_name
+
+from stand_uploader.errors import UploaderError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.transport import connection_pool
+from stand_uploader.settings import Store, WrongSettings
+
+Client = TypeVar("Client", Minio, MinioAdmin)
+
+TRY_AGAIN = "Check MINIO_ENDPOINT and the network, then run the command again."
+# The usual hints speak to an attendant, and say to ask the office.
+OFFICE_HINTS = {
+    "key": "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY.",
+    "denied": "Use the office's key: a stand's key may not do this.",
+    "no-bucket": "Correct MINIO_BUCKET, or make the bucket with `stand-uploader provision`.",
+    "clock": "Set this computer's clock.",
+    "certificate": "Check this computer's clock. For a private certificate authority, set MINIO_CA_FILE.",
+    "server": "Check the server, then run the command again.",
+} | dict.fromkeys(("dns", "no-server", "no-route", "stalled", "broken"), TRY_AGAIN)
+
+
+def s3_client(store: Store, connections: int = 1) -> Minio:
+    try:
+        check_bucket_name(store.bucket, strict=True)
+    except ValueError:
+        raise WrongSettings(["MINIO_BUCKET: must be 3 to 63 small letters, digits, dots and dashes"]) from None
+    return _connect(Minio, store, connections)
+
+
+def admin_client(store: Store) -> MinioAdmin:
+    return _connect(MinioAdmin, store, 1)
+
+
+def _connect(kind: type[Client], store: Store, connections: int) -> Client:
+    url = urlsplit(store.endpoint)
+    return kind(
+        endpoint=url.netloc,
+        secure=url.scheme == "https",
+        region=store.region,
+        credentials=StaticProvider(store.access_key, store.secret_key),
+        http_client=connection_pool(store, connections),
+    )
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Whatever the SDK raises leaves as RetryableError or RefusedError."""
+    try:
+        yield
+    except urllib3.exceptions.HTTPError as error:
+        raise _for_the_office(errors.from_exception(error)) from error
+    except (S3Error, MinioAdminException, InvalidResponseError, ServerError, ParseError, ValueError) as error:
+        raise _for_the_office(errors.from_code(*_answer(error))) from error
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Like `suppress`, for the server's error codes."""
+    try:
+        yield
+    except (S3Error, MinioAdminException) as error:
+        if _answer(error)[1] not in codes:
+            raise
+
+
+def _answer(error: Exception) -> tuple[int, str, str]:
+    """The status, and the server's own code and message if it gave any."""
+    if isinstance(error, S3Error):
+        return error.response.status, error.code or "", error.message or ""
+    if isinstance(error, ServerError):
+        return error.status_code, "", ""
+    if isinstance(error, MinioAdminException):
+        with suppress(ValueError, LookupError, TypeError):
+            body = json.loads(error._body)
+            return int(error._code), body["Code"], body["Message"]
+    # With no status, the SDK choked on a page that it took for success.
+    return int(getattr(error, "_code", 200)), "", ""
+
+
+def _for_the_office(error: UploaderError) -> UploaderError:
+    error.hint = OFFICE_HINTS.get(error.cause, error.hint)
+    return error

@@ -1,0 +1,107 @@
+"""Finds shots in the records, newest first. The order is that of taking, which no clock can upset."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stand_uploader.core.model import Photo
+from stand_uploader.storage.records import PHOTO_COLUMNS, Records
+from stand_uploader.storage.state_dir import StateDir
+
+CODE_LENGTH = 6
+MOST_NAMESAKES = 500
+# A failed photo gets a new row each time it is sent again. Its first row has its place in the order of taking.
+FIRST_TRY = """NOT EXISTS (
+    SELECT 1 FROM shots AS tried WHERE tried.sha256 = shots.sha256 AND tried.rowid < shots.rowid
+    AND tried.name = shots.name AND tried.done AND tried.proven_at IS NULL
+)"""
+# "online": the preview is in the bucket, and the original may not be yet. A refused photo goes again by itself.
+State = Literal["waiting", "online", "stored", "refused", "failed"]
+
+
+@dataclass(frozen=True)
+class PhotoView:
+    """A photo, and the file in which it was seen."""
+
+    photo: Photo
+    source: str
+    seen_at: float
+    state: State
+    filed: str = ""
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.source)
+
+    @property
+    def code(self) -> str:
+        """Short enough to read out, and enough for the console's filter."""
+        return self.photo.stem[-CODE_LENGTH:]
+
+    @property
+    def is_online(self) -> bool:
+        return self.state in ("online", "stored")
+
+    def answers_to(self, name: str) -> bool:
+        """`name` is the end of its path or of an object's name, or its code."""
+        paths = (self.source, self.filed, self.photo.full_object, self.photo.low_object, self.photo.stem)
+        return name.lower() == self.code or any(ends_with(path, name) for path in paths)
+
+
+def ends_with(path: str, name: str) -> bool:
+    return f"/{path}".endswith(f"/{name}")
+
+
+def newest(state: StateDir, most: int) -> list[PhotoView]:
+    """Pictures only: a video has no preview."""
+    return _views(state, f"extension IN ('jpg', 'png', 'gif') AND {FIRST_TRY}", most)
+
+
+def named(state: StateDir, name: str) -> PhotoView | None:
+    file_name = os.path.basename(name)
+    code = re.search(f"[0-9a-f]{{{CODE_LENGTH}}}$", os.path.splitext(file_name)[0].lower())
+    # Only a sieve, which spares reading every row. `answers_to` decides.
+    sieve = f"iif(name = ?1 OR substr(name, -length(?2)) = ?2, {FIRST_TRY}, substr(filed, -length(?2)) = ?2)"
+    sieve += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"
+    values = os.fsencode(file_name), os.fsencode(f"/{file_name}"), code and code[0]
+    for most in (1, MOST_NAMESAKES):  # the first nearly always is the one, and is found without a full scan
+        namesakes = _views(state, sieve, most, *values)
+        found = next((each for each in namesakes if each.answers_to(name)), None)
+        if found or not namesakes:
+            break
+    return found
+
+
+def last_proven_at(state: StateDir) -> float:
+    """By the server's clock, which cannot be earlier than this now."""
+    rows = _query(state, "SELECT proven_at FROM shots WHERE proven_at NOT NULL ORDER BY rowid DESC LIMIT 1")
+    return float(rows[0][0]) if rows else 0
+
+
+def _views(state: StateDir, condition: str, most: int, *values: object) -> list[PhotoView]:
+    sql = (
+        f"SELECT folder, name, shots.seen_at, stored, done, filed, {PHOTO_COLUMNS}"
+        f" FROM shots CROSS JOIN photos USING (sha256) WHERE {condition} ORDER BY shots.rowid DESC LIMIT {most}"
+    )
+    return [
+        PhotoView(
+            photo=Photo(*photo),
+            source=os.fsdecode(b"%b/%b" % (folder, name)),
+            seen_at=seen_at,
+            state="stored" if stored else "failed" if done else "waiting",
+            filed=os.fsdecode(filed or b""),
+        )
+        for folder, name, seen_at, stored, done, filed, *photo in _query(state, sql, *values)
+    ]
+
+
+def _query(state: StateDir, sql: str, *values: object) -> list[Any]:
+    """Records that cannot be read hold nothing. `status` says why."""
+    try:
+        with closing(Records.open(state.records)) as records:
+            return records.query(sql, *values)
+    except (sqlite3.Error, UnicodeError):
+        return []

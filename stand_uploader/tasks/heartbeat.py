@@ -1,0 +1,150 @@
+"""Tells the back office how the stand is, from a thread and a connection of its own."""
+
+import math
+import os
+import random
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from stand_uploader import __version__
+from stand_uploader.errors import Problem, RefusedError, RetryableError
+from stand_uploader.logs import log
+from stand_uploader.office.heartbeat import Heartbeat, object_name
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.upload import Upload
+from stand_uploader.service import Service
+from stand_uploader.status import assess
+from stand_uploader.text import printable
+from stand_uploader.threads import spawn, within
+
+LAST_WORD_S = 1.0
+TWIN_INTERVALS = 10
+
+
+def attach(service: Service) -> None:
+    heart = Heart(service)
+    service.on_tick.append(heart.tick)
+    service.on_stop.append(heart.sign_off)
+
+
+class CloneDetector:
+    """A cloned card has the same files and ids, so a twin is known by what it does: it overwrites our heartbeat.
+
+    A run that has ended writes no more, so a restart is no twin. Its last word may land late, so once is not enough.
+    """
+
+    def __init__(self) -> None:
+        self._host = ""
+        self._doubt_until: deque[float] = deque([-math.inf] * 2, maxlen=2)
+
+    def overwritten(self, ours: Heartbeat, theirs: Heartbeat) -> None:
+        self._host = theirs.host
+        until = time.monotonic() + TWIN_INTERVALS * max(ours.interval_s, theirs.interval_s)
+        self._doubt_until.extend([until] * (1 if theirs.twin_host is None else 2))
+
+    @property
+    def twin_host(self) -> str | None:
+        return self._host if time.monotonic() < min(self._doubt_until) else None
+
+
+class Heart:
+    def __init__(self, service: Service) -> None:
+        self._service, self._settings = service, service.settings
+        self._interval_s = service.settings.heartbeat_s or math.inf
+        self._name = object_name(self._settings.stand_id)
+        self._bucket = Bucket(self._settings.store, connections=1)
+        self._bucket.clock = service.bucket.clock
+        self._run_id = os.urandom(8).hex()
+        self._twins = CloneDetector()
+        self._in_bucket: Heartbeat | None = None  # ours, until we have looked whether it is still there
+        self._beating = threading.Lock()
+        self._caught_up = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._is_reachable = True
+
+    def tick(self) -> None:
+        # Not before the first tick: until the service has started, the verdict would be "not running".
+        self._thread = self._thread or spawn("heartbeat", self._run)
+        if self._in_bucket and self._in_bucket.waiting and not self._service.waiting:
+            self._caught_up.set()
+
+    def sign_off(self) -> None:
+        """Tells the office that the silence to come is meant, if that takes no more than a moment."""
+
+        def last_word() -> None:
+            self._beating.acquire()  # for good: no beat may follow this one
+            self._beat(stopped=True)
+
+        if self._is_reachable and self._service.activity.link != "down":
+            with suppress(TimeoutError):
+                within(LAST_WORD_S, last_word, about=self)
+
+    def _run(self) -> None:
+        was_early = False
+        while True:
+            with self._beating:
+                self._beat(stopped=False)
+            self._caught_up.clear()
+            # Jitter keeps a venue's stands, and twins, from beating in step.
+            pause_s = self._interval_s * random.uniform(0.8, 1)
+            # The plug may be pulled once the last photo is stored, so that news goes early, but never twice running.
+            was_early = (threading.Event() if was_early else self._caught_up).wait(pause_s)
+
+    def _beat(self, *, stopped: bool) -> None:
+        activity = self._service.activity
+        try:
+            if not stopped:
+                self._look_for_twin()
+            beat = self._describe(stopped)
+            self._bucket.put(
+                Upload.of_bytes(self._settings.store.bucket, self._name, beat.encode(), "application/json", {})
+            )
+        except (RetryableError, OSError) as error:
+            self._is_reachable = False
+            log.debug("heartbeat not sent", reason=str(error))
+        except RefusedError as refusal:
+            text = f"The office gets no heartbeats. {refusal}"
+            activity.report("heartbeat", Problem(text, "Ask the office for a new key, or set HEARTBEAT_S=off."))
+        else:
+            self._in_bucket, self._is_reachable = beat, True
+            activity.clear("heartbeat")
+
+    def _look_for_twin(self) -> None:
+        ours, self._in_bucket = self._in_bucket, None
+        if ours:
+            answer = self._bucket.request("GET", self._settings.store.bucket, self._name)
+            with suppress(ValueError):  # a key that may not read gets an error page, and beats all the same
+                if (theirs := Heartbeat.decode(answer.body)).run_id != self._run_id:
+                    self._twins.overwritten(ours, theirs)
+        if (host := self._twins.twin_host) is None:
+            self._service.activity.clear("twin")
+        else:
+            text = f"Another machine, {printable(host)}, is also called {self._settings.stand_id}."
+            fix = "Ask the office to provision one of them under a new STAND_ID. Photos are stored meanwhile."
+            self._service.activity.report("twin", Problem(text, fix))
+
+    def _describe(self, stopped: bool) -> Heartbeat:
+        status = assess(self._settings)
+        return Heartbeat(
+            stand_id=status.stand_id,
+            run_id=self._run_id,
+            host=socket.gethostname(),
+            twin_host=self._twins.twin_host,
+            interval_s=self._interval_s,
+            stopped=stopped,
+            version=__version__,
+            event=status.event,
+            full_prefix=self._settings.layout.full_prefix,
+            link=status.link,
+            stored=status.stored_this_event,
+            waiting=status.waiting,
+            oldest_waiting_s=status.oldest_waiting_s,
+            failed=len(status.failures),
+            disk_free_bytes=status.disk_free_bytes,
+            safe_to_pack_up=status.safe_to_pack_up,
+            verdict=status.verdict,
+            problem=next((problem.text for problem in status.problems), None),
+        )

@@ -1,0 +1,96 @@
+"""`stand-uploader link`."""
+
+import json
+import re
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from PIL import Image
+
+from tests.support import photos
+from tests.support.screens import fetch, preview_of, scan, wrong_clock
+from tests.support.terminal import on_terminal
+
+
+def link(stand, *name, **options):
+    result = stand.run("link", *name, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.removesuffix("\n")
+
+
+def assert_no_link(stand, *name, because):
+    result = stand.run("link", *name)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert because in result.stderr
+
+
+def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
+    stand.configure(WATCH_RECURSIVE="true", EVENT="Zoë & Al")
+    assert_no_link(stand, because="No photo has been taken yet")
+    stand.start()
+    for number, name in enumerate(["door/a.jpg", "b 100%.jpg", "ba.jpg"], 1):
+        stand.drop(name, photos.jpeg(number))
+        stand.until_logged("moved to processed", number)
+    stand.stop()
+
+    url = link(stand)
+    assert fetch(url).data == preview_of(stand, "ba.jpg", "Zoë & Al")
+    assert parse_qs(urlsplit(url).query)["X-Amz-Expires"] == ["604800"]
+    assert fetch(url.replace("/low/", "/full/")).status == 403
+    key = stand.logged("photo detected")[0]["key"]
+    (stand.root / "shortcut").symlink_to(stand.inbox)
+    for name in ("a.jpg", stand.root / "shortcut/door/a.jpg", stand.processed / "door/a.jpg", key, key[-10:-4].upper()):
+        assert urlsplit(link(stand, name)).path.endswith(f"/low/{key}")
+    assert_no_link(stand, "%\x1b.jpg", because="No photo called %\\x1b.jpg")
+    empty = stand.run("link", "")
+    assert (empty.returncode, empty.stdout) == (2, "")
+
+    stand.drop("ba.jpg", photos.jpeg(9))
+    assert_no_link(stand, "ba.jpg", because="A newer ba.jpg has not been taken yet")
+
+
+def test_a_terminal_gets_a_qr_code_of_a_public_link(stand):
+    stand.configure(GUEST_BASE_URL=f"{stand.server.url}/{stand.bucket}", EVENT="a #1 day")
+    previews = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    policy = {"Version": "2012-10-17", "Statement": [previews | {"Resource": f"arn:aws:s3:::{stand.bucket}/*/low/*"}]}
+    stand.server.client.set_bucket_policy(stand.bucket, json.dumps(policy))
+    stand.drop("a.jpg", photos.jpeg())
+    stand.run("run", "--once")
+
+    exit_status, shown = on_terminal(stand.argv("link"), stand.environment())
+    *rows, _, url = re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines()
+    lit = bytes(255 * (char in half) for row in rows for half in ("█▀", "█▄") for char in row)
+    picture = Image.frombytes("L", (len(rows[0]), 2 * len(rows)), lit)
+    assert (exit_status, scan(picture.resize((picture.width * 6, picture.height * 6), 0))) == (0, url)
+    assert "?" not in url
+    assert fetch(url).data == preview_of(stand, "a.jpg", "a #1 day")
+
+
+@pytest.mark.needs("faketime")
+def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
+    stand.drop("a.jpg", photos.jpeg())
+    stand.run("run", "--once")
+    preview = preview_of(stand, "a.jpg")
+    for offset in ("-30d", "+30d"):
+        assert fetch(link(stand, **wrong_clock(offset))).data == preview
+
+    proxy.down()
+    offline = stand.run("link", **wrong_clock("-10y"))  # signs with the time of the last upload
+    proxy.up()
+    assert "right only if the stand's clock is" in offline.stderr
+    assert fetch(offline.stdout.strip()).data == preview
+
+
+def test_a_photo_that_will_go_has_a_link_and_one_that_will_not_has_none(stand):
+    stand.configure(WATCH_EXTENSIONS="jpg,mp4", MINIO_SECRET_KEY="not-the-secret")
+    stand.drop("refused.jpg", photos.jpeg())
+    stand.drop("bad.jpg", b"not a picture")
+    stand.drop("clip.mp4", b"".join(b"\0\0\0\x10%bisom\0\0\0\0" % box for box in (b"ftyp", b"mdat", b"moov")))
+    stand.run("run", "--once")
+
+    assert_no_link(stand, because="links do not open")  # it would be signed with the key that is refused
+    stand.configure(GUEST_BASE_URL=stand.server.url)
+    result = stand.run("link")
+    assert (result.returncode, "/low/" in result.stdout, "not online yet" in result.stderr) == (0, True, True)
+    assert_no_link(stand, "bad.jpg", because="bad.jpg failed: The file is not a JPEG")
+    assert_no_link(stand, "clip.mp4", because="is a video")

@@ -1,0 +1,333 @@
+import itertools
+import ssl
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import trustme
+import urllib3
+
+from tests.support import photos
+from tests.support import proxy as faults
+from tests.support.minio_server import S3
+from tests.support.proxy import Proxy
+from tests.support.stand import Stand, files
+from tests.support.waiting import free_port, until
+
+OUTAGES = {
+    "reset in mid-body": (faults.reset_mid_body, "broke"),
+    "answer lost": (faults.answer_lost, "broke"),
+    "500": (faults.s3_error(500, "InternalError"), "InternalError"),
+    "SlowDown": (faults.s3_error(503, "SlowDown"), "SlowDown"),
+    "a proxy's 502": (faults.page(502), "502"),
+    "portal 200": (faults.page(200), "login page"),
+    "portal 200 with an ETag": (faults.page(200, ETag='"5f3a"'), "login page"),
+    "portal 302": (faults.page(302, Location="/login"), "login page"),
+    "portal 403": (faults.page(403), "login page"),
+    "portal 511": (faults.page(511), "login page"),
+    "broken XML": (faults.page(403, b"<Error><Code>AccessDenied", **{"Content-Type": "application/xml"}), "login page"),
+}
+
+
+def test_each_kind_of_outage_is_waited_out_with_one_warning(stand, proxy):
+    stand.start()
+    shots = []
+    for number, (name, (fault, words)) in enumerate(OUTAGES.items(), 1):
+        proxy.seen.clear()
+        proxy.set(fault)
+        shots.append(stand.drop(f"{name}.jpg", photos.jpeg(number)).read_bytes())
+        stand.until(lambda: len(proxy.puts()) >= 5)
+        assert words in stand.until_logged("MinIO connection lost", number)[-1]["reason"], name
+        assert (len(files(stand.processed)), files(stand.failed)) == (number - 1, {}), name
+        assert not any("login" in each.path for each in proxy.seen)
+        proxy.up()
+        stand.until_logged("moved to processed", number)
+        assert len(stand.logged("MinIO connection lost")) == len(stand.logged("MinIO connection restored")) == number
+    stand.assert_delivered(shots)
+
+
+def test_the_server_is_down_across_a_restart(stand, proxy):
+    proxy.down()
+    stand.start()
+    shots = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(40)]
+    stand.until_status(link="down", waiting=40, running=True)
+    assert stand.stop() == 0
+    stand.start()
+    stand.until_logged("MinIO connection lost", 2)
+    proxy.up()
+    stand.assert_delivered(shots)
+    assert len(stand.logged("MinIO connection restored")) == 1
+
+
+def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
+    stand.configure(RETRY_INITIAL_DELAY_MS=100, RETRY_MAX_DELAY_MS=800)
+    for seed in range(10):
+        stand.drop(f"{seed}.jpg", photos.jpeg(seed))
+    proxy.set(faults.page(503))
+    stand.start()
+    stand.until(lambda: len(proxy.seen) >= 11)
+    # Up to four set off before the outage is known. A busy machine only widens the gaps.
+    times = [each.at for each in proxy.seen]
+    assert times[10] - times[0] >= 0.7 * (0.1 + 0.2 + 0.4 + 0.8 * 4)
+
+
+def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
+    stand.configure(RETRY_INITIAL_DELAY_MS=600_000, RETRY_MAX_DELAY_MS=600_000)
+    proxy.set(faults.page(503))
+    stand.start()
+    stand.drop("1.jpg", first := photos.jpeg(1))
+    stand.until(lambda: [each.status for each in proxy.seen] == [503, 503])
+    stand.until_status(link="down")
+    proxy.up()
+    stand.drop("2.jpg", second := photos.jpeg(2))
+    stand.assert_delivered([first, second])
+
+
+@pytest.mark.long
+def test_a_silent_link_is_given_up_on_and_tried_again(stand, proxy):
+    proxy.set(faults.held_until(threading.Event()), only="/full/")
+    stand.start()
+    stand.drop("a.jpg", data := photos.heavy())
+    stand.until(lambda: proxy.puts("/full/"))
+    proxy.up()
+    stand.assert_delivered([data])
+    assert len(proxy.puts("/full/")) == 2
+
+
+def test_a_silent_link_leaves_slots_free_for_a_new_photo(stand, proxy):
+    proxy.down()
+    for seed in range(6):
+        stand.drop(f"{seed}.jpg", photos.jpeg(seed))
+    stand.start()
+    stand.until_status(link="down", waiting=6)
+    proxy.up(faults.held_until(threading.Event()))
+    stand.until(lambda: len(proxy.in_flight) == 2)
+    stand.until_status(link="down")
+    assert proxy.most_in_flight == 2
+    proxy.up()
+    stand.drop("new.jpg", photos.jpeg(9))
+    stand.until_logged("MinIO connection restored")
+    assert len(proxy.in_flight) >= 2
+
+
+def test_an_outage_ends_even_if_only_a_rejected_photo_is_left(stand, proxy):
+    proxy.set(too_large)
+    stand.start()
+    stand.drop("a.jpg", photos.heavy())
+    stand.until_logged("upload completed")
+    proxy.down()
+    stand.until_status(link="down")
+    proxy.up(too_large)
+    assert "413" in stand.until_status(link="up")["problems"][0]["text"]
+
+
+@pytest.mark.long
+def test_a_slow_upload_that_outlasts_the_stall_timeout_is_not_cut_off(stand, proxy):
+    proxy.set(faults.slow(30_000))
+    stand.start()
+    stand.drop("a.jpg", data := photos.heavy(megabytes=0.8))
+    stand.assert_delivered([data])
+    assert len(proxy.puts()) == 2
+
+
+def too_large(exchange):
+    exchange.answer(413, b"<html>Too large</html>") if exchange.size > 10**6 else exchange.forward()
+
+
+def reset_if_large(exchange):
+    exchange.reset() if exchange.size > 10**6 else exchange.forward()
+
+
+@pytest.mark.parametrize("fault", [too_large, reset_if_large])
+def test_photos_that_keep_failing_hold_up_no_other(stand, proxy, fault):
+    proxy.set(fault)
+    large = [stand.drop(f"large {seed}.jpg", photos.heavy(seed, 1.1)).read_bytes() for seed in range(4)]
+    small = stand.drop("small.jpg", photos.jpeg(9)).read_bytes()
+    stand.start()
+    stand.until(lambda: list(files(stand.processed)) == ["small.jpg"])
+    if fault is too_large:
+        assert stand.until_problem("413")["link"] == "up"
+        assert not stand.logged("MinIO connection lost")
+    proxy.up()
+    stand.assert_delivered([*large, small])
+    stand.until_status(problems=[])
+
+
+def test_an_idle_connection_that_the_server_closed_is_no_outage(stand, proxy):
+    stand.configure(RETRY_INITIAL_DELAY_MS=600_000, RETRY_MAX_DELAY_MS=600_000)
+    stand.start()
+    shots = []
+    for seed in range(3):
+        shots.append(stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes())
+        stand.assert_delivered(shots)
+        proxy.hang_up()
+    assert not stand.logged("MinIO connection lost")
+
+
+def test_a_bad_certificate_is_never_trusted_and_is_waited_out(stand):
+    ours, strangers = trustme.CA(), trustme.CA()
+    ours.cert_pem.write_to_path(stand.root / "ca.pem")
+
+    def serving(authority, name="127.0.0.1"):
+        authority.issue_cert(name).configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+        return context
+
+    with Proxy(stand.server.port, serving(strangers)) as proxy:
+        stand.configure(MINIO_ENDPOINT=proxy.url, MINIO_CA_FILE="ca.pem")
+        stand.start()
+        stand.drop("a.jpg", data := photos.jpeg())
+        stand.until_problem("certificate is not trusted")
+        proxy.tls = serving(ours, "portal.example")
+        stand.until_problem("mismatch")
+        assert proxy.seen == []
+        proxy.tls = serving(ours)
+        stand.assert_delivered([data])
+
+
+def test_a_missing_bucket_and_a_full_quota_are_waited_out(stand):
+    stand.server.client.remove_bucket(stand.bucket)
+    stand.start()
+    stand.drop("a.jpg", first := photos.jpeg())
+    stand.until_problem("NoSuchBucket")
+    stand.server.new_bucket(stand.bucket)
+    stand.assert_delivered([first])
+
+    stand.server.admin.bucket_quota_set(stand.bucket, 1000)
+    stand.drop("b.jpg", second := photos.jpeg(2))
+    stand.until_problem("Quota")
+    stand.server.admin.bucket_quota_clear(stand.bucket)
+    stand.assert_delivered([first, second])
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "code"),
+    [
+        ("MINIO_ACCESS_KEY", "nobody", "InvalidAccessKeyId"),
+        ("MINIO_SECRET_KEY", "not-the-secret", "SignatureDoesNotMatch"),
+        ("MINIO_BUCKET", "My_Photos!", "InvalidBucketName"),
+    ],
+)
+def test_a_refusal_fails_the_photo_without_retries_and_corrected_settings_send_it(stand, proxy, setting, value, code):
+    right = stand.settings[setting]
+    stand.configure(**{setting: value}, EVENT="smith")
+    stand.drop("a.jpg", data := photos.jpeg())
+    assert stand.run("run", "--once").returncode == 1
+    assert files(stand.failed)["a.jpg"] == data
+    assert code in stand.reasons()["a.jpg.reason.json"]["reason"]
+    assert len(proxy.puts()) <= 2
+
+    stand.configure(**{setting: right}, EVENT="jones")
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_delivered([data], event="smith")
+
+
+def test_a_revoked_key_is_tried_with_one_photo_a_sweep_until_it_is_restored(stand, proxy):
+    key = stand.server.new_user(stand.bucket, "s3:PutObject")
+    stand.server.admin.user_disable(key["MINIO_ACCESS_KEY"])
+    stand.configure(**key, SWEEP_INTERVAL_S=3600)
+    stand.start()
+    shots = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(5)]
+    stand.until_status(link="refused", failed=5, waiting=0)
+    stand.stop()
+    proxy.seen.clear()
+    stand.run("run", "--once")
+    assert len({each.headers["x-amz-meta-sha256"] for each in proxy.puts()}) == 1
+
+    stand.configure(SWEEP_INTERVAL_S=0.3)
+    stand.start()
+    stand.until_status(link="refused")
+    stand.server.admin.user_enable(key["MINIO_ACCESS_KEY"])
+    stand.assert_delivered(shots)
+
+
+def test_access_denied_is_a_refusal(stand):
+    stand.configure(**stand.server.new_user(stand.bucket, "s3:GetObject"))
+    stand.drop("a.jpg", photos.heavy(megabytes=8))
+    assert stand.run("run", "--once").returncode == 1
+    assert stand.reasons()["a.jpg.reason.json"]["cause"] == "denied"
+
+
+def test_a_key_that_may_only_put_is_enough_also_for_repeats(stand):
+    stand.configure(**stand.server.new_user(stand.bucket, "s3:PutObject"))
+    stand.start()
+    data = photos.jpeg()
+    for times in (1, 2):
+        stand.drop(f"{times}.jpg", data)
+        stand.assert_delivered([data] * times)
+
+
+@pytest.mark.needs("faketime")
+def test_a_clock_that_is_a_day_off_and_then_jumps(stand):
+    clock = stand.root / "clock"
+    clock.write_text("-1d")
+    env = {"FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    stand.start(under=["faketime", "-m", "-f", "+0", "env", "-u", "FAKETIME"], env=env | {"NO_FAKE_STAT": "1"})
+    stand.drop("1.jpg", first := photos.heavy(1, 6))
+    stand.assert_delivered([first])
+    stand.until_problem("clock is 24 hours slow")
+    assert stand.logged("the stand's clock is wrong, signing with the server's")
+
+    clock.write_text("+365d")
+    stand.drop("2.jpg", second := photos.jpeg(2))
+    stand.assert_delivered([first, second])
+    stand.until_problem("clock is 365 days fast")
+    assert not stand.logged("MinIO connection lost")
+
+
+@pytest.fixture(scope="module")
+def moto():
+    """A second S3 implementation, which stores whatever it is sent."""
+    server = S3(free_port(), "moto", "moto-secret")
+    argv = [Path(sys.executable).with_name("moto_server"), "-H", "127.0.0.1", "-p", str(server.port)]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+
+        def answers():
+            try:
+                return urllib3.request("GET", server.url, retries=False, timeout=60)
+            except urllib3.exceptions.HTTPError:
+                return None
+
+        try:
+            until(answers)
+            yield server
+        finally:
+            process.kill()
+
+
+def test_another_server_with_and_without_echoed_checksums(tmp_path, moto):
+    garble = itertools.cycle([True, True, False])
+
+    def no_echo(exchange):
+        def strip(response):
+            del response.headers["x-amz-checksum-sha256"]
+
+        exchange.forward(garble=next(garble), edit_answer=strip)
+
+    with Proxy(moto.port) as proxy, Stand(tmp_path, moto, moto.new_bucket(), MINIO_ENDPOINT=proxy.url) as stand:
+        stand.start()
+        stand.drop("1.jpg", first := photos.heavy(1, 6))
+        stand.assert_delivered([first])
+        proxy.set(no_echo)
+        stand.drop("2.jpg", second := photos.jpeg(2))
+        stand.assert_delivered([first, second])
+        assert len(proxy.puts()) > 4
+        assert stand.get(stand.objects("low/")[1]).data.endswith(b"\xff\xd9")
+
+
+def test_bytes_changed_on_the_way_are_sent_again(stand, proxy):
+    proxy.set(faults.garbled)
+    stand.start()
+    stand.drop("a.jpg", data := photos.jpeg())
+    stand.until_problem("Mismatch")
+    assert stand.objects() == []
+    proxy.up()
+    stand.assert_delivered([data])
+
+
+def test_the_bytes_left_count_down_within_a_file(stand, proxy):
+    proxy.set(faults.held_until(threading.Event()), only="/full/")
+    stand.start()
+    stand.drop("a.jpg", data := photos.heavy(megabytes=8))
+    stand.until(lambda: 0 < stand.status()["waiting_bytes"] < len(data) / 2)

@@ -1,0 +1,108 @@
+"""Runs the installed command with one thing rigged, for moments too brief to hit from outside.
+
+Usage: python rigged.py RIG [ARGUMENT...] -- COMMAND...
+"""
+
+import itertools
+import os
+import runpy
+import signal
+import sys
+import threading
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def rigged(*rig):
+    """For `Stand.start(under=...)`."""
+    return [sys.executable, "-P", __file__, *rig, "--"]
+
+
+def before(owner, name, act):
+    real = getattr(owner, name)
+
+    def wrapper(*arguments, **options):
+        act(*arguments)
+        return real(*arguments, **options)
+
+    setattr(owner, name, wrapper)
+
+
+def die_at_step(number, mount_point=None):
+    """Just before the numbered step that changes the disk, dies; with a mount point, by a power cut."""
+    from stand_uploader.storage import disk, recording
+    from tests.support.disks import cut_power
+
+    steps = itertools.count(1)
+
+    def step(*arguments):
+        is_idle_unlink = isinstance(arguments[0], str | Path) and not os.path.lexists(arguments[0])
+        if not is_idle_unlink and next(steps) == int(number):
+            if mount_point:
+                cut_power(mount_point)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    for owner, name in [(os, "fsync"), (os, "rename"), (os, "unlink"), (disk, "rename_new")]:
+        before(owner, name, step)
+    before(recording.Recorder, "write", step)
+
+
+def swap_before_filing(newcomer):
+    """The camera replaces the file after the last look and before the rename."""
+    from stand_uploader.storage import disk
+
+    before(disk, "rename_new", lambda source, _: os.path.exists(newcomer) and os.rename(newcomer, source))
+
+
+def crash_decoding(width):
+    from PIL import JpegImagePlugin
+
+    def crash(image):
+        if image.width == int(width):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    before(JpegImagePlugin.JpegImageFile, "load", crash)
+
+
+def hang_in_failed(sign):
+    """The disk never finishes writing a reason file."""
+
+    from stand_uploader.storage import failure_files
+
+    before(failure_files, "write", lambda *_: (Path(sign).touch(), threading.Event().wait()))
+
+
+def break_a_thread():
+    from stand_uploader.media.preview import PreviewRenderer
+
+    before(PreviewRenderer, "preview", lambda *_: 1 / 0)
+
+
+def without_flush():
+    """Safety copies are renamed but never flushed."""
+    from stand_uploader.storage import disk
+
+    real = disk.flush
+    disk.flush = lambda path: None if "/copies/" in str(path) else real(path)
+
+
+def without_proof():
+    """No checksum is sent, and none is checked."""
+    from stand_uploader.s3.client import Bucket
+    from stand_uploader.s3.upload import Upload
+
+    def strip(_bucket, _method, _url, headers, *_):
+        if headers.pop("x-amz-checksum-sha256", None):
+            headers["x-amz-content-sha256"] = "UNSIGNED-PAYLOAD"
+
+    before(Bucket, "_send", strip)
+    Upload.is_proven_by = lambda *_: True
+
+
+if __name__ == "__main__":
+    sys.path.append(str(ROOT))
+    split = sys.argv.index("--")
+    globals()[sys.argv[1]](*sys.argv[2:split])
+    sys.argv = sys.argv[split + 1 :]
+    runpy.run_path(sys.argv[0], run_name="__main__")

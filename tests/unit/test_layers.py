@@ -1,0 +1,49 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[2] / "stand_uploader"
+LAYERS = [
+    {"__init__", "settings", "core", "activity", "errors", "layout", "logs", "text", "threads"},
+    {"storage", "media", "s3"},
+    {"ingest", "delivery", "workers"},
+    {"service", "status", "guests"},
+    {"web", "tasks", "doctor", "office", "pibooth"},
+    {"cli", "install", "__main__"},
+]
+HOMES = {"minio": "s3", "urllib3": "s3", "PIL": "media", "watchdog": "ingest", "flask": "web"}
+
+
+def layer(part):
+    return next((height for height, parts in enumerate(LAYERS) if part in parts), None)
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_imports_point_one_way_and_each_library_has_one_home():
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        assert layer(part) is not None, path
+        for top, *rest in imports(path):
+            assert HOMES.get(top, part) == part, (path, top)
+            if top == "stand_uploader" and rest not in ([], ["__version__"]):
+                assert layer(rest[0]) <= layer(part), (path, rest)
+
+
+@pytest.mark.parametrize(
+    ("command", "spared"),
+    [("status", {"minio", "PIL", "structlog", "watchdog", "flask"}), ("run", {"flask", "segno", "tqdm", "jinja2"})],
+)
+def test_a_command_loads_no_library_that_it_can_do_without(command, spared):
+    code = f"import sys, stand_uploader.cli.main, stand_uploader.cli.{command}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not spared & set(loaded)
