@@ -1,6 +1,13 @@
 # Part of scripts/install. A release is a Python environment in $OPT/releases; $OPT/current names the one in use.
 # shellcheck shell=bash disable=SC2154
 
+# Not `uname`: 32-bit Raspberry Pi OS often runs on a 64-bit kernel.
+need_64_bits() {
+  [[ $(getconf LONG_BIT) == 64 ]] ||
+    fail "This system is 32-bit, and $NAME needs a 64-bit one: its Python packages are not built for 32 bits." \
+      "On a Raspberry Pi 3, 4, 5 or Zero 2, install Raspberry Pi OS (64-bit). Nothing was changed."
+}
+
 need_python() {
   "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     fail "$PYTHON must be Python 3.11 or later, as in Debian 12, Raspberry Pi OS 12 and Ubuntu 24.04."
@@ -14,6 +21,7 @@ pip_in() {
 }
 
 save_wheels() {
+  need_64_bits
   need_python
   tools=$(mktemp --directory)
   trap 'rm -rf "$tools"' EXIT

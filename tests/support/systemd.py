@@ -20,22 +20,34 @@ PATH = "/usr/local/bin:/usr/sbin:/usr/bin"
 ENTER = 'mount -t tmpfs tmpfs /run && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"'
 
 
-def wheels():
-    """The installer's own download, kept until the tested versions change."""
+def cached(name, fill):
+    """A folder that is filled once for this Python and these tested versions."""
     python = subprocess.check_output(["/usr/bin/python3", "--version"])
     versions = (ROOT / "constraints.txt").read_bytes() + (ROOT / "pyproject.toml").read_bytes()
-    folder = CACHE / f"wheels-{sha256(python + versions)[:12]}"
+    folder = CACHE / f"{name}-{sha256(python + versions)[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "wheels.lock", "w") as lock:
+    with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            subprocess.run([ROOT / "scripts/install", "--save-wheels", folder], check=True)
+            subprocess.run([*fill, folder], check=True)
             (folder / "complete").touch()
     return folder
 
 
+def wheels():
+    return cached("wheels", [ROOT / "scripts/install", "--save-wheels"])
+
+
+def pip():
+    """As the installer would make it in /opt/stand-uploader/tools, which takes seconds."""
+    return cached("pip", ["/usr/bin/python3", "-m", "venv"])
+
+
 class Machine:
-    """It shares the host's loopback, and starts nothing but the journal. The project is in /src."""
+    """It shares the host's loopback, and starts nothing but the journal. The project is in /src.
+
+    It cannot change the host's kernel: /proc/sys is read-only, and it may not load modules.
+    """
 
     def __init__(self, root):
         self._root, self._process, self._pid = root, None, None
@@ -49,8 +61,10 @@ class Machine:
         unshare = ["unshare", "--mount", "--cgroup", "--pid", "--fork", "--mount-proc", "--kill-child"]
         nspawn = ["systemd-nspawn", "--quiet", f"--directory={self._root}", "--register=no", "--keep-unit"]
         nspawn += ["--link-journal=no", "--resolv-conf=off", "--timezone=off", "--console=pipe", "--bind-ro=/usr"]
+        nspawn += ["--tmpfs=/opt"]  # the installer's `sync` would wait for every writer on the host's disk
         nspawn += ["--tmpfs=/usr/local", "--tmpfs=/usr/lib/systemd/system/sysinit.target.wants"]
-        nspawn += [f"--bind-ro={wheels()}:/wheels", "--boot", "--", "--unit=systemd-journald.service"]
+        nspawn += [f"--bind-ro={wheels()}:/wheels", f"--bind-ro={pip()}:/pip"]
+        nspawn += ["--boot", "--", "--unit=systemd-journald.service"]
         argv = [*join, *unshare, "sh", "-c", ENTER, "sh", *nspawn]
         # cgroup v2, as on a stand. With v1 a container's systemd never hears that a unit's last process has gone.
         env = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}

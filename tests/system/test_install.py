@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import socket
 import subprocess
@@ -12,26 +13,37 @@ import pytest
 import trustme
 import urllib3
 
-from tests.support import photos
+from tests.support import frozen, photos
 from tests.support.minio_binary import ROOT
-from tests.support.proxy import Proxy, held_until
+from tests.support.proxy import Proxy, held_until, s3_error
 from tests.support.stand import files, sha256
-from tests.support.systemd import Machine
+from tests.support.systemd import Machine, cached
 from tests.support.waiting import free_port
 
 INBOX = "/srv/stand-uploader/inbox"
 ENV_FILE = "/etc/stand-uploader/.env"
+ALLOWED = "/proc/sys/net/ipv4/tcp_allowed_congestion_control"
+RELEASE_1 = "e9debbf"
 INSTALL = "SUDO_USER=pi /src/scripts/install --wheels /wheels"
 
 
 class Appliance:
-    """A machine with a person called pi, whose home is closed to others, and a venue's line to the server."""
+    """A machine with a person called pi, whose home is closed to others, and a venue's connection to the server."""
 
     def __init__(self, machine, minio, proxy):
         self.machine, self.minio, self.proxy, self.bucket = machine, minio, proxy, minio.new_bucket()
         self.run, self.show, self.until = machine.run, machine.show, machine.until
-        self.taken, self.pages = [], f"127.0.0.1:{free_port()}"
+        self.photos, self.pages = [], f"127.0.0.1:{free_port()}"
         self.run("useradd --user-group --create-home pi 2>/dev/null; chmod 700 /home/pi")
+        self.run("mkdir -p /opt/stand-uploader /usr/local/bin; cp -a /pip /opt/stand-uploader/tools")
+        # The installer watches each start for two seconds, and no version here dies that late.
+        self.command("sleep", "exec /usr/bin/sleep 0.2")
+        # Stand-ins for the kernel, which is the host's.
+        self.command("modprobe", 'echo "$@" >>/run/modprobed')
+        self.run(f"! test -w {ALLOWED} && echo reno cubic >/run/allowed && mount --bind /run/allowed {ALLOWED}")
+
+    def command(self, name, script):
+        self.run(f"install /dev/stdin /usr/local/bin/{name}", data=f"#!/bin/sh\n{script}\n".encode())
 
     def write(self, path, data, user="pi"):
         self.run(f"umask 077; cat >'{path}'", user=user, data=data if isinstance(data, bytes) else data.encode())
@@ -40,8 +52,8 @@ class Appliance:
         self.run(f"cat >>{ENV_FILE}", data="".join(f"{name}='{value}'\n" for name, value in settings.items()).encode())
 
     def shoot(self, folder=INBOX):
-        self.taken.append(photos.jpeg(len(self.taken)))
-        self.write(path := f"{folder}/{len(self.taken)}.jpg", self.taken[-1])
+        self.photos.append(photos.jpeg(len(self.photos)))
+        self.write(path := f"{folder}/{len(self.photos)}.jpg", self.photos[-1])
         return path
 
     def status(self):
@@ -52,9 +64,10 @@ class Appliance:
         return {check["cause"] for check in checks} - {None}
 
     def assert_all_stored(self):
+        self.until(lambda: len(self.minio.names(self.bucket, "full/")) >= len(self.photos))  # cheaper than `status`
         self.until(lambda: self.status()["safe_to_pack_up"])
         stored = [self.minio.get(self.bucket, name).data for name in self.minio.names(self.bucket, "full/")]
-        assert sorted(map(sha256, stored)) == sorted(map(sha256, self.taken))
+        assert sorted(map(sha256, stored)) == sorted(map(sha256, self.photos))
 
     def release(self):
         return self.run("readlink /opt/stand-uploader/current").stdout
@@ -73,6 +86,7 @@ def test_a_stand_s_life(tmp_path, minio):
         stand = Appliance(machine, minio, proxy)
         with_no_settings_it_installs_and_waits(stand)
         it_takes_an_env_file_and_the_files_it_names(stand)
+        the_service_may_choose_bbr(stand)
         another_user_s_photo_is_stored_once_it_is_closed(stand)
         the_pages_answer_and_agree_with_the_shell(stand)
         stopping_drains(stand)
@@ -120,9 +134,17 @@ def it_takes_an_env_file_and_the_files_it_names(stand):
     assert stand.run(f"ps -o user:20=,nice= {stand.show('MainPID')}").stdout.split() == ["stand-uploader", "10"]
 
 
+def the_service_may_choose_bbr(stand):
+    """It has started twice by now."""
+    assert stand.run("uniq /run/modprobed").stdout == "--quiet --use-blacklist tcp_bbr\n"
+    assert stand.run("cat /run/allowed").stdout == "reno cubic bbr\n"
+    stand.command("modprobe", "exit 1")  # from here on, the kernel has no BBR
+    stand.run(f"echo reno >/run/allowed; mount -o remount,bind,ro {ALLOWED}")
+
+
 def another_user_s_photo_is_stored_once_it_is_closed(stand):
     """Only a lease can tell that this whole picture has more to come."""
-    stand.taken.append(whole := photos.heavy(99, 0.01))
+    stand.photos.append(whole := photos.heavy(99, 0.01))
     with subprocess.Popen(stand.machine.argv(f"cat >{INBOX}/open.jpg", "pi"), stdin=subprocess.PIPE) as camera:
         camera.stdin.write(photos.jpeg(99))
         camera.stdin.flush()
@@ -227,7 +249,7 @@ def an_upgrade_with_photos_waiting_loses_none(stand):
     assert len(list((stand.machine / "opt/stand-uploader/releases").iterdir())) == 1
     stand.proxy.up()
     stand.assert_all_stored()
-    assert stand.status()["stored"] == len(stand.taken)
+    assert stand.status()["stored"] == len(stand.photos)
 
 
 def folders_in_a_home_and_on_a_late_disk_work(stand):
@@ -270,6 +292,7 @@ def uninstalling_removes_no_photo(stand):
     stand.shoot()
     stand.until(lambda: "no connection" in stand.show("StatusText"))
     before = files(stand.machine / "srv"), files(stand.machine / "etc/stand-uploader")
+    stand.run("cp -a /opt/stand-uploader/releases /var/tmp")  # spares the next chapter a third build
     assert "Not safe to pack up: 1 photo waiting." in stand.run("/src/scripts/install --uninstall").stdout
     assert (files(stand.machine / "srv"), files(stand.machine / "etc/stand-uploader")) == before
     assert len(files(stand.machine / "var/lib/stand-uploader/copies")) == 1
@@ -279,9 +302,53 @@ def uninstalling_removes_no_photo(stand):
 
 def a_later_install_carries_on(stand):
     stand.proxy.up()
-    stand.run(INSTALL)
+    stand.run(f"mkdir /opt/stand-uploader; mv /var/tmp/releases /opt/stand-uploader; {INSTALL}")
     assert stand.show("User") == "pi"
     stand.assert_all_stored()
+
+
+@pytest.mark.needs("root", "systemd-nspawn", "setfacl", "git")
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_an_upgrade_from_release_1_with_photos_waiting(tmp_path, minio):
+    (old := tmp_path / "old").mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE_1], cwd=ROOT)
+    subprocess.run(["tar", "--extract", "--directory", old], input=archive, check=True)
+    with Machine(tmp_path / "machine") as machine, Proxy(minio.port) as proxy:
+        stand = Appliance(machine, minio, proxy)
+        key = frozen.restore_bucket(minio, stand.bucket) | {"MINIO_ENDPOINT": proxy.url, "EVENT": ""}
+        key |= {"HTTP_LISTEN": stand.pages, "MIN_FREE_MB": 1, "READY_TIMEOUT_S": 0.5}
+        stand.write("/home/pi/s1.env", "".join(f"{name}={value}\n" for name, value in key.items()))
+        stand.run("mkdir /old; tar --extract --directory /old", data=archive)
+        old_wheels = cached(f"wheels-{RELEASE_1}", [old / "scripts/install", "--save-wheels"])
+        subprocess.run(["cp", "--recursive", old_wheels, machine / "old/wheels"], check=True)
+        stand.run("SUDO_USER=pi /old/scripts/install --wheels /old/wheels --env-file /home/pi/s1.env")
+        stand.shoot()
+        stand.assert_all_stored()
+
+        proxy.set(s3_error(403, "AccessDenied"), only="/low/")
+        stand.shoot()
+        stand.write(f"{INBOX}/broken.jpg", photos.jpeg(99)[:2000])
+        stand.until(lambda: stand.status()["failed"] == 2)
+        proxy.down()
+        overwritten = stand.shoot()
+        stand.until(lambda: any((machine / "var/lib/stand-uploader/copies").glob("*.copy")))
+        stand.run(f"chmod 644 {(later := stand.shoot('/home/pi'))}; mv {later} {overwritten}", user="pi")
+        stand.until(lambda: stand.status()["waiting"] >= 2)
+        release, settings = stand.release(), (machine / ENV_FILE).read_text()
+
+        assert "installed and running" in stand.run(INSTALL).stdout
+        assert stand.release() != release
+        assert (machine / ENV_FILE).read_text() == settings
+        assert not stand.status()["safe_to_pack_up"]
+        proxy.up()
+        stand.until(lambda: stand.status()["stored"] == len(stand.photos))
+        stand.until(lambda: [each["name"] for each in stand.status()["failed_files"]] == ["broken.jpg"])
+        stand.run("stand-uploader retry --dismiss broken.jpg")
+        stand.assert_all_stored()
+        assert sorted(files(machine / INBOX / "processed").values()) == sorted(stand.photos)
+        assert urllib3.request("GET", f"http://{stand.pages}/").status == 200
+        assert "Traceback" not in machine.journal()
 
 
 IMPATIENT = """
@@ -335,3 +402,13 @@ def test_the_unit_s_exposure_is_2_or_less():
 def test_wrong_usage_changes_nothing(arguments):
     result = subprocess.run([ROOT / "scripts/install", *arguments], capture_output=True, text=True)
     assert (result.returncode, arguments[0].rstrip("=") in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--wheels", "--save-wheels"])
+def test_a_32_bit_system_is_told_at_once(tmp_path, option):
+    (tmp_path / "getconf").write_text("#!/bin/sh\necho 32\n")
+    (tmp_path / "getconf").chmod(0o755)
+    argv, env = [ROOT / "scripts/install", option, tmp_path / "wheels"], {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    result = subprocess.run(argv, env=env, capture_output=True, text=True)
+    assert (result.returncode, "needs a 64-bit one" in result.stderr) == (1, True)
+    assert not (tmp_path / "wheels").exists()

@@ -1,18 +1,18 @@
 """prepare USER CAMERA_USER ENV_FILE DROP_IN, while the old version still runs; hand-over USER, once it has stopped."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from subprocess import CalledProcessError
 
 from stand_uploader.doctor.sandbox import Sandbox
+from stand_uploader.install import access, env_file, say
 from stand_uploader.settings import WrongSettings
 from stand_uploader.storage import disk
 from stand_uploader.text import printable
 
-from . import access, env_file, say
 
-
-def prepare(user, camera_user, given, drop_in):
+def prepare(user: str, camera_user: str, given: str, drop_in: str) -> None:
     """Prints `ready`, or `blank` if there are no settings to start with yet."""
     with env_file.staged(Path(given) if given else None) as (settings, is_blank):
         access.refuse_dangerous(settings)
@@ -24,12 +24,14 @@ def prepare(user, camera_user, given, drop_in):
     print("blank" if is_blank else "ready")
 
 
-def hand_over(user):
+def hand_over(user: str) -> None:
     access.own_state(env_file.installed(), user)
 
 
+STEPS: dict[str, Callable[..., None]] = {"prepare": prepare, "hand-over": hand_over}
+
 try:
-    {"prepare": prepare, "hand-over": hand_over}[sys.argv[1]](*sys.argv[2:])
+    STEPS[sys.argv[1]](*sys.argv[2:])
 except WrongSettings as wrong:
     say("\n  ".join(["The settings are wrong:", *map(printable, wrong.faults)]))
     sys.exit(2)

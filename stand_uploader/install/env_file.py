@@ -5,20 +5,21 @@ import os
 import re
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from dotenv.parser import parse_stream
 
 from stand_uploader.doctor.sandbox import STATE_DIR, lies_in
+from stand_uploader.install import GROUP, INBOX, say
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
-from stand_uploader.settings import Source, WrongSettings
+from stand_uploader.settings import Settings, Source, WrongSettings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
 from stand_uploader.storage import copies, disk
 from stand_uploader.storage.state_dir import StateDir
-
-from . import GROUP, INBOX, say
 
 ETC = SYSTEM_ENV_FILE.parent
 STATE_IN_USE = ETC / ".state-dir"  # the env file cannot tell, once it has been edited
@@ -31,17 +32,20 @@ SPELLED_OUT = {"WATCH_DIR": INBOX, "STATE_DIR": STATE_DIR}
 FOLDER = re.compile(r"STATE_DIR|WATCH\d*_(PROCESSED_|FAILED_)?DIR")
 FILES = {"MINIO_CA_FILE": "ca.pem", "LOW_WATERMARK": "watermark.png"}
 SHOWN_IF_KEPT = ("EVENT", "MINIO_BUCKET", "GUEST_BASE_URL")  # stale, these would send photos or guests astray
+KEY = ("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
+# `provision` prints the office's values for these beside each new key, and the stand may have its own.
+BESIDE_A_KEY = ("FULL_PREFIX", "LOW_PREFIX", "GUEST_BASE_URL", "HEARTBEAT_S")
 
 
 class EnvText:
     """An env file that keeps its comments and its order when a value is set."""
 
-    def __init__(self, text, folder):
+    def __init__(self, text: str, folder: Path) -> None:
         self._bindings = list(parse_stream(io.StringIO(text)))
         self._folder = folder
 
     @classmethod
-    def read(cls, file):
+    def read(cls, file: Path) -> Self:
         try:
             found = cls(file.read_text(encoding="utf-8-sig"), file.parent)
         except UnicodeError:
@@ -51,13 +55,13 @@ class EnvText:
         return found
 
     @property
-    def values(self):
-        return {each.key: each.value.strip() for each in self._bindings if each.key}
+    def values(self) -> dict[str, str]:
+        return {each.key: (each.value or "").strip() for each in self._bindings if each.key}
 
-    def __str__(self):
+    def __str__(self) -> str:
         return "".join(each.original.string for each in self._bindings)
 
-    def set(self, name, value):
+    def set(self, name: str, value: str | Path) -> None:
         if self.values.get(name) == str(value):
             return
         line = "{}='{}'\n".format(name, re.sub(r"(['\\])", r"\\\1", str(value)))
@@ -65,7 +69,7 @@ class EnvText:
         text = "".join(lines) if name in self.values else f"{str(self).rstrip()}\n{line}"
         self._bindings = list(parse_stream(io.StringIO(text)))
 
-    def anchor_paths(self):
+    def anchor_paths(self) -> Self:
         """The file is about to move, and the service's `~` is not the operator's."""
         for name, value in self.values.items():
             if value and (FOLDER.fullmatch(name) or name in FILES):
@@ -78,7 +82,7 @@ class EnvText:
 
 
 @contextmanager
-def staged(given):
+def staged(given: Path | None) -> Iterator[tuple[Settings, bool]]:
     """Gives the settings, and whether they are still blank. They are installed if the block ends well."""
     text = _merged(given)
     is_blank = not given and not any(map(text.values.get, REQUIRED))
@@ -103,11 +107,11 @@ def staged(given):
         disk.remove(draft)
 
 
-def installed():
+def installed() -> Settings:
     return Source(SYSTEM_ENV_FILE, STAND_INS).stand()
 
 
-def _merged(given):
+def _merged(given: Path | None) -> EnvText:
     new = EnvText.read(given).anchor_paths() if given else None
     if not SYSTEM_ENV_FILE.exists():
         text = new or EnvText(TEMPLATE, ETC)
@@ -116,34 +120,48 @@ def _merged(given):
     else:
         text = EnvText.read(SYSTEM_ENV_FILE).anchor_paths()
         if new:
-            _lay_over(text, new.values)
+            lay_over(text, new.values)
     for name, value in SPELLED_OUT.items():
         if not text.values.get(name):
             text.set(name, value)
     return text
 
 
-def _lay_over(text, given):
-    """A new key from the office should not cost the stand its folders."""
+def lay_over(text: EnvText, given: dict[str, str]) -> None:
+    """Sets the given values, and says what that changes. The stand keeps every setting that is not given."""
     earlier = text.values
     authority = given.get("MINIO_CA_FILE")
     if authority and earlier.get("MINIO_CA_FILE") and not os.path.exists(authority):
         del given["MINIO_CA_FILE"]  # its place in the office; the stand got its copy the first time
         say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
-    for name, value in given.items():
+    changes = {name: value for name, value in given.items() if value != earlier.get(name, "")}
+    if _is_new_key(earlier, given):
+        own = ["EVENT", *filter(earlier.get, BESIDE_A_KEY)]
+        if skipped := [f"{name}={changes.pop(name)}" for name in own if name in changes]:
+            say(f"A new key changes only the key. Not taken: {', '.join(skipped)}. To take that too, run this again.")
+    for name, value in changes.items():
         text.set(name, value)
-    if kept := [name for name, value in earlier.items() if value and name not in given and name in SHOWN_IF_KEPT]:
+    if changes:
+        say(f"Changed: {', '.join(changes)}")
+    if kept := [name for name in SHOWN_IF_KEPT if earlier.get(name) and name not in given]:
         say(f"Kept from the earlier settings: {', '.join(f'{name}={earlier[name]}' for name in kept)}")
 
 
-def _refuse_to_leave_photos(state_dir):
+def _is_new_key(earlier: dict[str, str], given: dict[str, str]) -> bool:
+    """For the same stand and bucket. With another STAND_ID or bucket, the machine is being set up anew."""
+    changed = {name for name, value in given.items() if value != earlier.get(name, value)}
+    has_key = all(map(earlier.get, KEY))
+    return has_key and not changed.isdisjoint(KEY) and changed.isdisjoint(("STAND_ID", "MINIO_BUCKET"))
+
+
+def _refuse_to_leave_photos(state_dir: Path) -> None:
     """A safety copy may be a photo's last, and neither the service nor `status` would look for it again."""
     former = Path(os.fsdecode(STATE_IN_USE.read_bytes())) if STATE_IN_USE.exists() else state_dir
     if former != state_dir and any(copies.listed(StateDir(former).copies)):
         raise WrongSettings([f"STATE_DIR: must stay {former} while photos wait there"])
 
 
-def _bring_files(text):
+def _bring_files(text: EnvText) -> None:
     """A file on a USB stick or in a home would be out of the service's reach, so it gets a copy."""
     for name, copy_name in FILES.items():
         if not (file := Path(text.values.get(name) or "/")).is_file():
@@ -158,10 +176,11 @@ def _bring_files(text):
             say(f"{name} is copied to {ETC / copy_name}.")
 
 
-def _is_public(file):
-    return file.stat().st_mode & stat.S_IROTH and all(each.stat().st_mode & stat.S_IXOTH for each in file.parents)
+def _is_public(file: Path) -> bool:
+    is_reachable = all(each.stat().st_mode & stat.S_IXOTH for each in file.parents)
+    return is_reachable and bool(file.stat().st_mode & stat.S_IROTH)
 
 
-def _share(file):
+def _share(file: Path) -> None:
     shutil.chown(file, "root", GROUP)
     file.chmod(0o640)

@@ -7,5 +7,5 @@ GROUP = "stand-uploader"
 INBOX = Path("/srv/stand-uploader/inbox")
 
 
-def say(text):
+def say(text: str) -> None:
     print(text, file=sys.stderr)
