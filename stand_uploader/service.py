@@ -13,7 +13,7 @@ from contextlib import suppress
 from stand_uploader import __version__
 from stand_uploader.activity import Activity
 from stand_uploader.delivery.courier import Courier
-from stand_uploader.errors import AlreadyRunningError, Problem
+from stand_uploader.errors import AlreadyRunningError, Problem, StandCause
 from stand_uploader.ingest.folder import Intake
 from stand_uploader.logs import log
 from stand_uploader.media.preview import PreviewRenderer
@@ -122,7 +122,11 @@ class Service:
             if nudged:
                 intake.sweep_soon()
             if intake.pulse.stuck:
-                problem = Problem(f"The folder {intake.folder.dir} does not answer.", "Check its share or its disk.")
+                problem = Problem(
+                    StandCause.FOLDER_HANGS,
+                    f"The folder {intake.folder.dir} does not answer.",
+                    "Check its share or its disk.",
+                )
                 self.activity.report(f"folder {intake.folder.dir}", problem)
         self.spool.recorder.return_to_disk()
         self._publish()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from multiprocessing.pool import ThreadPool
 
 from stand_uploader.cli.progress import Progress
-from stand_uploader.errors import BadFileError, UploaderError
+from stand_uploader.errors import BadFileError, CommandCause, UploaderError
 from stand_uploader.office import heartbeat
 from stand_uploader.office.album import Album, Saved
 from stand_uploader.office.names import EXTENSIONS, Original
@@ -61,7 +61,7 @@ def _find(reader: Reader, layout: Layout, event: str, stand_id: str) -> list[Ori
     events = [name[:-1] for name in reader.names(above) or reader.names("") if name.endswith("/") and name not in ours]
     hint = f"Folders for --event: {', '.join(events[:MOST_LISTED])}." if events else "Check --event and --stand."
     whose = f" of stand {stand_id}" if stand_id else ""
-    raise UploaderError("no-photos", f"There are no photos{whose} in {folder}.", printable(hint))
+    raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos{whose} in {folder}.", printable(hint))
 
 
 def _export(originals: list[Original], album: Album, sheet: ContactSheet) -> Outcomes:

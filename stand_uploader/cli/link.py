@@ -32,7 +32,7 @@ def main(arguments: Namespace, source: Source) -> int:
     if not settings.guest_base_url and service.link != "down":
         readable = may_read(bucket, found.photo.bucket, found.photo.low_object)
     if readable is False and found.state != "waiting":  # S3 may also say no about an object that is not there
-        raise UploaderError("unreadable", *UNREADABLE)
+        raise UploaderError.of(UNREADABLE)
     heard_s = bucket.clock.skew_s
     link = make(settings, bucket, found.photo, service.clock_skew_s if heard_s is None else heard_s)
 

@@ -11,7 +11,7 @@ from stand_uploader import logs
 from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
 from stand_uploader.core.model import FileStat, digest
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess
 from stand_uploader.storage import failure_files, moves, retention, runtime_status
@@ -68,7 +68,7 @@ def _choose(failures: list[Failure], names: list[str]) -> list[Failure]:
     failures = [failure for failure in failures if failure.file or failure.reason.kind == "lost"]
     if unknown := sorted(set(names).difference(*map(called, failures))):
         hint = "`stand-uploader status` lists them. With no name, all are meant."
-        raise UploaderError("name", f"No failed photo is called {', '.join(unknown)}.", hint)
+        raise UploaderError(CommandCause.NAME, f"No failed photo is called {', '.join(unknown)}.", hint)
     return [failure for failure in failures if not called(failure).isdisjoint(names)]
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from stand_uploader.cli.progress import Progress
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import Problem, UploaderError
+from stand_uploader.errors import FileCause, Problem, UploaderError
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.upload import Upload
@@ -18,7 +18,7 @@ from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess
 from stand_uploader.status.survey import LISTING_S
 from stand_uploader.storage import retention
-from stand_uploader.storage.records import Records
+from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count, printable
 from stand_uploader.threads import within
@@ -26,7 +26,9 @@ from stand_uploader.threads import within
 SIDE_BY_SIDE = 8
 MOST_LISTED = 20
 REPAIRABLE = "Run `stand-uploader verify --repair` to upload them again from the stand's files."
-GONE = Problem("The stand has no intact file of it.", "Copy it from the camera's card into the watched folder.")
+GONE = Problem(
+    FileCause.LOST, "The stand has no intact file of it.", "Copy it from the camera's card into the watched folder."
+)
 
 
 class Result(NamedTuple):

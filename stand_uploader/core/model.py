@@ -8,7 +8,7 @@ import time
 import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -51,6 +51,23 @@ class FileStat(NamedTuple):
         return _mark(b"%d %d %d %d" % self, name)
 
 
+class PreviewStyle(NamedTuple):
+    """How a photo's preview looks. It is fixed along with the photo's event."""
+
+    max_width: int = 800
+    max_height: int = 800
+    quality: int = 82
+    logo: str = ""  # the PNG's SHA-256, which names it in the state folder
+    corner: str = "bottom-right"
+
+
+class Transfer(NamedTuple):
+    """What the server already holds of an original. It is saved, so that it outlives a restart."""
+
+    kept_bytes: int = 0
+    progress: str = ""  # only the uploader reads this
+
+
 @dataclass(frozen=True, slots=True)
 class Photo:
     sha256: str
@@ -64,6 +81,8 @@ class Photo:
     event: str
     full_prefix: str
     low_prefix: str
+    series: str = ""  # the token in its guest link
+    style: PreviewStyle | None = None  # None, for a photo from version 1, means today's settings
 
     @classmethod
     def new(cls, settings: Settings, *, name: str, stamp: FileStat, sha256: str, extension: str) -> Self:
@@ -130,9 +149,12 @@ class Photo:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Raises ValueError or TypeError. The text may come from a file that someone has edited."""
-        photo = cls(**stored)
+        style = PreviewStyle(*stored["style"]) if stored.get("style") else None
+        photo = replace(cls(**stored), style=style)
         if not (
-            all(type(getattr(photo, each.name)) is each.type for each in fields(photo))
+            all(type(getattr(photo, each.name)) is each.type for each in fields(photo) if each.name != "style")
+            and (not style or _is_sound(style))
+            and re.fullmatch(r"[\w-]*", photo.series, re.ASCII)
             and re.fullmatch(r"[0-9a-f]{64}", photo.sha256)
             and re.fullmatch(r"[!-~]+", photo.stand_id + photo.original_name)
             and f"{photo.camera}{photo.event}{photo.full_prefix}{photo.low_prefix}{photo.bucket}".isprintable()
@@ -209,6 +231,11 @@ class SourceFile:
             seen_at=stored["seen_at"],
             proven_at=stored.get("proven_at"),
         )
+
+
+def _is_sound(style: PreviewStyle) -> bool:
+    is_typed = list(map(type, style)) == list(map(type, PreviewStyle()))
+    return is_typed and min(style[:3]) > 0 and bool(re.fullmatch(r"([0-9a-f]{64})?", style.logo))
 
 
 def _mark(facts: bytes, name: str) -> int:

@@ -12,7 +12,16 @@ from stand_uploader.delivery.link import Link
 from stand_uploader.delivery.pacing import Pacer
 from stand_uploader.delivery.previewing import Previewer
 from stand_uploader.delivery.slots import Slots
-from stand_uploader.errors import BadFileError, LostError, Problem, RefusedError, RetryableError, UploaderError
+from stand_uploader.errors import (
+    BadFileError,
+    FileCause,
+    LostError,
+    Problem,
+    RefusedError,
+    RetryableError,
+    ServerCause,
+    UploaderError,
+)
 from stand_uploader.logs import log
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
@@ -152,8 +161,8 @@ class Courier:
                 self._end(job, error)
                 return
         if isinstance(error, RetryableError):
-            task.stalls += error.cause == "stalled"
-            if error.cause == "checksum":
+            task.stalls += error.cause == ServerCause.STALLED
+            if error.cause == ServerCause.CHECKSUM:
                 self._spool.copies.distrust(job.shot)
         if task.part == "original" or self._slots.draining:
             job.begun = False
@@ -170,14 +179,17 @@ class Courier:
             passing = outage or isinstance(error, LostError) or (task.failures == 1 and not _is_lasting(error))
             if not passing and not job.over:
                 hint = error.hint if isinstance(error, UploaderError) else "Check the disk that holds it."
-                self._activity.hold_up(job.shot.photo.sha256, Problem(f"{job.shot.source} waits. {error}", hint))
+                self._activity.hold_up(
+                    job.shot.photo.sha256,
+                    Problem(getattr(error, "cause", FileCause.CANNOT_READ), f"{job.shot.source} waits. {error}", hint),
+                )
 
     def _of_the_link(self, job: Job, error: Exception) -> RetryableError | None:
         """The trouble, unless it is plainly this photo's own."""
         if not isinstance(error, RetryableError) or error.cause in ABOUT_ONE_UPLOAD:
             return None
         is_earlier_bucket = job.shot.photo.bucket != self._bucket.store.bucket
-        return None if error.cause == "no-bucket" and is_earlier_bucket else error
+        return None if error.cause == ServerCause.NO_BUCKET and is_earlier_bucket else error
 
     def _part_done(self, task: Task) -> None:
         if task.part == "preview":
@@ -213,4 +225,4 @@ class Courier:
 
 
 def _is_lasting(error: Exception) -> bool:
-    return isinstance(error, RetryableError) and error.cause == "too-large"
+    return isinstance(error, RetryableError) and error.cause == ServerCause.TOO_LARGE

@@ -34,8 +34,7 @@ def check(settings: Settings, *, unit_has_cap_lease: bool) -> Iterator[Check]:
             yield from within(ANSWER_S, partial(_watched, folder, state, unit_has_cap_lease), about=folder)
             present += [folder.dir] if folder.keep else [folder.dir, folder.processed]
         except OSError as error:
-            cause = "folder-access" if isinstance(error, PermissionError) else "no-folder"
-            yield Check.failed("folder", cause, *mounts.missing(folder, error))
+            yield Check.failed("folder", *mounts.missing(folder, error)[:3])
     yield _state(state)
     yield _disk([state.root, *present], settings.min_free_mb)
 
@@ -115,7 +114,7 @@ def _state(state: StateDir) -> Check:
         with retention.reading(state) as records:
             return Check.ok("state", f"{state.root} has records of {count(retention.count_stored(records), 'photo')}.")
     except UploaderError as error:
-        return Check.warning("state", error.cause, *error.problem)
+        return Check.warning("state", error.cause, str(error), error.hint)
 
 
 def _disk(places: list[Path], min_free_mb: int) -> Check:

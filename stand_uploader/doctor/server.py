@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from stand_uploader.core.model import FileStat, Photo
 from stand_uploader.doctor import Check
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import ServerCause, UploaderError
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.links import is_closed_to_guests
@@ -35,7 +35,7 @@ def check(settings: Settings) -> Iterator[Check]:
         probe.try_writing(photo.full_object)
         probe.try_writing(photo.low_object)
     except UploaderError as error:
-        if error.cause == "server" and _reading(reader, photo).result == "ok":
+        if error.cause == ServerCause.SERVER and _reading(reader, photo).result == "ok":
             text = f"The bucket can be read, but a trial write got no clear answer. {error}"
             yield Check.warning("write", "server", text, "Take a test photo, and run `stand-uploader status`.")
         else:
@@ -58,11 +58,11 @@ def check(settings: Settings) -> Iterator[Check]:
 
 
 def _failure(error: UploaderError) -> Check:
-    if error.cause == "certificate" and "not yet valid" in str(error):
+    if error.cause == ServerCause.CERTIFICATE and "not yet valid" in str(error):
         text = f"The stand's clock says {time.strftime('%Y-%m-%d %H:%M')}, before the server's certificate begins."
         return Check.failed("clock", "clock", text, SET_CLOCK)
     stage = next((stage for stage, causes in STAGES.items() if error.cause in causes), "network")
-    return Check.failed(stage, error.cause, *error.problem)
+    return Check.failed(stage, error.cause, str(error), error.hint)
 
 
 def _reading(bucket: Bucket, photo: Photo) -> Check:

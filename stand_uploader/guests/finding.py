@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.ingest.scanner import Scanner
 from stand_uploader.settings import Folder, Settings
-from stand_uploader.storage import failure_files, lookup, moves
-from stand_uploader.storage.lookup import PhotoView
+from stand_uploader.storage import failure_files, moves
+from stand_uploader.storage.database import lookup
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import printable
 from stand_uploader.threads import pause, within
@@ -19,7 +20,7 @@ from stand_uploader.threads import pause, within
 USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
 LOOK_AGAIN_S = 0.05
 ANSWER_S = 5
-NOT_YET = "not-taken"
+NOT_YET = CommandCause.NOT_TAKEN
 
 
 def find(
@@ -53,7 +54,7 @@ def _find(settings: Settings, name: str | None, recent: Iterable[PhotoView]) -> 
         )
     if not found.photo.has_preview:
         raise UploaderError(
-            "video", f"{printable(found.name)} is a video, and has no preview.", "Guests get previews only."
+            CommandCause.VIDEO, f"{printable(found.name)} is a video, and has no preview.", "Guests get previews only."
         )
     if name and lookup.ends_with(found.source, name) and _is_outdated(settings, name, found):
         text = f"A newer {printable(found.name)} has not been taken yet."
@@ -100,7 +101,9 @@ def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | No
             with suppress(FileNotFoundError):
                 # A time in the future is from before the clock was set back.
                 if not found or found.seen_at < failure.file.stat().st_ctime <= time.time():
-                    raise UploaderError("failed", f"{printable(reason.name)} failed: {reason.reason}", reason.hint)
+                    raise UploaderError(
+                        CommandCause.FAILED, f"{printable(reason.name)} failed: {reason.reason}", reason.hint
+                    )
 
 
 def _unless_failed(settings: Settings, found: PhotoView) -> PhotoView:
@@ -108,7 +111,7 @@ def _unless_failed(settings: Settings, found: PhotoView) -> PhotoView:
         if failure.reason.photo == found.photo and failure.reason.kind == "refused":
             return replace(found, state="refused")
     raise UploaderError(
-        "failed", f"{printable(found.name)} failed, and has no preview.", "`stand-uploader status` says why."
+        CommandCause.FAILED, f"{printable(found.name)} failed, and has no preview.", "`stand-uploader status` says why."
     )
 
 

@@ -11,7 +11,7 @@ from stand_uploader.core.model import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.links import presigned
 from stand_uploader.settings import Settings
-from stand_uploader.storage import lookup
+from stand_uploader.storage.database import lookup
 from stand_uploader.storage.state_dir import StateDir
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stand_uploader.activity import Activity
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.ingest import mounts
 from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.ingest.taking import Taker
@@ -170,7 +170,9 @@ class Intake:
             self._activity.clear(topic)
         except (OSError, moves.Busy) as error:
             fix = f"Let the service's user write in {self.filer.shelf.failed}."
-            self._activity.report(topic, Problem(f"Failed photos cannot be sent again: {error}.", fix))
+            self._activity.report(
+                topic, Problem(StandCause.FOLDER_ACCESS, f"Failed photos cannot be sent again: {error}.", fix)
+            )
         first = self._identity is None
         if self._scan(first=first) and not first:
             self._renew_watch()  # events missed something

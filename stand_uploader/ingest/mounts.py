@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.settings import Folder
 from stand_uploader.storage import disk
 from stand_uploader.storage.state_dir import StateDir
@@ -73,6 +73,8 @@ def remember(folder: Folder, state: StateDir, stat: os.stat_result) -> None:
 
 def missing(folder: Folder, error: OSError) -> Problem:
     fix = f"Plug in or mount its disk, or correct {folder.prefix}DIR. It is watched again by itself."
+    cause = StandCause.NO_FOLDER
     if isinstance(error, PermissionError):
+        cause = StandCause.FOLDER_ACCESS
         fix = "Let the service's user read it; running the installer again does that."
-    return Problem(f"The folder {printable(folder.dir)} cannot be read: {error.strerror or error}.", fix)
+    return Problem(cause, f"The folder {printable(folder.dir)} cannot be read: {error.strerror or error}.", fix)

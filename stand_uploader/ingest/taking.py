@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from stand_uploader.activity import Activity
 from stand_uploader.core.model import LARGE_BYTES, FileStat, Photo, SourceFile, digest
-from stand_uploader.errors import BadFileError, Problem
+from stand_uploader.errors import BadFileError, FileCause, Problem
 from stand_uploader.ingest.lane import Candidate, Glimpse, Lane
 from stand_uploader.ingest.mounts import WatchStrategy
 from stand_uploader.media.completeness import Completeness, Inspection, inspect, is_same_photo
@@ -64,7 +64,9 @@ class Taker:
                     wait_s = 10 * CHECK_S if candidate.shape else CHECK_S  # the first reads it all again
                     if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
                         fix = "Let the service's user read and move it. It is tried again by itself."
-                        self._activity.hold_up(path, Problem(f"{path} cannot be taken: {error.strerror}.", fix))
+                        self._activity.hold_up(
+                            path, Problem(FileCause.CANNOT_READ, f"{path} cannot be taken: {error.strerror}.", fix)
+                        )
             if wait_s is None:
                 self._settle_glimpse(candidate, None)
                 self._activity.clear(path)
@@ -181,6 +183,8 @@ class Taker:
         now = time.monotonic()
         if now - candidate.unchanged_since > self._settings.ready_timeout_s:
             fix = "Close the program that is writing it. It is tried again by itself."
-            self._activity.hold_up(path, Problem(f"{path} is still open in another program.", fix))
+            self._activity.hold_up(
+                path, Problem(FileCause.STILL_OPEN, f"{path} is still open in another program.", fix)
+            )
         # The kernel announces a close a moment before it lets go of the file, so look again soon.
         return min(max(now - candidate.noticed, 0.001), CHECK_S) if candidate.finishes else CHECK_S

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import BinaryIO, NamedTuple
 
 from stand_uploader.core.model import CONTENT_TYPES
-from stand_uploader.errors import BadFileError
+from stand_uploader.errors import BadFileError, FileCause
 from stand_uploader.media import containers, jpeg
 
 SIGNATURES = {"jpg": (b"\xff\xd8",), "png": (b"\x89PNG\r\n\x1a\n",), "gif": (b"GIF87a", b"GIF89a")}
@@ -42,7 +42,7 @@ def inspect(content: BinaryIO, size: int, name: str) -> Inspection:
     is_video = not extension and CONTENT_TYPES.get(named, "").startswith("video/")
     limit = MAX_VIDEO_BYTES if is_video else MAX_PICTURE_BYTES
     if size > limit:
-        return _unusable("too-large", f"The file has {size / 1e6:,.0f} MB; the limit is {limit / 1e6:,.0f} MB.")
+        return _unusable(FileCause.TOO_LARGE, f"The file has {size / 1e6:,.0f} MB; the limit is {limit / 1e6:,.0f} MB.")
     if size == 0:
         return _partial("The file is empty.")
     if extension == "jpg":
@@ -57,12 +57,12 @@ def inspect(content: BinaryIO, size: int, name: str) -> Inspection:
         return (
             _partial() if containers.video_is_cut_short(content, size) else Inspection(Completeness.OPEN_ENDED, named)
         )
-    return _unusable("not-a-picture", "The file is not a JPEG, PNG or GIF picture, whatever its name says.")
+    return _unusable(FileCause.NOT_A_PICTURE, "The file is not a JPEG, PNG or GIF picture, whatever its name says.")
 
 
 def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
     if walk.scans > MAX_SCANS:
-        return _unusable("too-large", f"The picture has {walk.scans} scans; the limit is {MAX_SCANS}.")
+        return _unusable(FileCause.TOO_LARGE, f"The picture has {walk.scans} scans; the limit is {MAX_SCANS}.")
     if walk.has_hole or not walk.scans:
         return _partial("Part of the picture was never written.")
     if not walk.ended:
@@ -70,7 +70,7 @@ def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
     # Huffman coding spends at least a bit on each block of 64 pixels.
     if walk.frame < 0xC8 and walk.scan_bytes * 8 * 64 < walk.width * walk.height:
         claim = f"{walk.width} x {walk.height} pixels"
-        return _unusable("false-size", f"The header claims {claim}, but the file is far too small for that.")
+        return _unusable(FileCause.FALSE_SIZE, f"The header claims {claim}, but the file is far too small for that.")
     if walk.is_trailer_cut(size):
         return Inspection(Completeness.TRAILER_CUT, "jpg")
     return Inspection(Completeness.DOUBTFUL if walk.zeros else Completeness.WHOLE, "jpg")
@@ -78,11 +78,11 @@ def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
 
 def _partial(text: str = "The file stops before its end.") -> Inspection:
     return Inspection(
-        Completeness.PARTIAL, fault=BadFileError("incomplete", text, "Copy it from the camera's card again.")
+        Completeness.PARTIAL, fault=BadFileError(FileCause.INCOMPLETE, text, "Copy it from the camera's card again.")
     )
 
 
-def _unusable(cause: str, text: str) -> Inspection:
+def _unusable(cause: FileCause, text: str) -> Inspection:
     hint = "Check the camera's picture format and size, and hand this file over another way if it matters."
     return Inspection(Completeness.UNUSABLE, fault=BadFileError(cause, text, hint))
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from stand_uploader.core.model import chunks
-from stand_uploader.errors import BadFileError
+from stand_uploader.errors import BadFileError, FileCause
 from stand_uploader.media import colour, jpeg
 from stand_uploader.media.completeness import picture_format
 from stand_uploader.media.watermark import Watermark
@@ -147,4 +147,6 @@ def _flatten(image: Image.Image) -> Image.Image:
 
 
 def _no_preview(text: str) -> BadFileError:
-    return BadFileError("no-preview", text, "Open the file to check it, or set the camera to a smaller, plain JPEG.")
+    return BadFileError(
+        FileCause.NO_PREVIEW, text, "Open the file to check it, or set the camera to a smaller, plain JPEG."
+    )

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from stand_uploader.errors import BadFileError
+from stand_uploader.errors import BadFileError, CommandCause
 from stand_uploader.office.names import Exported, Original, taken_at
 from stand_uploader.s3.reader import Download, Reader
 from stand_uploader.storage import disk
@@ -87,7 +87,7 @@ class Album:
             return fetched, ""
         if not fetched.is_as_labelled:
             raise BadFileError(
-                "hash", "It does not match its hash.", "Run `stand-uploader verify --repair` on its stand."
+                CommandCause.HASH, "It does not match its hash.", "Run `stand-uploader verify --repair` on its stand."
             )
         if SHA256 not in fetched.headers:
             return fetched, "It has no hash to check it against."

@@ -4,7 +4,7 @@ import re
 import secrets
 from dataclasses import replace
 
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.office import policies
 from stand_uploader.s3.admin import Admin
 from stand_uploader.settings import Store
@@ -29,7 +29,7 @@ class StandKeys:
         """The policy stays, with no user. It tells a second revocation from a typo."""
         if not (self.former or self._admin.has_policy(self._policy_name)):
             text = f"Stand {self._stand_id} has no key for the bucket {self._store.bucket}, so nothing was revoked."
-            raise UploaderError("no-stand", text, "Check the STAND_ID and MINIO_BUCKET.")
+            raise UploaderError(CommandCause.NO_STAND, text, "Check the STAND_ID and MINIO_BUCKET.")
         self._remove_former()
 
     def _remove_former(self) -> None:

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from minio.error import MinioAdminException
 from minio.helpers import md5sum_hash
 
-from stand_uploader.errors import RefusedError
+from stand_uploader.errors import CommandCause, RefusedError
 from stand_uploader.s3.sdk import admin_client, ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
 
@@ -36,7 +36,9 @@ class Admin:
         except MinioAdminException as error:
             if error._code in ("400", "403", "404", "501") and "<Error" in error._body:  # S3's XML, not MinIO's JSON
                 hint = "Check MINIO_ENDPOINT. For another S3 server, docs/office.md gives the policy."
-                raise RefusedError("not-minio", "The server does not offer MinIO's admin API.", hint) from error
+                raise RefusedError(
+                    CommandCause.NOT_MINIO, "The server does not offer MinIO's admin API.", hint
+                ) from error
             raise
 
     @plain_errors()

@@ -20,7 +20,7 @@ from minio.time import to_amz_date
 
 from stand_uploader import __version__
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import RetryableError
+from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3 import errors
 from stand_uploader.s3.transport import STALL_S, ServerClock, connection_pool
 from stand_uploader.s3.upload import Pace, Upload
@@ -63,7 +63,7 @@ class Bucket:
         try:
             answer = self.request("PUT", upload.bucket, upload.name, headers, body, stall_s)
         except RetryableError as error:
-            if error.cause == "broken":
+            if error.cause == ServerCause.BROKEN:
                 # A server that dislikes our clock may hang up mid-body; a HEAD gets to hear its time.
                 with suppress(RetryableError):
                     self.request("HEAD", upload.bucket, upload.name, stall_s=5)
@@ -105,7 +105,7 @@ class Bucket:
         try:
             answer = send()
         except RetryableError as error:
-            if error.cause != "broken":
+            if error.cause != ServerCause.BROKEN:
                 raise
             answer = send()
         if answer.status != 200 and abs((self.clock.skew_s or 0) - skew_before) > 300:

@@ -8,28 +8,28 @@ from xml.etree import ElementTree
 
 import urllib3
 
-from stand_uploader.errors import RefusedError, RetryableError, UploaderError
+from stand_uploader.errors import RefusedError, RetryableError, ServerCause, UploaderError
 
-KEY = ("key", "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or ask the office for a new key.")
-DENIED = ("denied", "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject.")
+KEY = (ServerCause.KEY, "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or ask the office for a new key.")
+DENIED = (ServerCause.DENIED, "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject.")
 REFUSALS = {
     "InvalidAccessKeyId": KEY,
     "SignatureDoesNotMatch": KEY,
     "AccessDenied": DENIED,
     "AllAccessDisabled": DENIED,
     "InvalidBucketName": (
-        "bucket-name",
+        ServerCause.BUCKET_NAME,
         "Correct MINIO_BUCKET: 3 to 63 small letters, digits, dots and dashes.",
     ),
 }
-FULL = ("server-full", "Ask the office to make room on the server. Photos wait on the stand.")
-TOO_LARGE = ("too-large", "Raise the upload size limit on the server or its proxy. Smaller files go on.")
-GARBLED = ("checksum", "It is sent again. If this lasts, something on the way changes uploads; use https.")
-REGION = ("region", "Set MINIO_REGION to the server's region.")
-BUSY = ("server", "Nothing to do: it is tried again. If this lasts, tell the office.")
+FULL = (ServerCause.SERVER_FULL, "Ask the office to make room on the server. Photos wait on the stand.")
+TOO_LARGE = (ServerCause.TOO_LARGE, "Raise the upload size limit on the server or its proxy. Smaller files go on.")
+GARBLED = (ServerCause.CHECKSUM, "It is sent again. If this lasts, something on the way changes uploads; use https.")
+REGION = (ServerCause.REGION, "Set MINIO_REGION to the server's region.")
+BUSY = (ServerCause.SERVER, "Nothing to do: it is tried again. If this lasts, tell the office.")
 DELAYS = {
-    "NoSuchBucket": ("no-bucket", "Correct MINIO_BUCKET, or ask the office to make the bucket."),
-    "RequestTimeTooSkewed": ("clock", "Set the stand's clock."),
+    "NoSuchBucket": (ServerCause.NO_BUCKET, "Correct MINIO_BUCKET, or ask the office to make the bucket."),
+    "RequestTimeTooSkewed": (ServerCause.CLOCK, "Set the stand's clock."),
     "XMinioAdminBucketQuotaExceeded": FULL,
     "XMinioStorageFull": FULL,
     "QuotaExceeded": FULL,
@@ -66,7 +66,7 @@ def from_code(status: int, code: str, message: str) -> UploaderError:
     if status == 429 or (status >= 500 and status != 511):
         return RetryableError(BUSY[0], f"The server or its proxy answers {status}.", BUSY[1])
     return RetryableError(
-        "portal",
+        ServerCause.PORTAL,
         f"Something other than the photo server answers ({status}), probably the Wi-Fi's login page.",
         "Open a browser on this network and log in, or check MINIO_ENDPOINT.",
     )
@@ -84,25 +84,25 @@ def from_exception(error: BaseException) -> RetryableError:
             return _bad_certificate(link)
         if isinstance(link, socket.gaierror):
             return RetryableError(
-                "dns", "The server's name cannot be looked up.", f"Check MINIO_ENDPOINT. {CHECK_NETWORK}"
+                ServerCause.DNS, "The server's name cannot be looked up.", f"Check MINIO_ENDPOINT. {CHECK_NETWORK}"
             )
         if isinstance(link, ConnectionRefusedError):
             hint = "Check the port in MINIO_ENDPOINT, and ask the office whether the server is running."
-            return RetryableError("no-server", "Nothing answers at the server's address.", hint)
+            return RetryableError(ServerCause.NO_SERVER, "Nothing answers at the server's address.", hint)
         if isinstance(link, OSError) and link.errno in (
             errno.ENETUNREACH,
             errno.EHOSTUNREACH,
             errno.ENETDOWN,
         ):
-            return RetryableError("no-route", "There is no route to the server.", CHECK_NETWORK)
+            return RetryableError(ServerCause.NO_ROUTE, "There is no route to the server.", CHECK_NETWORK)
         if isinstance(link, ssl.SSLError) and "EOF" not in str(link):
             hint = "Log in to the Wi-Fi if it has a login page, and check the scheme and port in MINIO_ENDPOINT."
-            return RetryableError("tls", "No secure connection could be made.", hint)
+            return RetryableError(ServerCause.TLS, "No secure connection could be made.", hint)
     if any(isinstance(link, TimeoutError) for link in chain):
-        return RetryableError("stalled", "The server has gone silent.", CHECK_NETWORK)
+        return RetryableError(ServerCause.STALLED, "The server has gone silent.", CHECK_NETWORK)
     if any(isinstance(link, urllib3.exceptions.NewConnectionError) for link in chain):
-        return RetryableError("no-route", "The server cannot be reached.", CHECK_NETWORK)
-    return RetryableError("broken", "The connection to the server broke.", CHECK_NETWORK)
+        return RetryableError(ServerCause.NO_ROUTE, "The server cannot be reached.", CHECK_NETWORK)
+    return RetryableError(ServerCause.BROKEN, "The connection to the server broke.", CHECK_NETWORK)
 
 
 def _bad_certificate(error: ssl.SSLCertVerificationError) -> RetryableError:
@@ -110,7 +110,7 @@ def _bad_certificate(error: ssl.SSLCertVerificationError) -> RetryableError:
     if getattr(error, "verify_code", None) in (NOT_YET_VALID, EXPIRED):
         hint = "Check the stand's clock. If it is right, the server needs a new certificate."
     why = getattr(error, "verify_message", error)
-    return RetryableError("certificate", f"The server's certificate is not trusted: {why}", hint)
+    return RetryableError(ServerCause.CERTIFICATE, f"The server's certificate is not trusted: {why}", hint)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

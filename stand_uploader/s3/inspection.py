@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO, Literal
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import RefusedError, UploaderError
+from stand_uploader.errors import RefusedError, ServerCause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Answer, Bucket, describes
 from stand_uploader.s3.upload import Upload
@@ -32,8 +32,8 @@ def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
     if is_s3_error(answer, "NoSuchKey"):
         return None
     error = errors.from_answer(answer.status, answer.body)
-    if error.cause == "denied":
-        raise RefusedError("no-read", "This key may not read the bucket.", MAY_NOT_READ)
+    if error.cause == ServerCause.DENIED:
+        raise RefusedError(ServerCause.NO_READ, "This key may not read the bucket.", MAY_NOT_READ)
     raise error
 
 

@@ -7,13 +7,14 @@ import urllib3
 from minio.signer import presign_v4
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import Problem, UploaderError
+from stand_uploader.errors import CommandCause, Problem, UploaderError
 from stand_uploader.s3.client import Bucket
 
 LIFE_S = 7 * 86400  # the most that S3 allows
 STEADY_S = 600  # signing times are rounded down, so that a code does not change under a guest's phone
 KNOCK_S = 3
 UNREADABLE = Problem(
+    CommandCause.UNREADABLE,
     "Guests' links do not open: the server does not let the stand's key read previews.",
     "Ask the office for a key that is allowed s3:GetObject, or set GUEST_BASE_URL.",
 )

@@ -10,19 +10,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from stand_uploader.errors import MAKE_ROOM, MEND_RECORDS, Problem
+from stand_uploader.errors import MAKE_ROOM, MEND_RECORDS, Problem, ServerCause, StandCause
 from stand_uploader.ingest import mounts
 from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.status.verdict import Camera, Status
 from stand_uploader.storage import copies, failure_files, runtime_status, seen_files
-from stand_uploader.storage.records import Records
+from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count, printable
 from stand_uploader.threads import within
 
 ANSWER_S, LISTING_S = 3, 60
 OLD_SETTINGS = Problem(
+    StandCause.OLD_SETTINGS,
     "The service is still running with other folder settings.",
     "Restart it; on an installed stand, run `sudo scripts/install` again.",
 )
@@ -56,7 +57,7 @@ def assess(settings: Settings) -> Status:
         clock_skew_s=now.clock_skew_s,
         bytes_per_s=now.bytes_per_s,
         holdup_fix=now.fix and printable(now.fix),
-        notices=[Problem(printable(text), printable(fix)) for text, fix in now.problems],
+        notices=[Problem(each.cause, printable(each.text), printable(each.fix), each.names) for each in now.problems],
     )
     if now.scope not in (None, runtime_status.scope_of(settings.folders)):
         status.doubts.append(OLD_SETTINGS)
@@ -69,7 +70,9 @@ def assess(settings: Settings) -> Status:
     try:
         status.doubts += within(ANSWER_S, lambda: list(_out_of_sight(state, settings)), about=state.root)
     except OSError as error:
-        status.doubts.append(Problem(f"Not all failed photos can be seen: {printable(error)}.", SEE_MORE))
+        status.doubts.append(
+            Problem(StandCause.FOLDER_ACCESS, f"Not all failed photos can be seen: {printable(error)}.", SEE_MORE)
+        )
     if waiting:
         status.waiting = len(waiting)
         status.waiting_bytes = max(sum(each.size for each in waiting) - now.partly_sent_bytes, 0)
@@ -113,12 +116,14 @@ def _list(folder: Folder, settings: Settings) -> Contents:
             contents.ignored.append(name)
         else:
             fix = f"Let the service's user read it, or name it in {folder.prefix}EXCLUDE."
-            contents.doubts.append(Problem(f"The subfolder {printable(folder.dir / name)} cannot be read.", fix))
+            contents.doubts.append(
+                Problem(StandCause.FOLDER_ACCESS, f"The subfolder {printable(folder.dir / name)} cannot be read.", fix)
+            )
     if unwatched:
         where = printable(folder.dir / os.path.dirname(min(unwatched)))
         text = f"Subfolders that are not watched, such as {where}, hold {count(len(unwatched), 'photo')}."
         fix = f"Set {folder.prefix}RECURSIVE=true to upload them, or name the subfolder in {folder.prefix}EXCLUDE."
-        contents.doubts.append(Problem(text, fix))
+        contents.doubts.append(Problem(StandCause.UNKNOWN, text, fix))
     return contents
 
 
@@ -130,7 +135,7 @@ def _failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list
         text = (
             f"The folder {printable(error.filename or state.failed(folder))} cannot be read: {error.strerror or error}."
         )
-        doubts.append(Problem(text, SEE_MORE))
+        doubts.append(Problem(StandCause.FOLDER_ACCESS, text, SEE_MORE))
         return []
     return [failure for failure in found if failure.counts]
 
@@ -140,10 +145,16 @@ def _out_of_sight(state: StateDir, settings: Settings) -> Iterator[Problem]:
     for root, note in failure_files.with_refusals(state).items():
         if not any(map(root.is_relative_to, in_sight)) and not root.is_dir():
             fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
-            yield Problem(f"The folder {printable(root)} held photos that are not stored, and is missing.", fix)
+            yield Problem(
+                StandCause.NO_FOLDER,
+                f"The folder {printable(root)} held photos that are not stored, and is missing.",
+                fix,
+            )
     for copy in state.set_aside.glob("*/*.copy"):
         fix = "Open it as a picture. If it is worth keeping, move it to the watched folder as a .jpg; else delete it."
-        yield Problem(f"The safety copy {printable(copy)} could not be read, and may be a photo's last.", fix)
+        yield Problem(
+            StandCause.UNKNOWN, f"The safety copy {printable(copy)} could not be read, and may be a photo's last.", fix
+        )
 
 
 def _add_spool(status: Status, state: StateDir, in_folders: dict[str, Waiting]) -> list[Waiting]:
@@ -158,7 +169,9 @@ def _add_spool(status: Status, state: StateDir, in_folders: dict[str, Waiting]) 
         unrecorded = [shot_id for shot_id, _ in copies.listed(state.copies) if shot_id not in in_spool]
     except (sqlite3.Error, OSError, UnicodeError) as error:
         why = error if os.path.exists(state.records) else "there are none, or this user may not see them"
-        status.doubts.append(Problem(f"The records in {printable(state.root)} cannot be read: {why}.", MEND_RECORDS))
+        status.doubts.append(
+            Problem(StandCause.RECORDS, f"The records in {printable(state.root)} cannot be read: {why}.", MEND_RECORDS)
+        )
         return list(in_folders.values())
     status.stored = sum(tally.stored for tally in tallies)
     this_event = [tally for tally in tallies if tally.event == status.event]
@@ -175,7 +188,9 @@ def _add_notices(status: Status, settings: Settings, free_bytes: list[int | None
     status.disk_free_bytes = min((free for free in free_bytes if free is not None), default=None)
     if status.disk_free_bytes is not None and status.disk_free_bytes < settings.min_free_mb * 10**6:
         text = f"The disk is nearly full: {status.disk_free_bytes / 1e6:,.0f} MB free."
-        status.notices.append(Problem(text, MAKE_ROOM))
+        status.notices.append(Problem(StandCause.LOW_DISK, text, MAKE_ROOM))
     if off := runtime_status.clock_error(status.clock_skew_s):
         text = f"The stand's clock is {off}."
-        status.notices.append(Problem(text, "Set the clock when you can. Uploads use the server's time meanwhile."))
+        status.notices.append(
+            Problem(ServerCause.CLOCK, text, "Set the clock when you can. Uploads use the server's time meanwhile.")
+        )

@@ -92,5 +92,7 @@ class Status:
             "ignored": len(self.ignored_files),
             "ignored_files": [printable(name) for name in self.ignored_files[:MOST_NAMED]],
             "cameras": [camera._asdict() for camera in self.cameras],
-            "problems": [problem._asdict() for problem in self.problems],
+            "problems": [
+                {"cause": problem.cause, "text": problem.text, "fix": problem.fix} for problem in self.problems
+            ],
         }

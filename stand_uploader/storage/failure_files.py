@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import BadFileError, LostError, RefusedError, UploaderError
+from stand_uploader.errors import BadFileError, FileCause, LostError, RefusedError, UploaderError
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.storage import disk
 from stand_uploader.storage.state_dir import StateDir
@@ -44,7 +44,7 @@ class Reason:
             reason=str(error),
             hint=error.hint,
             at=datetime.now(UTC).isoformat(timespec="seconds"),
-            original_stored=error.cause == "no-preview",
+            original_stored=error.cause == FileCause.NO_PREVIEW,
             photo=photo,
         )
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from stand_uploader.activity import Activity
 from stand_uploader.core.model import FileStat, SourceFile
-from stand_uploader.errors import BadFileError, Problem
+from stand_uploader.errors import BadFileError, FileCause, Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.storage import disk, failure_files, moves
+from stand_uploader.storage.database.writer import Recorder, changes
 from stand_uploader.storage.failure_files import Reason
 from stand_uploader.storage.hand import Hand
-from stand_uploader.storage.recording import Recorder, changes
 from stand_uploader.storage.shelves import Shelf
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.threads import Batches, Liveness
@@ -171,13 +171,13 @@ class Filer:
         self._busy[shot] += 1
         if self._busy[shot] > PATIENCE:
             text = f"{shot.source} cannot be filed while another program has it open."
-            self._activity.hold_up(shot.id, Problem(text, "Close that program."))
+            self._activity.hold_up(shot.id, Problem(FileCause.STILL_OPEN, text, "Close that program."))
 
     def _postpone(self, shots: list[SourceFile], error: OSError) -> None:
         self.blocked = True
         text = f"Photos from {self.folder.dir} cannot be filed: {error.strerror}."
         fix = f"Make room on that disk and let the service write there, or set {self.folder.prefix}KEEP=true."
-        self._activity.hold_up(f"filing {self.folder.dir}", Problem(text, fix))
+        self._activity.hold_up(f"filing {self.folder.dir}", Problem(StandCause.CANNOT_MOVE, text, fix))
         for shot in shots:
             self._queue.put(shot, after_s=AGAIN_LATER_S)
 

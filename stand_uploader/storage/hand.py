@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 from stand_uploader.core.model import SourceFile, digest
-from stand_uploader.errors import LostError
+from stand_uploader.errors import FileCause, LostError
 from stand_uploader.storage.copies import Copies
 from stand_uploader.storage.moves import open_plain
 
@@ -75,7 +75,7 @@ class Hand:
                     yield file
                     return
         raise unreadable or LostError(
-            "lost",
+            FileCause.LOST,
             "The file was changed or deleted before it was stored, and there is no intact safety copy.",
             "Copy it from the camera's card again. More free disk space prevents this.",
         )

@@ -9,16 +9,16 @@ from typing import BinaryIO
 
 from stand_uploader.activity import Activity
 from stand_uploader.core.model import LARGE_BYTES, Photo, SourceFile
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.storage import disk
 from stand_uploader.storage.copies import PARTIAL, Copies
+from stand_uploader.storage.database.writer import Recorder, changes
 from stand_uploader.storage.filing import Filer
 from stand_uploader.storage.hand import Hand
 from stand_uploader.storage.locks import lock_state
 from stand_uploader.storage.notes import Attempts, ProvenBuckets
-from stand_uploader.storage.recording import Recorder, changes
 from stand_uploader.storage.recovery import recover
 from stand_uploader.storage.shelves import KeptShelf, MovingShelf, Shelf
 from stand_uploader.storage.state_dir import StateDir
@@ -180,7 +180,10 @@ class Spool:
                 disk.flush(self.copies.path(shot, PARTIAL))  # here, or it would hold up a whole batch
         except OSError as error:
             text = f"Photos are sent with no safety copy: {error.strerror}."
-            self._activity.report("copies", Problem(text, f"Make room on the disk that holds {self.state.root}."))
+            self._activity.report(
+                "copies",
+                Problem(StandCause.NO_SAFETY_COPY, text, f"Make room on the disk that holds {self.state.root}."),
+            )
             return False
         self._activity.clear("copies")
         return True

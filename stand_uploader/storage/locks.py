@@ -8,7 +8,7 @@ import struct
 import zlib
 from pathlib import Path
 
-from stand_uploader.errors import AlreadyRunningError
+from stand_uploader.errors import AlreadyRunningError, StandCause
 
 HINT = "Stop the other one first, or ask it with `stand-uploader status`."
 FLOCK = struct.Struct("hhqqi4x")
@@ -22,7 +22,9 @@ def lock_state(state_dir: Path) -> int:
         fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, WHOLE_FILE)
     except (BlockingIOError, PermissionError):
         os.close(descriptor)
-        raise AlreadyRunningError("locked", f"Another stand-uploader is already using {state_dir}.", HINT) from None
+        raise AlreadyRunningError(
+            StandCause.LOCKED, f"Another stand-uploader is already using {state_dir}.", HINT
+        ) from None
     return descriptor
 
 
@@ -44,7 +46,9 @@ def lock_folder(folder: Path, stat: os.stat_result) -> socket.socket:
         lock.close()
         if error.errno != errno.EADDRINUSE:
             raise
-        raise AlreadyRunningError("locked", f"Another stand-uploader is already watching {folder}.", HINT) from None
+        raise AlreadyRunningError(
+            StandCause.LOCKED, f"Another stand-uploader is already watching {folder}.", HINT
+        ) from None
     return lock
 
 

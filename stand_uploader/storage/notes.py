@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import BadFileError
+from stand_uploader.errors import BadFileError, FileCause
 from stand_uploader.storage import disk
 
 MAX_ATTEMPTS = 4
@@ -50,7 +50,9 @@ class Attempts:
         try:
             if earlier >= MAX_ATTEMPTS:
                 text = f"The service died {earlier} times while it decoded this picture."
-                raise BadFileError("no-preview", text, "The stand may have too little memory for a picture this large.")
+                raise BadFileError(
+                    FileCause.NO_PREVIEW, text, "The stand may have too little memory for a picture this large."
+                )
             with self._one_suspect if earlier else nullcontext():
                 with suppress(OSError), note.open("ab") as file:
                     file.truncate(earlier + 1)

@@ -9,7 +9,7 @@ from stand_uploader.core.model import SourceFile, digest
 from stand_uploader.logs import log
 from stand_uploader.settings import Folder
 from stand_uploader.storage import copies, disk
-from stand_uploader.storage.recording import Recorder, changes, set_aside
+from stand_uploader.storage.database.writer import Recorder, changes, set_aside
 from stand_uploader.storage.state_dir import StateDir
 
 

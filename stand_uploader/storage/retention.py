@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from stand_uploader.core.model import FileStat, Photo
-from stand_uploader.errors import MEND_RECORDS, UploaderError
+from stand_uploader.errors import MEND_RECORDS, StandCause, UploaderError
 from stand_uploader.settings import Folder
 from stand_uploader.storage import moves
+from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
+from stand_uploader.storage.database.writer import Recorder
 from stand_uploader.storage.locks import has_writer
-from stand_uploader.storage.recording import Recorder
-from stand_uploader.storage.records import PHOTO_COLUMNS, Records
 from stand_uploader.storage.state_dir import StateDir
 
 PAGE = 500
@@ -32,7 +33,9 @@ def reading(state: StateDir) -> Iterator[Records]:
         with closing(Records.open(state.records)) as records:
             yield records
     except sqlite3.Error as error:
-        raise UploaderError("records", f"The records in {state.root} cannot be read: {error}.", MEND_RECORDS) from None
+        raise UploaderError(
+            StandCause.RECORDS, f"The records in {state.root} cannot be read: {error}.", MEND_RECORDS
+        ) from None
 
 
 def count_stored(records: Records) -> int:
@@ -44,7 +47,7 @@ def stored(records: Records) -> Iterator[list[Photo]]:
     after, sql = 0, f"SELECT rowid, {PHOTO_COLUMNS} FROM photos WHERE stored AND rowid > ? ORDER BY rowid LIMIT {PAGE}"
     while rows := records.query(sql, after):
         after = rows[-1][0]
-        yield [Photo(*row[1:]) for row in rows]
+        yield [photo_from(row[1:]) for row in rows]
 
 
 @contextmanager
@@ -79,7 +82,7 @@ def filed_before(records: Records, proven_at: float) -> Iterator[Filed]:
     after = 0
     while rows := records.query(sql, after, proven_at):
         after = rows[-1][0]
-        yield from (Filed(row, Path(os.fsdecode(path)), Photo(*photo)) for row, path, *photo in rows)
+        yield from (Filed(row, Path(os.fsdecode(path)), photo_from(photo)) for row, path, *photo in rows)
 
 
 def is_in_processed(path: Path, folder: Folder) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Cause, Problem
 from stand_uploader.settings import Folder
 from stand_uploader.storage import disk
 from stand_uploader.storage.locks import is_running
@@ -59,7 +59,10 @@ def read(state: StateDir) -> RuntimeStatus:
         return RuntimeStatus()
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(state.live.read_bytes())
-        return RuntimeStatus(**stored | {"problems": [Problem(*problem) for problem in stored["problems"]]})
+        problems = [
+            Problem(Cause.named(cause), text, fix, tuple(names)) for cause, text, fix, names in stored["problems"]
+        ]
+        return RuntimeStatus(**stored | {"problems": problems})
     return RuntimeStatus(running=True)
 
 

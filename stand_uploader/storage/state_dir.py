@@ -16,8 +16,14 @@ class StateDir:
         self.buckets = root / "buckets"  # those that have accepted a write
         self.refusals = root / "refusals"  # links to the failed folders that hold refused photos
         self.set_aside = root / "set-aside"  # state that could not be read
+        self.logos = root / "logos"
+        self.calendar = root / "calendar.json"
+        self.addresses = root / "addresses"  # what the server has said of each bucket and stand id
         self.live = root / "live.json"
         self.nudge = root / "nudge"  # a command asks the service to sweep now
+
+    def logo(self, sha256: str) -> Path:
+        return self.logos / f"{sha256}.png"
 
     def of(self, folder: Folder) -> Path:
         return self.root / "folders" / hashlib.sha256(os.fsencode(folder.dir)).hexdigest()[:16]

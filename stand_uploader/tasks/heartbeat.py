@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 
 from stand_uploader import __version__
-from stand_uploader.errors import Problem, RefusedError, RetryableError
+from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause
 from stand_uploader.logs import log
 from stand_uploader.office.heartbeat import Heartbeat, object_name
 from stand_uploader.s3.client import Bucket
@@ -107,7 +107,10 @@ class Heart:
             log.debug("heartbeat not sent", reason=str(error))
         except RefusedError as refusal:
             text = f"The office gets no heartbeats. {refusal}"
-            activity.report("heartbeat", Problem(text, "Ask the office for a new key, or set HEARTBEAT_S=off."))
+            activity.report(
+                "heartbeat",
+                Problem(StandCause.NO_HEARTBEAT, text, "Ask the office for a new key, or set HEARTBEAT_S=off."),
+            )
         else:
             self._in_bucket, self._is_reachable = beat, True
             activity.clear("heartbeat")
@@ -124,7 +127,7 @@ class Heart:
         else:
             text = f"Another machine, {printable(host)}, is also called {self._settings.stand_id}."
             fix = "Ask the office to provision one of them under a new STAND_ID. Photos are stored meanwhile."
-            self._service.activity.report("twin", Problem(text, fix))
+            self._service.activity.report("twin", Problem(StandCause.CLONED, text, fix))
 
     def _describe(self, stopped: bool) -> Heartbeat:
         status = assess(self._settings)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
-from stand_uploader.errors import Problem, RefusedError, RetryableError, UploaderError
+from stand_uploader.errors import Problem, RefusedError, RetryableError, ServerCause, StandCause, UploaderError
 from stand_uploader.logs import log
 from stand_uploader.s3.inspection import Inspector, look_up
 from stand_uploader.service import Service
@@ -19,8 +19,14 @@ from stand_uploader.threads import pause, spawn
 DAY_S = 86400
 LONGEST_PAUSE_S = 6 * 3600
 TOPIC, KEPT = "clean-up", "Old photos are kept in spite of KEEP_PROCESSED_DAYS."
-UNCONFIRMED = Problem("The bucket does not confirm some of them.", "Run `stand-uploader verify --repair`.")
-NO_CLOCK = Problem("The server does not tell the time.", "Delete them by hand, after `stand-uploader verify`.")
+UNCONFIRMED = Problem(
+    StandCause.NOT_CLEANED_UP, "The bucket does not confirm some of them.", "Run `stand-uploader verify --repair`."
+)
+NO_CLOCK = Problem(
+    StandCause.NOT_CLEANED_UP,
+    "The server does not tell the time.",
+    "Delete them by hand, after `stand-uploader verify`.",
+)
 
 
 def attach(service: Service) -> None:
@@ -42,7 +48,9 @@ class Cleaner:
             except RetryableError:
                 continue  # an outage; a stand that is only on for an evening should not wait hours for the next try
             if obstacle:
-                self._service.activity.report(TOPIC, Problem(f"{KEPT} {obstacle.text}", obstacle.fix))
+                self._service.activity.report(
+                    TOPIC, Problem(StandCause.NOT_CLEANED_UP, f"{KEPT} {obstacle.text}", obstacle.fix)
+                )
             else:
                 self._service.activity.clear(TOPIC)
             pause(min(self._keep_s / 24, LONGEST_PAUSE_S))
@@ -83,11 +91,17 @@ class Cleaner:
                 self._deleted.append(filed)
                 log.info("deleted from processed", path=str(filed.path), key=photo.key)
         except UploaderError as error:
-            if isinstance(error, RetryableError) and error.cause != "no-bucket":  # an old event's bucket may be gone
+            if (
+                isinstance(error, RetryableError) and error.cause != ServerCause.NO_BUCKET
+            ):  # an old event's bucket may be gone
                 raise
             return error.problem
         except OSError as error:
-            return Problem(f"{filed.path}: {error.strerror}.", "Check its disk, and run `stand-uploader doctor`.")
+            return Problem(
+                StandCause.NOT_CLEANED_UP,
+                f"{filed.path}: {error.strerror}.",
+                "Check its disk, and run `stand-uploader doctor`.",
+            )
         return None
 
     def _record(self) -> None:

@@ -17,8 +17,8 @@ from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.links import UNREADABLE
 from stand_uploader.settings import Settings, values
-from stand_uploader.storage import lookup
-from stand_uploader.storage.lookup import PhotoView
+from stand_uploader.storage.database import lookup
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import printable
 from stand_uploader.web import wording
@@ -121,7 +121,7 @@ class Site:
             abort(400, f"wait: {wanted}")
         found = self._find(name, wait_s)
         if not (link := self._link(found)):
-            raise UploaderError("unreadable", *UNREADABLE)
+            raise UploaderError.of(UNREADABLE)
         return found, link
 
     def _find(self, name: str | None, wait_s: float) -> PhotoView:

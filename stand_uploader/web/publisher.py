@@ -11,7 +11,7 @@ from stand_uploader.core.model import Photo, SourceFile
 from stand_uploader.errors import RefusedError
 from stand_uploader.s3.links import UNREADABLE, may_read
 from stand_uploader.service import Service
-from stand_uploader.storage.lookup import PhotoView, State
+from stand_uploader.storage.database.lookup import PhotoView, State
 from stand_uploader.threads import pause
 from stand_uploader.web.snapshot import MOST_RECENT, Recent, Snapshot, Stage
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stand_uploader.storage.lookup import PhotoView
+from stand_uploader.storage.database.lookup import PhotoView
 
 MOST_RECENT = 8
 STAGE_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, math.inf)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from stand_uploader.storage.lookup import PhotoView
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.web.snapshot import Snapshot
 
 ON_SCREEN_S = 120

@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 
 import stand_uploader
 from stand_uploader.activity import Activity
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.settings import Settings
 from stand_uploader.threads import pause
@@ -47,7 +47,7 @@ def supervise(settings: Settings, activity: Activity, publisher: Publisher) -> N
                     _feed(publisher, server.stdin)
             text = f"The pages' server ended with status {server.wait()}."
             fix = "Nothing to do: it is started again. Uploads go on meanwhile."
-        activity.report(TOPIC, Problem(text, fix))
+        activity.report(TOPIC, Problem(StandCause.NO_PAGES, text, fix))
         pause_s = FIRST_PAUSE_S if time.monotonic() - began > LONGEST_PAUSE_S else min(pause_s * 2, LONGEST_PAUSE_S)
         pause(pause_s)
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.settings import Settings
 from stand_uploader.status import Status, assess
 from stand_uploader.threads import spawn
@@ -14,8 +14,10 @@ from stand_uploader.web.subscriber import Subscriber
 
 SHORTEST_REST_S, LONGEST_REST_S = 0.25, 5.0
 SLACK_S, LONGEST_TRUST_S = 2.0, 20.0
-COUNTING = Problem("The stand is counting its photos.", "Wait a moment.")
-SILENT = Problem("The uploader does not answer.", "Wait a minute. If this stays red, switch the stand off and on.")
+COUNTING = Problem(StandCause.COUNTING, "The stand is counting its photos.", "Wait a moment.")
+SILENT = Problem(
+    StandCause.SILENT, "The uploader does not answer.", "Wait a minute. If this stays red, switch the stand off and on."
+)
 
 
 class Survey(NamedTuple):

@@ -17,7 +17,7 @@ import pytest
 from stand_uploader.core.model import FileStat, Photo
 from stand_uploader.settings import Source
 from stand_uploader.status import assess
-from stand_uploader.storage.lookup import PhotoView
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.web import verdicts
 from stand_uploader.web.snapshot import Recent, Snapshot
 from stand_uploader.web.subscriber import Subscriber

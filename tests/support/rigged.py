@@ -31,7 +31,8 @@ def before(owner, name, act):
 
 def die_at_step(number, mount_point=None):
     """Just before the numbered step that changes the disk, dies; with a mount point, by a power cut."""
-    from stand_uploader.storage import disk, recording
+    from stand_uploader.storage import disk
+    from stand_uploader.storage.database import writer as recording
     from tests.support.disks import cut_power
 
     steps = itertools.count(1)

@@ -14,8 +14,8 @@ from stand_uploader.core.model import FileStat, Photo, SourceFile
 from stand_uploader.settings import Source
 from stand_uploader.storage import disk
 from stand_uploader.storage.copies import PARTIAL, WHOLE, Copies
+from stand_uploader.storage.database.writer import Recorder, changes
 from stand_uploader.storage.hand import Hand
-from stand_uploader.storage.recording import Recorder, changes
 from stand_uploader.storage.recovery import recover
 from stand_uploader.storage.state_dir import StateDir
 from tests.support.stand import files, sha256

@@ -5,36 +5,13 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from stand_uploader.core.model import Photo
-
-VERSION = 1
-PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE photos (
-    sha256 TEXT PRIMARY KEY, size INTEGER, extension TEXT, taken_ms INTEGER, original_name TEXT, camera TEXT,
-    stand_id TEXT, bucket TEXT, event TEXT, full_prefix TEXT, low_prefix TEXT,
-    key TEXT, seen_at REAL, stored INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX photos_by_camera ON photos (event, camera, stored, seen_at);
-CREATE TABLE shots (
-    id TEXT PRIMARY KEY, sha256 TEXT, folder BLOB, name BLOB, stamp TEXT, seen_at REAL,
-    proven_at REAL,  -- by the server's clock
-    done INTEGER NOT NULL DEFAULT 0,
-    filed BLOB  -- the path in processed/
-);
-CREATE INDEX shots_by_photo ON shots (sha256);
-CREATE INDEX shots_waiting ON shots (done) WHERE done = 0;
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-
-
-class NewerRecords(sqlite3.DatabaseError):
-    pass
+from stand_uploader.storage.database import schema
+from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 
 
 class Entry(NamedTuple):
@@ -62,8 +39,12 @@ class Records:
         """For reading only, whether or not the service runs."""
         connection = sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, check_same_thread=False)
         try:
-            if check_version(connection) == 0:
+            if (version := schema.version_of(connection)) == 0:
                 raise sqlite3.DatabaseError("the file is empty")
+            if version < schema.VERSION:  # only the service may change the file, so a copy is brought up to date
+                with closing(connection) as older:
+                    older.backup(connection := sqlite3.connect(":memory:", check_same_thread=False))
+                schema.migrate(connection)
         except sqlite3.Error:
             connection.close()
             raise
@@ -78,7 +59,7 @@ class Records:
 
     def photo(self, sha256: str) -> Entry | None:
         rows = self.query(f"SELECT {PHOTO_COLUMNS}, stored FROM photos WHERE sha256 = ?", sha256)
-        return Entry(Photo(*rows[0][:-1]), bool(rows[0][-1])) if rows else None
+        return Entry(photo_from(rows[0][:-1]), bool(rows[0][-1])) if rows else None
 
     def filed(self, sha256: str) -> list[str]:
         """Where this photo's files were put in processed/."""
@@ -104,7 +85,7 @@ class Records:
             for _, shot_id, folder, name, stamp, seen_at, proven_at, *photo in rows:
                 yield {
                     "id": shot_id,
-                    "photo": dict(zip(Photo.__match_args__, photo, strict=True)),
+                    "photo": photo_from(photo).to_json(),
                     "folder": os.fsdecode(folder),
                     "name": os.fsdecode(name),
                     "stamp": json.loads(stamp),
@@ -115,18 +96,11 @@ class Records:
     def waiting_files(self) -> list[tuple[str, str, int, float]]:
         """The id, path, bytes to send and time of each unfinished shot."""
         rows = self.query(
-            "SELECT id, folder, name, size * (NOT stored), shots.seen_at FROM shots JOIN photos USING (sha256)"
-            " WHERE done = 0"
+            "SELECT id, folder, name, (size - kept_bytes) * (NOT stored), shots.seen_at"
+            " FROM shots JOIN photos USING (sha256) WHERE done = 0"
         )
         return [(id_, os.fsdecode(b"%b/%b" % (folder, name)), size, at) for id_, folder, name, size, at in rows]
 
     def tallies(self) -> list[Tally]:
         sql = "SELECT event, camera, count(*), sum(stored), max(seen_at) FROM photos GROUP BY event, camera"
         return [Tally(*row) for row in self.query(sql)]
-
-
-def check_version(connection: sqlite3.Connection) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > VERSION:
-        raise NewerRecords("they were written by a later version of stand-uploader")
-    return version

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from stand_uploader.core.model import Photo
-from stand_uploader.storage.records import PHOTO_COLUMNS, Records
+from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 from stand_uploader.storage.state_dir import StateDir
 
 CODE_LENGTH = 6
@@ -88,7 +89,7 @@ def _views(state: StateDir, condition: str, most: int, *values: object) -> list[
     )
     return [
         PhotoView(
-            photo=Photo(*photo),
+            photo=photo_from(photo),
             source=os.fsdecode(b"%b/%b" % (folder, name)),
             seen_at=seen_at,
             state="stored" if stored else "failed" if done else "waiting",

@@ -11,17 +11,19 @@ from pathlib import Path
 
 from stand_uploader.activity import Activity
 from stand_uploader.core.model import Photo, SourceFile
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.storage import disk
-from stand_uploader.storage.records import SCHEMA, Records, check_version
+from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.database.schema import migrate, version_of
 from stand_uploader.storage.state_dir import StateDir
 
 Change = tuple[str, Sequence[object]]
 
 DISK_TROUBLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 SAVE_PHOTO = f"""
-INSERT INTO photos VALUES ({"?, " * len(Photo.__match_args__)} ?, ?, ?)
+INSERT INTO photos ({", ".join(Photo.__match_args__)}, key, seen_at, stored)
+VALUES ({"?, " * len(Photo.__match_args__)} ?, ?, ?)
 ON CONFLICT DO UPDATE SET bucket = excluded.bucket, stored = max(stored, excluded.stored)
 """
 SAVE_SHOT = """
@@ -93,12 +95,11 @@ class Recorder:
     def _open(self) -> None:
         writer = sqlite3.connect(self._state.records, check_same_thread=False)
         try:
-            version = check_version(writer)
+            version_of(writer)
             if (verdict := writer.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
             writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            if version == 0:
-                writer.executescript(SCHEMA)
+            migrate(writer)
             self.records = Records.open(self._state.records)
         except (sqlite3.Error, UnicodeError) as error:
             writer.close()
@@ -113,13 +114,12 @@ class Recorder:
         else:
             with suppress(sqlite3.Error), closing(sqlite3.connect(self._state.records)) as file:
                 file.execute("PRAGMA locking_mode = EXCLUSIVE")  # reads without making a -shm file
-                check_version(file)
+                version_of(file)
                 file.backup(memory)
-        if check_version(memory) == 0:
-            memory.executescript(SCHEMA)
+        migrate(memory)
         self._writer, self.records, self._in_memory = memory, Records(memory), True
         fix = f"Make room on the disk that holds {self._state.root}. Uploads go on meanwhile."
-        self._activity.report("records", Problem(f"The records cannot be saved: {error}.", fix))
+        self._activity.report("records", Problem(StandCause.RECORDS, f"The records cannot be saved: {error}.", fix))
 
 
 def set_aside(state: StateDir, *files: Path) -> Path:

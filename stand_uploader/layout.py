@@ -1,0 +1,24 @@
+"""The product's own folders in the bucket.
+
+An event may have been called `guests`, `pieces` or `office`. So these objects lie one level down,
+and no rule that opens or expires them reaches that event's photos.
+"""
+
+UNSORTED = "unsorted"  # the event of photos that no booking covers
+STATUS = "status/"
+GUEST_PAGE = "guests/index.html"
+GUESTS = "guests/v1/"
+PIECES = "pieces/v1/"
+OFFICE = "office/v1/"
+
+
+def guests_of(stand_id: str) -> str:
+    return f"{GUESTS}{stand_id}/"
+
+
+def pieces_of(stand_id: str) -> str:
+    return f"{PIECES}{stand_id}/"
+
+
+def instructions_for(stand_id: str) -> str:
+    return f"{OFFICE}stands/{stand_id}/"

@@ -1,0 +1,36 @@
+"""Keeps the server's time and the attendant's choice of event across a restart of the service."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from stand_uploader.core.bookings import Booking, Calendar, Choice
+from stand_uploader.storage import disk
+from stand_uploader.storage.state_dir import StateDir
+
+VERSION = 1
+MOST_BOOTS = 20
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def uptime_s() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def load(state: StateDir, bookings: tuple[Booking, ...] | None) -> Calendar:
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(state.calendar.read_bytes())
+        if stored["version"] == VERSION:
+            return Calendar(bookings, stored["choice"] and Choice(*stored["choice"]), dict(stored["boot_times"]))
+    return Calendar(bookings)
+
+
+def save(state: StateDir, calendar: Calendar) -> None:
+    boot_times = list(calendar.boot_times.items())[-MOST_BOOTS:]
+    stored = {"version": VERSION, "choice": calendar.choice, "boot_times": boot_times}
+    with suppress(OSError):  # on a full disk they last as long as the service runs
+        disk.replace_file(state.calendar, json.dumps(stored).encode())

@@ -1,0 +1,1 @@
+"""The records: one SQLite file. All SQL is in this package."""

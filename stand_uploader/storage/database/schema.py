@@ -1,0 +1,67 @@
+"""The tables, their versions, and how a photo is laid out in a row."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+from stand_uploader.core.model import Photo, PreviewStyle
+
+# Each leads from one version to the next. A row of `shots` is one source file.
+MIGRATIONS = (
+    """
+    CREATE TABLE photos (
+        sha256 TEXT PRIMARY KEY, size INTEGER, extension TEXT, taken_ms INTEGER, original_name TEXT, camera TEXT,
+        stand_id TEXT, bucket TEXT, event TEXT, full_prefix TEXT, low_prefix TEXT,
+        key TEXT, seen_at REAL, stored INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX photos_by_camera ON photos (event, camera, stored, seen_at);
+    CREATE TABLE shots (
+        id TEXT PRIMARY KEY, sha256 TEXT, folder BLOB, name BLOB, stamp TEXT, seen_at REAL,
+        proven_at REAL,  -- by the server's clock
+        done INTEGER NOT NULL DEFAULT 0,
+        filed BLOB  -- the path in processed/
+    );
+    CREATE INDEX shots_by_photo ON shots (sha256);
+    CREATE INDEX shots_waiting ON shots (done) WHERE done = 0;
+    """,
+    """
+    ALTER TABLE photos ADD series TEXT NOT NULL DEFAULT '';
+    ALTER TABLE photos ADD style TEXT;
+    ALTER TABLE photos ADD arrival TEXT;  -- only while nothing of the photo has left the stand
+    ALTER TABLE photos ADD preview_stored INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE photos ADD withdrawn INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE photos ADD kept_bytes INTEGER NOT NULL DEFAULT 0;  -- of the original, on the server
+    ALTER TABLE photos ADD progress TEXT NOT NULL DEFAULT '';
+    ALTER TABLE photos ADD repeated_in TEXT;  -- the last other event during which its bytes turned up again
+    CREATE INDEX photos_by_series ON photos (series);
+    CREATE INDEX photos_withdrawn ON photos (withdrawn) WHERE withdrawn;
+    CREATE INDEX photos_repeated ON photos (repeated_in) WHERE repeated_in NOT NULL;
+    CREATE TABLE erased (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
+    """,
+)
+VERSION = len(MIGRATIONS)
+PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
+
+
+class NewerRecords(sqlite3.DatabaseError):
+    pass
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise NewerRecords("they were written by a later version of stand-uploader")
+    return version
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """In one transaction, so that a power cut leaves the old version or the new."""
+    if steps := MIGRATIONS[version_of(connection) :]:
+        connection.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+def photo_from(columns: Sequence[Any]) -> Photo:
+    """From the values of PHOTO_COLUMNS."""
+    *plain, style = columns
+    return Photo(*[*plain, style and PreviewStyle(*json.loads(style))])
