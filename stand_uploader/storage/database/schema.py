@@ -64,4 +64,5 @@ def migrate(connection: sqlite3.Connection) -> None:
 def photo_from(columns: Sequence[Any]) -> Photo:
     """From the values of PHOTO_COLUMNS."""
     *plain, style = columns
-    return Photo(*[*plain, style and PreviewStyle(*json.loads(style))])
+    plain.append(style and PreviewStyle(*json.loads(style)))
+    return Photo(*plain)
