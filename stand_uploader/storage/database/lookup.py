@@ -1,4 +1,4 @@
-"""Finds shots in the records, newest first. The order is that of taking, which no clock can upset."""
+"""Finds photos in the records, newest first. They go by the order of pick-up, which a wrong clock cannot upset."""
 
 import os
 import re
@@ -14,13 +14,15 @@ from stand_uploader.storage.state_dir import StateDir
 
 CODE_LENGTH = 6
 MOST_NAMESAKES = 500
-# A failed photo gets a new row each time it is sent again. Its first row has its place in the order of taking.
+IS_REMOVED = "(withdrawn OR photos.sha256 IN erased)"
+# A failed photo gets a new row each time it is sent again. Its first row keeps its place in the order.
 FIRST_TRY = """NOT EXISTS (
     SELECT 1 FROM shots AS tried WHERE tried.sha256 = shots.sha256 AND tried.rowid < shots.rowid
     AND tried.name = shots.name AND tried.done AND tried.proven_at IS NULL
 )"""
+# "arriving": a whole file that has not been picked up yet.
 # "online": the preview is in the bucket, and the original may not be yet. A refused photo goes again by itself.
-State = Literal["waiting", "online", "stored", "refused", "failed"]
+State = Literal["arriving", "waiting", "online", "stored", "refused", "failed"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,12 @@ class PhotoView:
     source: str
     seen_at: float
     state: State
-    filed: str = ""
+    filed: str = ""  # its path in processed/
+    withdrawn: bool = False  # or erased
+
+    @property
+    def series(self) -> str:
+        return self.photo.series
 
     @property
     def name(self) -> str:
@@ -47,29 +54,37 @@ class PhotoView:
         return self.state in ("online", "stored")
 
     def answers_to(self, name: str) -> bool:
-        """`name` is the end of its path or of an object's name, or its code."""
-        paths = (self.source, self.filed, self.photo.full_object, self.photo.low_object, self.photo.stem)
-        return name.lower() == self.code or any(ends_with(path, name) for path in paths)
+        return self.has_key(name) or ends_with(self.source, name) or ends_with(self.filed, name)
+
+    def has_key(self, name: str) -> bool:
+        """`name` is its photo number, its stem, or the end of an object's name."""
+        names = (self.photo.full_object, self.photo.low_object, self.photo.stem)
+        return name.lower() == self.code or any(ends_with(each, name) for each in names)
 
 
 def ends_with(path: str, name: str) -> bool:
     return f"/{path}".endswith(f"/{name}")
 
 
-def newest(state: StateDir, most: int) -> list[PhotoView]:
+def newest(state: StateDir, most: int, event: str | None = None) -> list[PhotoView]:
     """Pictures only: a video has no preview."""
-    return _views(state, f"extension IN ('jpg', 'png', 'gif') AND {FIRST_TRY}", most)
+    condition = f"extension IN ('jpg', 'png', 'gif') AND (?1 IS NULL OR event = ?1) AND {FIRST_TRY}"
+    return _views(state, condition, most, event)
+
+
+def with_bytes(state: StateDir, sha256: str) -> PhotoView | None:
+    return next(iter(_views(state, "shots.sha256 = ?", 1, sha256)), None)
 
 
 def named(state: StateDir, name: str) -> PhotoView | None:
     file_name = os.path.basename(name)
     code = re.search(f"[0-9a-f]{{{CODE_LENGTH}}}$", os.path.splitext(file_name)[0].lower())
-    # Only a sieve, which spares reading every row. `answers_to` decides.
-    sieve = f"iif(name = ?1 OR substr(name, -length(?2)) = ?2, {FIRST_TRY}, substr(filed, -length(?2)) = ?2)"
-    sieve += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"
+    # A rough filter, which spares reading every row. `answers_to` decides.
+    rough = f"iif(name = ?1 OR substr(name, -length(?2)) = ?2, {FIRST_TRY}, substr(filed, -length(?2)) = ?2)"
+    rough += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"
     values = os.fsencode(file_name), os.fsencode(f"/{file_name}"), code and code[0]
     for most in (1, MOST_NAMESAKES):  # the first nearly always is the one, and is found without a full scan
-        namesakes = _views(state, sieve, most, *values)
+        namesakes = _views(state, rough, most, *values)
         found = next((each for each in namesakes if each.answers_to(name)), None)
         if found or not namesakes:
             break
@@ -84,7 +99,7 @@ def last_proven_at(state: StateDir) -> float:
 
 def _views(state: StateDir, condition: str, most: int, *values: object) -> list[PhotoView]:
     sql = (
-        f"SELECT folder, name, shots.seen_at, stored, done, filed, {PHOTO_COLUMNS}"
+        f"SELECT folder, name, shots.seen_at, stored, preview_stored, done, filed, {IS_REMOVED}, {PHOTO_COLUMNS}"
         f" FROM shots CROSS JOIN photos USING (sha256) WHERE {condition} ORDER BY shots.rowid DESC LIMIT {most}"
     )
     return [
@@ -92,10 +107,11 @@ def _views(state: StateDir, condition: str, most: int, *values: object) -> list[
             photo=photo_from(photo),
             source=os.fsdecode(b"%b/%b" % (folder, name)),
             seen_at=seen_at,
-            state="stored" if stored else "failed" if done else "waiting",
+            state="stored" if stored else "failed" if done else "online" if preview_stored else "waiting",
             filed=os.fsdecode(filed or b""),
+            withdrawn=bool(removed),
         )
-        for folder, name, seen_at, stored, done, filed, *photo in _query(state, sql, *values)
+        for folder, name, seen_at, stored, preview_stored, done, filed, removed, *photo in _query(state, sql, *values)
     ]
 
 
