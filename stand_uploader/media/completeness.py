@@ -28,6 +28,8 @@ class Inspection(NamedTuple):
     completeness: Completeness
     extension: str = ""
     fault: BadFileError | None = None  # what to say if the file stays like this
+    # It announces a video or a gain map, and nothing follows. A phone may yet append that, or an editor has dropped it.
+    awaits_trailer: bool = False
 
 
 def picture_format(content: BinaryIO) -> str | None:
@@ -46,7 +48,7 @@ def inspect(content: BinaryIO, size: int, name: str) -> Inspection:
     if size == 0:
         return _partial("The file is empty.")
     if extension == "jpg":
-        return _jpeg_shape(jpeg.walk(content), size)
+        return _inspect_jpeg(jpeg.walk(content), size)
     if extension:
         is_whole = containers.png_is_whole if extension == "png" else containers.gif_is_whole
         return Inspection(Completeness.WHOLE, extension) if is_whole(content) else _partial()
@@ -60,7 +62,7 @@ def inspect(content: BinaryIO, size: int, name: str) -> Inspection:
     return _unusable(FileCause.NOT_A_PICTURE, "The file is not a JPEG, PNG or GIF picture, whatever its name says.")
 
 
-def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
+def _inspect_jpeg(walk: jpeg.Walk, size: int) -> Inspection:
     if walk.scans > MAX_SCANS:
         return _unusable(FileCause.TOO_LARGE, f"The picture has {walk.scans} scans; the limit is {MAX_SCANS}.")
     if walk.has_hole or not walk.scans:
@@ -68,12 +70,13 @@ def _jpeg_shape(walk: jpeg.Walk, size: int) -> Inspection:
     if not walk.ended:
         return _partial()._replace(completeness=Completeness.UNENDED, extension="jpg")
     # Huffman coding spends at least a bit on each block of 64 pixels.
-    if walk.frame < 0xC8 and walk.scan_bytes * 8 * 64 < walk.width * walk.height:
+    if not walk.is_arithmetic and walk.scan_bytes * 8 * 64 < walk.width * walk.height:
         claim = f"{walk.width} x {walk.height} pixels"
         return _unusable(FileCause.FALSE_SIZE, f"The header claims {claim}, but the file is far too small for that.")
-    if walk.is_trailer_cut(size):
+    if walk.end < size < walk.announced_size:
         return Inspection(Completeness.TRAILER_CUT, "jpg")
-    return Inspection(Completeness.DOUBTFUL if walk.zeros else Completeness.WHOLE, "jpg")
+    completeness = Completeness.DOUBTFUL if walk.zeros else Completeness.WHOLE
+    return Inspection(completeness, "jpg", awaits_trailer=size < walk.announced_size)
 
 
 def _partial(text: str = "The file stops before its end.") -> Inspection:

@@ -4,19 +4,23 @@ Nothing simpler tells whether a file is whole: half-written files can decode, wh
 a trailer, and the thumbnail has an end marker of its own.
 """
 
+import itertools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 START, END, SCAN, HUFFMAN_TABLES = 0xD8, 0xD9, 0xDA, 0xC4
 APP1, APP2 = 0xE1, 0xE2
-XMP_LENGTHS = (rb'Item:Length="(\d{1,12})"', rb'MicroVideoOffset="(\d{1,12})"')
+# XMP gives a value as an attribute or as an element.
+XMP_VALUE = rb"""(?:\s*=\s*["']|>)\s*(\d{1,12})"""
+XMP_LENGTHS = (b"Item:Length" + XMP_VALUE, b"MicroVideoOffset" + XMP_VALUE)
 FRAMES = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
 PROGRESSIVE = (0xC2, 0xCA)
+FIRST_ARITHMETIC = 0xC9
 # FF00 is a stuffed byte, FF01 and FFD0 to FFD7 have no segment, and FFFF is padding.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 ZEROS = bytes(2048)
@@ -30,8 +34,10 @@ class Walk:
     width: int = 0
     height: int = 0
     blocks: tuple[int, ...] = ()  # each component's share of a group of blocks
+    row_height: int = 8  # of one row of those groups, in pixels
     interleaved: bool = True
     scans: int = 0
+    finished: set[tuple[int, int]] = field(default_factory=set)  # each component and coefficient that has its last bit
     scan_bytes: int = 0
     end: int = 0  # just past the main picture
     announced_end: int = 0  # of the pictures that its index says will follow
@@ -46,14 +52,28 @@ class Walk:
         may_spell_a_flat_area = self.first_ac_symbols == {0} or self.frame not in SEQUENTIAL_HUFFMAN
         return self.data_after_zeros and self.interleaved and not may_spell_a_flat_area
 
-    def is_trailer_cut(self, size: int) -> bool:
-        """With no trailer at all, an editor has dropped it and left the announcement behind."""
-        return self.end < size < max(self.announced_end, self.end + self.announced_bytes)
+    @property
+    def is_arithmetic(self) -> bool:
+        return self.frame >= FIRST_ARITHMETIC
+
+    @property
+    def is_single_scan(self) -> bool:
+        return self.interleaved and self.frame not in PROGRESSIVE
+
+    @property
+    def has_every_scan(self) -> bool:
+        """Whether the last scan that the picture needs has at least begun."""
+        return self.is_single_scan or len(self.finished) >= 64 * len(self.blocks)
+
+    @property
+    def announced_size(self) -> int:
+        """Of the whole file, with the pictures or the video that it says will follow."""
+        return max(self.announced_end, self.end + self.announced_bytes)
 
     @property
     def coefficient_bytes(self) -> int:
         """What the decoder must hold at any scale. Only a single-scan picture can be streamed."""
-        if self.interleaved and self.frame not in PROGRESSIVE:
+        if self.is_single_scan:
             return 0
         return 2 * self.width * self.height * sum(self.blocks) // max((*self.blocks, 1))
 
@@ -76,19 +96,24 @@ def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
             break
         length = max(int.from_bytes(content.read(2)) - 2, 0)
         segment = content.read(length)
+        if len(segment) < length or not segment:
+            continue
         if marker in FRAMES and not found.frame:
             found.frame = marker
             found.height, found.width = int.from_bytes(segment[1:3]), int.from_bytes(segment[3:5])
             found.blocks = tuple((sampling >> 4) * (sampling & 15) for sampling in segment[7::3])
+            found.row_height = 8 * max([1, *(sampling & 15 for sampling in segment[7::3])])
         elif marker == HUFFMAN_TABLES:
             found.first_ac_symbols.update(_first_ac_symbols(segment))
         elif marker == APP2 and segment.startswith(b"MPF\0"):
             found.announced_end = content.tell() - len(segment) + 4 + _indexed_length(segment[4:])
         elif marker == APP1 and segment.startswith(b"http://ns.adobe.com/xap"):
-            found.announced_bytes = max(sum(map(int, re.findall(length, segment))) for length in XMP_LENGTHS)
+            lengths = (sum(map(int, re.findall(pattern, segment))) for pattern in XMP_LENGTHS)
+            found.announced_bytes = max(found.announced_bytes, *lengths)
         elif marker == SCAN:
             found.scans += 1
             found.interleaved &= int.from_bytes(segment[:1]) == len(found.blocks)
+            found.finished.update(_finished_by(segment))
             if header_only:
                 break
     return found
@@ -110,6 +135,14 @@ def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
         if len(chunk) < chunk_size:
             return None
         content.seek(start + chunk_size - len(ZEROS))
+
+
+def _finished_by(scan_header: bytes) -> Iterable[tuple[int, int]]:
+    """A scan holds a range of coefficients for up to four components, down to a stated bit."""
+    first, last, bits = scan_header[-3:].rjust(3, b"\xff")
+    if bits & 15:
+        return ()
+    return itertools.product(scan_header[1:-3:2][:4], range(first, min(last, 63) + 1))
 
 
 def _indexed_length(index: bytes) -> int:

@@ -1,19 +1,25 @@
 """Makes previews: small, upright, sRGB, with no metadata, within a memory budget."""
 
+import errno
+import functools
+import hashlib
 import io
-import itertools
+import re
 import threading
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import BinaryIO
 
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
+from PIL import ExifTags, Image, ImageFile
 
-from stand_uploader.core.model import chunks
+from stand_uploader.core.model import PreviewStyle
 from stand_uploader.errors import BadFileError, FileCause
-from stand_uploader.media import colour, jpeg
+from stand_uploader.media import colour, jpeg, jpeg_decoder
 from stand_uploader.media.completeness import picture_format
+from stand_uploader.media.jpeg_decoder import JpegDecoder
 from stand_uploader.media.watermark import Watermark
-from stand_uploader.settings import PreviewSettings
+from stand_uploader.settings import PreviewSettings, WrongSettings
 
 MAX_PIXELS = 300 * 10**6
 BUDGET_BYTES = 280 * 10**6  # for one picture, on a stand with 512 MB
@@ -33,84 +39,116 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit refuses 200 MP phones
 
 
 class PreviewRenderer:
-    def __init__(self, look: PreviewSettings) -> None:
-        self._look = look
-        self._watermark = Watermark(look.watermark, look.watermark_corner) if look.watermark else None
+    """Safe across threads. Its methods raise OSError if the file cannot be read, which says nothing of the picture."""
+
+    def __init__(self, settings: PreviewSettings, logos: Path | None = None) -> None:
+        """`logos` holds each logo under its hash. Raises WrongSettings for a bad LOW_WATERMARK."""
+        self.logo_png = settings.watermark.read_bytes() if settings.watermark else None
+        logo = "" if self.logo_png is None else hashlib.sha256(self.logo_png).hexdigest()
+        self.style = PreviewStyle(
+            settings.max_width, settings.max_height, settings.quality, logo, settings.watermark_corner
+        )
+        self._logos = logos
+        self._watermark = functools.lru_cache(maxsize=4)(self._load_watermark)
         self._one_heavy = threading.Lock()
         Image.preinit()  # or the first guest waits for these imports
+        if logo:
+            try:
+                self._watermark(logo)
+            except ValueError:
+                raise WrongSettings(["LOW_WATERMARK: must be a PNG picture"]) from None
 
-    def preview(self, content: BinaryIO, length: int) -> bytes:
-        """A JPEG, or BadFileError."""
-        try:
-            image = self._shrink(content, length)
-        except BadFileError:
-            raise
-        except Exception as error:  # Pillow raises nearly anything on a damaged file
-            raise _no_preview(f"The picture cannot be decoded: {str(error) or type(error).__name__}.") from error
-        if self._watermark:
-            self._watermark.lay_over(image := image.convert("RGB"))
+    def preview(self, content: BinaryIO, length: int, style: PreviewStyle | None = None) -> bytes:
+        """A JPEG, or BadFileError. With no style, that of the settings."""
+        style, watermark = style or self.style, None
+        if style.logo:
+            with suppress(FileNotFoundError, ValueError):  # a lost logo must not hold the photo back
+                watermark = self._watermark(style.logo)
+        with _decoding():
+            image = self._shrink(content, length, style)
+        if watermark:
+            watermark.lay_over(image := image.convert("RGB"), style.corner)
         image.info = {}
         result = io.BytesIO()
-        image.save(result, "JPEG", quality=self._look.quality)
+        image.save(result, "JPEG", quality=style.quality)
         return result.getvalue()
 
     def has_all_pixels(self, content: BinaryIO, length: int) -> bool:
-        """For a JPEG with no end marker. Zeros decode too, so a tail of them counts as missing."""
+        """For a JPEG with no end marker. Some phones also leave out the end of the last row of blocks."""
+        walk = jpeg.walk(content)
         content.seek(max(length - 64, 0))
-        if not any(content.read()):
+        if not any(content.read()) or not walk.has_every_scan:  # zeros decode too, but were never written
             return False
-        try:
-            self.preview(content, length)
-        except BadFileError:
-            return False
-        return True
+        # The decoder makes up whatever is missing from the bytes that follow. So only a picture that
+        # lacks nothing comes out the same with two different endings.
+        with suppress(BadFileError), _decoding():
+            plain = self._checksum(JpegDecoder(content, length), walk)
+            noisy = self._checksum(JpegDecoder(content, length, ending=jpeg_decoder.NOISY_END), walk)
+            return plain is not None and plain == noisy
+        return False
 
-    def _shrink(self, content: BinaryIO, length: int) -> Image.Image:
-        image, hidden_bytes = _open(content, length)
+    def _load_watermark(self, sha256: str) -> Watermark:
+        if self.logo_png is not None and sha256 == self.style.logo:
+            return Watermark(self.logo_png)
+        if not self._logos:
+            raise FileNotFoundError(sha256)
+        return Watermark((self._logos / f"{sha256}.png").read_bytes())
+
+    def _checksum(self, image: JpegDecoder, walk: jpeg.Walk) -> bytes | None:
+        if walk.is_single_scan:  # the last of several scans adds only detail, which a small picture does not show
+            image.draft(None, (max(image.width // 8, 1), 2 * walk.row_height))
+        with self._memory(image.buffer_bytes + image.width * image.height * 4):
+            checksum = jpeg_decoder.checksum_above_last_row(image, walk)
+            Image.Image.close(image)
+        return checksum
+
+    def _shrink(self, content: BinaryIO, length: int, style: PreviewStyle) -> Image.Image:
+        image = _open(content, length)
         width, height = image.size
         if width * height > MAX_PIXELS:
             raise _no_preview(f"The picture has {width * height / 1e6:.0f} MP; the limit is {MAX_PIXELS // 10**6} MP.")
         orientation, profile = _read_tags(image)
-        box = (self._look.max_width, self._look.max_height)[:: -1 if orientation >= 5 else 1]
+        box = (style.max_width, style.max_height)[:: -1 if orientation >= 5 else 1]
         scale = min(box[0] / width, box[1] / height, 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         # The decoder scales by up to 8 almost for free, if it is told the true target first.
         drafted = image.draft("YCbCr" if _is_ycbcr(image) else None, size)
         plain = image.mode in PLAIN_MODES and "transparency" not in image.info
-        needed = hidden_bytes + image.width * image.height * (4 if plain else 8)
-        if needed > BUDGET_BYTES:
-            raise _no_preview(f"Decoding would take {needed // 10**6} MB; the limit is {BUDGET_BYTES // 10**6} MB.")
-        with self._one_heavy if needed > HEAVY_BYTES else nullcontext():
+        buffer_bytes = image.buffer_bytes if isinstance(image, JpegDecoder) else 0
+        with self._memory(buffer_bytes + image.width * image.height * (4 if plain else 8)):
             small = _resize(image if plain else _flatten(image), size, drafted[1] if drafted else None)
             Image.Image.close(image)
         small = colour.to_srgb(small, profile)
         return small.transpose(TURNS[orientation]) if orientation in TURNS else small
 
-
-class _Jpeg(JpegImagePlugin.JpegImageFile):
-    """Unlike Image.open, it leaves the extra pictures of an MPO file unparsed."""
-
-    def __init__(self, content: BinaryIO, length: int) -> None:
-        content.seek(0)
-        super().__init__(content)
-        # The decoder reads 64 bits ahead, so with no end marker it needs these to give up its last pixels.
-        self._chunks = itertools.chain(chunks(content, length), [b"\xff\x00" * 8])
-
-    def load_read(self, read_bytes: int) -> bytes:
-        return next(self._chunks, b"")
+    def _memory(self, needed: int) -> AbstractContextManager[object]:
+        if needed > BUDGET_BYTES:
+            raise _no_preview(f"Decoding would take {needed // 10**6} MB; the limit is {BUDGET_BYTES // 10**6} MB.")
+        return self._one_heavy if needed > HEAVY_BYTES else nullcontext()
 
 
-def _open(content: BinaryIO, length: int) -> tuple[ImageFile.ImageFile, int]:
-    """The undecoded picture, and the memory that its decoder needs beyond the pixels."""
-    if picture_format(content) != "jpg":
-        return Image.open(content, formats=["PNG", "GIF"]), 0
-    hidden_bytes = jpeg.walk(content, header_only=True).coefficient_bytes
-    return _Jpeg(content, length), hidden_bytes
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Pillow raises nearly anything on a damaged file, OSError too. Only the system's errors have a number."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, BadFileError) or (isinstance(error, OSError) and error.errno):
+            raise
+        raise _no_preview(f"The picture cannot be decoded: {str(error) or type(error).__name__}.") from error
+
+
+def _open(content: BinaryIO, length: int) -> ImageFile.ImageFile:
+    if content.seek(0, io.SEEK_END) < length:
+        raise OSError(errno.EIO, "The file has shrunk since it was picked up")
+    if picture_format(content) == "jpg":
+        return JpegDecoder(content, length)
+    return Image.open(content, formats=["PNG", "GIF"])
 
 
 def _is_ycbcr(image: Image.Image) -> bool:
     """Nearly every JPEG is; a few hold plain RGB, and say so in one of two ways."""
-    return isinstance(image, _Jpeg) and image.info.get("adobe_transform") != 0 and image.layer[0][0] != ord("R")
+    return isinstance(image, JpegDecoder) and image.info.get("adobe_transform") != 0 and image.layer[0][0] != ord("R")
 
 
 def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:
@@ -122,12 +160,14 @@ def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, 
 
 
 def _read_tags(image: Image.Image) -> tuple[int, bytes | None]:
-    """The orientation and the colour profile. Broken EXIF costs only the tags that are broken."""
-    orientation, profile = 1, image.info.get("icc_profile")
+    """The orientation, where EXIF wins over XMP, and the colour profile. A broken tag costs only itself."""
+    in_xmp = re.search(b"tiff:Orientation" + jpeg.XMP_VALUE, image.info.get("xmp", b""))
+    orientation = int(in_xmp[1]) if in_xmp and int(in_xmp[1]) in TURNS else 1
+    profile = image.info.get("icc_profile")
     with suppress(Exception):
         exif = Image.Exif()
         exif.load(image.info["exif"])
-        if exif.get(ExifTags.Base.Orientation) in TURNS:
+        if exif.get(ExifTags.Base.Orientation) in (1, *TURNS):
             orientation = int(exif[ExifTags.Base.Orientation])
         if not profile and exif.get_ifd(ExifTags.IFD.Interop)[ExifTags.Interop.InteropIndex] == "R03":
             profile = colour.adobe_rgb()
@@ -147,6 +187,5 @@ def _flatten(image: Image.Image) -> Image.Image:
 
 
 def _no_preview(text: str) -> BadFileError:
-    return BadFileError(
-        FileCause.NO_PREVIEW, text, "Open the file to check it, or set the camera to a smaller, plain JPEG."
-    )
+    hint = "Open the file to check it, or set the camera to a smaller, plain JPEG."
+    return BadFileError(FileCause.NO_PREVIEW, text, hint)

@@ -1,33 +1,31 @@
-"""The operator's mark, laid over previews."""
+"""A logo, laid over previews."""
 
 import functools
-from pathlib import Path
+import io
 
 from PIL import Image
-
-from stand_uploader.settings import WrongSettings
 
 SHARE = 0.25  # of the preview's width and height, at most
 MARGIN = 0.025  # of its shorter side
 
 
 class Watermark:
-    def __init__(self, file: Path, corner: str) -> None:
+    def __init__(self, png: bytes) -> None:
+        """Raises ValueError unless the bytes are a PNG picture."""
         try:
-            with Image.open(file, formats=["PNG"]) as image:
+            with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
                 self._image = image.convert("RGBA")
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            raise WrongSettings(["LOW_WATERMARK: must be a PNG picture"]) from None
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise ValueError("not a PNG picture") from error
         self._image.thumbnail((1024, 1024))
-        self._corner = corner
         self._sized = functools.lru_cache(maxsize=8)(self._size_for)
 
-    def lay_over(self, preview: Image.Image) -> None:
-        mark = self._sized(preview.size)
+    def lay_over(self, preview: Image.Image, corner: str) -> None:
+        logo = self._sized(preview.size)
         margin = round(min(preview.size) * MARGIN)
-        left = margin if self._corner.endswith("left") else preview.width - mark.width - margin
-        top = margin if self._corner.startswith("top") else preview.height - mark.height - margin
-        preview.paste(mark, (left, top), mark)
+        left = margin if corner.endswith("left") else preview.width - logo.width - margin
+        top = margin if corner.startswith("top") else preview.height - logo.height - margin
+        preview.paste(logo, (left, top), logo)
 
     def _size_for(self, preview: tuple[int, int]) -> Image.Image:
         width, height = self._image.size

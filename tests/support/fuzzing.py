@@ -22,7 +22,7 @@ SAMPLES = {
     "png": photos.encode(SMALL, "PNG"),
     "gif": photos.encode(SMALL, "GIF", save_all=True, append_images=[SMALL.rotate(180)]),
 }
-DARKROOM = PreviewRenderer(PreviewSettings())
+RENDERER = PreviewRenderer(PreviewSettings())
 
 
 def _edit(data, edits):
@@ -40,12 +40,14 @@ mangled = st.binary() | st.builds(_edit, _seeds, _edits)
 
 
 def check_any_bytes(data):
-    """A verdict comes, a file that is not taken has a reason, and a preview is a picture or a BadFileError."""
+    """A verdict comes, a file that is not picked up has a reason, and a preview is a picture or a BadFileError."""
     for name in ("a.mp4", "a.jpg"):
-        shape = inspect(io.BytesIO(data), len(data), name)
-        assert (shape.fault is None) == (
-            shape.completeness not in (Completeness.UNENDED, Completeness.PARTIAL, Completeness.UNUSABLE)
+        inspection = inspect(io.BytesIO(data), len(data), name)
+        assert (inspection.fault is None) == (
+            inspection.completeness not in (Completeness.UNENDED, Completeness.PARTIAL, Completeness.UNUSABLE)
         )
-    if shape.extension:
+    if inspection.completeness is Completeness.UNENDED:
+        assert RENDERER.has_all_pixels(io.BytesIO(data), len(data)) in (True, False)
+    if inspection.extension:
         with suppress(BadFileError):
-            assert max(photos.decode(DARKROOM.preview(io.BytesIO(data), len(data))).size) <= 800
+            assert max(photos.decode(RENDERER.preview(io.BytesIO(data), len(data))).size) <= 800

@@ -1,3 +1,5 @@
+import errno
+import hashlib
 import io
 import re
 
@@ -5,16 +7,18 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from stand_uploader.core.model import PreviewStyle
 from stand_uploader.errors import BadFileError
 from stand_uploader.media import colour
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.settings import PreviewSettings, WrongSettings
 from tests.support import photos
+from tests.support.fuzzing import RENDERER
 from tests.support.likeness import reference, ssim
 
 
-def preview(data, **look):
-    return photos.decode(PreviewRenderer(PreviewSettings(**look)).preview(io.BytesIO(data), len(data)))
+def preview(data, **settings):
+    return photos.decode(PreviewRenderer(PreviewSettings(**settings)).preview(io.BytesIO(data), len(data)))
 
 
 def distance(one, other):
@@ -127,14 +131,115 @@ def test_limits_are_checked_from_the_header(options, side, words):
     ],
 )
 def test_the_watermark_is_scaled_and_placed_after_turning(tmp_path, corner, box):
-    Image.new("RGBA", (2000, 1000), (255, 255, 255, 128)).save(tmp_path / "mark.png")
+    Image.new("RGBA", (2000, 1000), (255, 255, 255, 128)).save(tmp_path / "logo.png")
     data = photos.encode(Image.new("RGB", (1600, 1200)), exif=exif(Orientation=6))
-    small = preview(data, watermark=tmp_path / "mark.png", watermark_corner=corner).convert("L")
+    small = preview(data, watermark=tmp_path / "logo.png", watermark_corner=corner).convert("L")
     assert small.point(lambda value: value > 64).getbbox() == box
     assert small.getpixel((box[0] + 40, box[1] + 40)) == pytest.approx(128, abs=2)
 
 
 def test_a_watermark_that_is_no_png_is_a_wrong_setting(tmp_path):
-    (tmp_path / "mark.png").write_text("hello")
+    (tmp_path / "logo.png").write_text("hello")
     with pytest.raises(WrongSettings, match="LOW_WATERMARK"):
-        PreviewRenderer(PreviewSettings(watermark=tmp_path / "mark.png"))
+        PreviewRenderer(PreviewSettings(watermark=tmp_path / "logo.png"))
+
+
+def test_each_photo_gets_the_size_and_the_logo_of_its_own_style(tmp_path):
+    logos = {colour: photos.encode(Image.new("RGB", (64, 64), colour), "PNG") for colour in ("red", "lime")}
+    (tmp_path / "today.png").write_bytes(logos["lime"])
+    earlier = hashlib.sha256(logos["red"]).hexdigest()
+    (tmp_path / f"{earlier}.png").write_bytes(logos["red"])
+    renderer = PreviewRenderer(PreviewSettings(watermark=tmp_path / "today.png"), tmp_path)
+    data = photos.encode(Image.new("RGB", (1000, 1000)))
+
+    def size_and_corner(style):
+        small = photos.decode(renderer.preview(io.BytesIO(data), len(data), style))
+        return small.width, tuple(round(value / 255) for value in small.getpixel((small.width - 30,) * 2))
+
+    assert size_and_corner(None) == (800, (0, 1, 0))
+    assert size_and_corner(PreviewStyle(400, 400, logo=earlier)) == (400, (1, 0, 0))
+    assert size_and_corner(PreviewStyle()) == (800, (0, 0, 0))
+    assert size_and_corner(PreviewStyle(logo="0" * 64)) == (800, (0, 0, 0))  # a lost logo is not replaced by today's
+
+
+@pytest.mark.parametrize(
+    ("xmp", "in_exif", "size"),
+    [
+        (b'<a tiff:Orientation="6"/>', {}, (48, 64)),
+        (b"<tiff:Orientation>8</tiff:Orientation>", {"Make": "x"}, (48, 64)),
+        (b"<a tiff:Orientation='6'/>", {"Orientation": 0}, (48, 64)),
+        (b'<a tiff:Orientation="6"/>', {"Orientation": 1}, (64, 48)),
+        (b'<a tiff:Orientation="1"/>', {"Orientation": 6}, (48, 64)),
+        (b'<a tiff:Orientation="66"/>', {}, (64, 48)),
+    ],
+)
+def test_an_orientation_in_xmp_counts_unless_exif_has_one(xmp, in_exif, size):
+    tags = {"exif": exif(**in_exif)} if in_exif else {}
+    assert preview(photos.jpeg(size=(64, 48), xmp=xmp, **tags)).size == size
+
+
+def arithmetic(data):
+    """Any bytes are valid arithmetic code, so another frame marker makes such a picture, of noise."""
+    return data.replace(b"\xff\xc0", b"\xff\xc9", 1)
+
+
+CODINGS = {
+    "baseline": {},
+    "unsampled": {"subsampling": 0},
+    "restarts": {"restart_marker_rows": 1},
+    "progressive": {"progressive": True},
+    "progressive with restarts": {"progressive": True, "restart_marker_rows": 1},
+}
+
+
+@pytest.mark.parametrize("coding", [*CODINGS, "arithmetic"])
+def test_memory_a_source_and_a_safety_copy_give_the_same_preview(tmp_path, coding):
+    data = photos.jpeg(**CODINGS[coding]) if coding in CODINGS else arithmetic(photos.jpeg())
+    # Comments push the start of the picture data up to the end of the first slice that is read from a file.
+    padding = 2**19 - data.index(b"\xff\xda") - 20
+    comments = [b"\xff\xfe" + (size - 2).to_bytes(2) + b"x" * (size - 4) for size in [padding // 9] * 9]
+    data = data[:2] + b"".join(comments) + data[2:]
+    from_memory = RENDERER.preview(io.BytesIO(data), len(data))
+    for description in (b"", b'\n{"version": 1}\n'):
+        (tmp_path / "file").write_bytes(data + description)
+        with open(tmp_path / "file", "rb") as file:
+            assert RENDERER.preview(file, len(data)) == from_memory
+
+
+def has_all_pixels(data):
+    return RENDERER.has_all_pixels(io.BytesIO(data), len(data))
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_a_jpeg_may_lack_its_end_marker_and_the_end_of_its_last_row_but_no_more(coding):
+    data = photos.jpeg(size=(320, 250), **CODINGS[coding])
+    assert has_all_pixels(data[:-2])
+    assert preview(data[:-2]).tobytes() == preview(data).tobytes()
+    assert has_all_pixels(data[:-22])
+    assert distance(preview(data[:-22]), preview(data)) < 1
+    markers = [found.start() for found in re.finditer(rb"\xff[\xd0-\xd7\xda]", data)][-20:-2]
+    cuts = [*range(1000, len(data) * 9 // 10, 997), *markers, data.rindex(b"\xff\xda") + 10]
+    assert [cut for cut in cuts if has_all_pixels(data[:cut])] == []
+
+
+class FailingDisk(io.BufferedReader):
+    def __init__(self, data, reads):
+        super().__init__(io.BytesIO(data))
+        self.reads = reads
+
+    def read(self, size=-1):
+        self.reads -= 1
+        if self.reads < 0:
+            raise OSError(errno.EIO, "Input/output error")
+        return super().read(size)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF"])
+def test_a_read_error_at_any_point_is_not_blamed_on_the_picture(kind):
+    data = photos.encode(photos.picture(size=(48, 32)), kind)
+    RENDERER.preview(counter := FailingDisk(data, 1000), len(data))
+    for reads in range(1000 - counter.reads):
+        with pytest.raises(OSError, match="Input/output"):
+            RENDERER.preview(FailingDisk(data, reads), len(data))
+    with pytest.raises(OSError, match="shrunk"):
+        RENDERER.preview(io.BytesIO(data[:-100]), len(data))
