@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from stand_uploader.settings import Settings
+from stand_uploader.settings.model import INSTALLED_STATE_DIR
 
-STATE_DIR = Path("/var/lib/stand-uploader")  # the unit's StateDirectory=
+STATE_DIR = INSTALLED_STATE_DIR
 HOMES = ("/home", "/root", "/run/user")  # hidden by ProtectHome=
 TEMPORARY = ("/tmp", "/var/tmp")  # hidden by PrivateTmp=
 
@@ -26,7 +27,12 @@ def places(settings: Settings) -> Iterator[Place]:
         for name, path in (("PROCESSED_DIR", folder.processed_dir), ("FAILED_DIR", folder.failed_dir)):
             if path and not folder.keep:
                 yield Place(folder.prefix + name, path, True)
-    for name, path in (("MINIO_CA_FILE", settings.store.ca_file), ("LOW_WATERMARK", settings.preview.watermark)):
+    only_read = {
+        "MINIO_CA_FILE": settings.store.ca_file,
+        "LOW_WATERMARK": settings.preview.watermark,
+        "GUEST_LANGUAGES_DIR": settings.guest_languages_dir,
+    }
+    for name, path in only_read.items():
         if path:
             yield Place(name, path, False)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
 
+from stand_uploader.layout import GUESTS, OFFICE, PIECES
 from stand_uploader.settings.model import Folder, Layout
 
 
@@ -17,6 +18,9 @@ def in_layout(layout: Layout) -> Iterator[str]:
     elif f"/{layout.event}/{full}".endswith((f"/{low}", "/low/")):
         # Public previews go by the folder's name, and `low` is the name that the office most likely opened.
         yield "FULL_PREFIX: may not end in low or in LOW_PREFIX, where previews may be public"
+    for own in (GUESTS, PIECES, OFFICE):  # what lies in the first two is public or expires
+        if any(f"{layout.event}/{prefix}".lstrip("/").startswith(own) for prefix in (full, low)):
+            yield f"EVENT, FULL_PREFIX and LOW_PREFIX: may not put photos in {own}, which the product uses itself"
 
 
 def in_folders(folders: Sequence[Folder], state_dir: Path) -> Iterator[str]:

@@ -10,8 +10,19 @@ from typing import Any, TypeVar
 
 from dotenv.parser import parse_stream
 
+from stand_uploader.layout import UNSORTED
 from stand_uploader.settings import conflicts, values
-from stand_uploader.settings.model import PREFIXES, Folder, Layout, Office, PreviewSettings, Settings, Store
+from stand_uploader.settings.model import (
+    GROUPS,
+    PREFIXES,
+    Folder,
+    Layout,
+    Office,
+    PreviewSettings,
+    Proxies,
+    Settings,
+    Store,
+)
 from stand_uploader.text import printable
 
 T = TypeVar("T")
@@ -19,11 +30,12 @@ T = TypeVar("T")
 SYSTEM_ENV_FILE = Path("/etc/stand-uploader/.env")
 FURTHER_FOLDER = re.compile(r"^WATCH([2-9]|[1-9][0-9]+)_")
 NAMES = [
-    prefix + field.name.upper()
-    for group, prefix in PREFIXES.items()
+    PREFIXES.get(group, "") + field.name.upper()
+    for group in GROUPS
     for field in fields(group)
     if "read" in field.metadata
 ]
+SMALL_NAMES = {field.name: field.name.upper() for field in fields(Proxies)}
 
 
 class WrongSettings(Exception):
@@ -38,14 +50,19 @@ class Source:
     def __init__(self, env_file: Path | None = None, environment: Mapping[str, str] = os.environ) -> None:
         self.file = env_file or _usual_file()
         self.warnings: list[str] = []
-        self._environment = environment
+        # As in curl, a proxy variable in small letters wins over the one in capitals.
+        self._environment = dict(environment) | {
+            name: environment[small] for small, name in SMALL_NAMES.items() if small in environment
+        }
         self._faults: list[str] = []
         self._in_file: dict[str, str] = {}
         if self.file:
             self._read(self.file)
+        if self._text("EVENT").strip("/") == UNSORTED:
+            self.warnings.append(f"EVENT={UNSORTED} mixes these photos with those that no booking covers")
 
     def office(self) -> Office:
-        office = Office(store=self._group(Store), layout=self._layout())
+        office = self._group(Office, store=self._store(), layout=self._layout())
         self._raise_faults()
         return office
 
@@ -53,10 +70,11 @@ class Source:
         folders = tuple(self._group(Folder, prefix, prefix=prefix) for prefix in self._folder_prefixes())
         settings = self._group(
             Settings,
-            store=self._group(Store),
+            store=self._store(),
             layout=self._layout(),
             preview=self._group(PreviewSettings),
             folders=folders,
+            env_file=self.file and self.file.resolve(),
         )
         self._faults += conflicts.in_folders([each for each in folders if each.dir], settings.state_dir)
         self._raise_faults()
@@ -72,12 +90,17 @@ class Source:
         except OSError as error:
             hint = "; try again with sudo" if isinstance(error, PermissionError) else ""
             raise WrongSettings([f"{printable(file)}: {error.strerror}{hint}"]) from None
-        for name, value, (text, line), broken in bindings:
+        lines: dict[str, int] = {}
+        for written, value, (text, line), broken in bindings:
+            name = written and SMALL_NAMES.get(written, written)
             line += text[: len(text) - len(text.lstrip())].count("\n")
             if broken or (name and value is None):
                 self._faults.append(f"{printable(file)}, line {line}: must be NAME=value, with quotes in pairs")
             elif name and FURTHER_FOLDER.sub("WATCH_", name) in NAMES:
-                self._in_file[name] = value or ""
+                # Proxy variables are often given in both spellings, with one value.
+                if name in lines and (name.lower() not in SMALL_NAMES or value != self._in_file[name]):
+                    self.warnings.append(f"{name} is set twice, on lines {lines[name]} and {line}; the last one counts")
+                self._in_file[name], lines[name] = value or "", line
             elif name:
                 self.warnings.append(_unknown(name, line))
 
@@ -85,6 +108,9 @@ class Source:
         given = (name for name in {*self._in_file, *self._environment} if self._text(name))
         numbers = {int(found[1]) for name in given if (found := FURTHER_FOLDER.match(name))}
         return ["WATCH_", *(f"WATCH{number}_" for number in sorted(numbers))]
+
+    def _store(self) -> Store:
+        return self._group(Store, proxies=self._group(Proxies))
 
     def _layout(self) -> Layout:
         layout = self._group(Layout)
@@ -95,11 +121,11 @@ class Source:
         return self._environment.get(name, self._in_file.get(name, "")).strip()
 
     def _group(self, group: type[T], name_prefix: str = "", /, **found: Any) -> T:
-        """A wrong value is noted and stood in for, so that the rest still get checked."""
+        """A wrong value is noted and left out, so that the rest still get checked."""
         for field in fields(group):  # type: ignore[arg-type]
             if not (read := field.metadata.get("read")):
                 continue
-            name = (name_prefix or PREFIXES[group]) + field.name.upper()
+            name = (name_prefix or PREFIXES.get(group, "")) + field.name.upper()
             required = field.default is MISSING and field.default_factory is MISSING
             if required:
                 found[field.name] = None

@@ -9,14 +9,25 @@ from typing import Any
 from stand_uploader.settings import values
 from stand_uploader.settings.values import number, one_of, or_off, whole
 
+INSTALLED_STATE_DIR = Path("/var/lib/stand-uploader")  # the unit's StateDirectory=
+
 
 def setting(read: Callable[[str], object], default: object = MISSING, *, secret: bool = False) -> Any:
     return field(default=default, repr=not secret, metadata={"read": read})
 
 
-def _xdg_state_dir() -> Path:
+def default_state_dir() -> Path:
     home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return values.path(os.path.join(home, "stand-uploader"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proxies:
+    """The usual proxy variables, which may also be written in small letters. An address may hold a password."""
+
+    http_proxy: str | None = setting(values.word, None, secret=True)
+    https_proxy: str | None = setting(values.word, None, secret=True)
+    no_proxy: str = setting(str, "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +40,7 @@ class Store:
     bucket: str = setting(values.bucket, "photos")
     region: str = setting(values.region, "us-east-1")
     ca_file: Path | None = setting(values.file, None)
+    proxies: Proxies = field(default_factory=Proxies)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +96,8 @@ class Office:
     store: Store
     layout: Layout
 
+    guest_languages_dir: Path | None = setting(values.path, None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Office):
@@ -91,9 +105,10 @@ class Settings(Office):
 
     preview: PreviewSettings
     folders: tuple[Folder, ...]
+    env_file: Path | None = field(default=None, compare=False)  # where they were read
 
     stand_id: str = setting(values.stand_id)
-    state_dir: Path = field(default_factory=_xdg_state_dir, metadata={"read": values.path})
+    state_dir: Path = field(default_factory=default_state_dir, metadata={"read": values.path})
     max_concurrent_uploads: int = setting(whole(1, 64), 4)
     upload_limit_kbps: int | None = setting(or_off(whole(32)), None)
     retry_initial_delay_ms: int = setting(whole(1), 1000)
@@ -108,7 +123,9 @@ class Settings(Office):
     http_listen: tuple[str, int] | None = setting(or_off(values.address), None)
     http_secret: str | None = setting(values.secret, None, secret=True)
     guest_base_url: str | None = setting(values.base_url, None)
+    guest_series_s: float = setting(number(0), 8.0)
     heartbeat_s: float | None = setting(or_off(number(0.1)), None)
 
 
-PREFIXES: dict[type, str] = {Store: "MINIO_", Layout: "", PreviewSettings: "LOW_", Folder: "WATCH_", Settings: ""}
+PREFIXES: dict[type, str] = {Store: "MINIO_", PreviewSettings: "LOW_", Folder: "WATCH_"}
+GROUPS = (Store, Proxies, Layout, PreviewSettings, Folder, Settings)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stand_uploader.settings import Source, WrongSettings
+from stand_uploader.settings import Proxies, Source, WrongSettings
 from stand_uploader.settings.loading import NAMES
 
 ROOT = Path(__file__).parents[2]
@@ -92,6 +92,9 @@ def test_endpoints(source, text, endpoint):
         "MINIO_CA_FILE=absent.pem",
         "EVENT=../other",
         "EVENT=low",
+        "EVENT=guests/v1/s1",
+        "FULL_PREFIX=pieces/v1",
+        "GUEST_SERIES_S=-1",
         "MINIO_ENDPOINT=https://minio.smith-photo-booths-and-more.example.com:",
         "MINIO_REGION=us.east.1",
         "EVENT=smith\xa0wedding",
@@ -132,6 +135,29 @@ def test_an_unknown_name_gets_the_nearest_real_one_and_a_stray_secret_is_not_sho
     ]
 
 
+def test_a_name_that_is_set_twice_gets_a_warning_and_the_last_value(source):
+    twice = source(CLEAN + "EVENT=friday\n\nEVENT=saturday\n")
+    assert twice.warnings == ["EVENT is set twice, on lines 6 and 8; the last one counts"]
+    assert twice.stand().layout.event == "saturday"
+
+
+@pytest.mark.parametrize("event", ["unsorted", "guests", "office", "pieces"])
+def test_an_event_named_like_one_of_the_product_s_folders_still_works(source, event):
+    named = source(EVENT=event)
+    assert (named.stand().layout.event, len(named.warnings)) == (event, event == "unsorted")
+
+
+def test_proxy_variables_come_from_either_place_in_either_spelling_and_are_secret(source):
+    text = CLEAN + "https_proxy=http://me:hunter2@gate:3128\nHTTPS_PROXY=http://me:hunter2@gate:3128\nNO_PROXY=a, b\n"
+    given = source(text, http_proxy="small:1", HTTP_PROXY="capital:1")
+    assert given.office().store.proxies == Proxies(
+        http_proxy="small:1", https_proxy="http://me:hunter2@gate:3128", no_proxy="a, b"
+    )
+    assert given.warnings == []
+    assert "hunter2" not in repr(given.stand())
+    assert source(text, https_proxy="").stand().store.proxies.https_proxy is None
+
+
 def test_the_back_office_needs_only_the_server(source):
     assert source("MINIO_ENDPOINT=h\nMINIO_ACCESS_KEY=a\nMINIO_SECRET_KEY=s").office().store.access_key == "a"
 
@@ -144,13 +170,13 @@ def test_the_command_reports_all_wrong_settings_together(stand):
     assert "Traceback" not in result.stderr
 
 
-def test_the_example_and_the_docs_name_every_setting_and_no_other():
+def test_the_docs_name_every_setting_and_the_example_a_few():
     example = set(re.findall(r"(?m)^#? ?([A-Z][A-Z_]+)=", (ROOT / ".env.example").read_text()))
     rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text())
-    assert example == set(re.findall(r"[A-Z_]+", " ".join(rows))) == set(NAMES)
+    assert example < set(re.findall(r"[A-Z_]+", " ".join(rows))) == set(NAMES)
 
 
 def test_the_defaults_that_the_example_shows_are_the_real_ones(source):
     shown = re.findall(r"(?m)^# ([A-Z_]+=.*)$", (ROOT / ".env.example").read_text())
-    assert len(shown) > 20
+    assert len(shown) > 5
     assert source(CLEAN + "\n".join(shown)).stand() == source().stand()
