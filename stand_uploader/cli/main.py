@@ -5,12 +5,21 @@ import importlib
 import io
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from stand_uploader import __version__
 from stand_uploader.errors import UploaderError
 from stand_uploader.settings import Source, WrongSettings
 from stand_uploader.text import printable
+
+ENV_HELP = "the settings (default: ./.env, else /etc/stand-uploader/.env)"
+JSON_HELP = "print the facts as JSON"
+YES_HELP = "do not ask first"
+TIME_HELP = "such as 2027-06-19T17:00, in this computer's time zone unless it has an offset"
+
+AddCommand = Callable[..., argparse.ArgumentParser]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -20,44 +29,106 @@ def parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 fine, 1 something is not stored or a check failed, 2 wrong settings or usage.",
     )
     top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    env_help = "the settings (default: ./.env, else /etc/stand-uploader/.env)"
-    top.add_argument("--env-file", metavar="FILE", type=Path, help=env_help)
+    top.add_argument("--env-file", metavar="FILE", type=Path, help=ENV_HELP)
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    _add_stand_commands(partial(_command, commands))
+    _add_office_commands(partial(_command, commands))
+    return top
 
-    def command(name: str, summary: str, **flags: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("--env-file", metavar="FILE", type=Path, default=argparse.SUPPRESS, help=env_help)
-        for flag, meaning in flags.items():
-            sub.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=meaning)
-        return sub
 
+def _command(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, summary: str, **flags: str
+) -> argparse.ArgumentParser:
+    sub = commands.add_parser(name, help=summary, description=summary)
+    sub.add_argument("--env-file", metavar="FILE", type=Path, default=argparse.SUPPRESS, help=ENV_HELP)
+    for flag, meaning in flags.items():
+        sub.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=meaning)
+    return sub
+
+
+def _add_stand_commands(command: AddCommand) -> None:
     command("run", "watch the folders and upload each photo", once="upload what is there now, then exit")
-    command(
-        "status",
-        "say whether it is safe to pack up",
-        json="print the facts as JSON",
-        wait="show progress until nothing waits",
-    )
+    command("status", "say whether it is safe to pack up", json=JSON_HELP, wait="show progress until nothing waits")
     command("doctor", "check the stand, and say how to fix what is wrong", json="print the checks as JSON")
-    retry = command("retry", "send failed photos again", dismiss="keep them on disk, but stop counting them")
+    retry = command(
+        "retry",
+        "send failed photos again",
+        dismiss="keep them on disk, but stop counting them",
+        readdress="give stuck photos the present MINIO_BUCKET and STAND_ID",
+    )
     retry.add_argument("names", metavar="NAME", nargs="*", help="a failed file's name (default: all of them)")
-    command("verify", "compare the bucket with the stand's records", repair="upload what is missing or different")
+    verify = command(
+        "verify", "compare the bucket with the stand's records", repair="upload what is missing or different"
+    )
+    verify.add_argument("--forget", metavar="EVENT", help="this event's missing photos were deleted on purpose")
     link = command("link", "print a photo's link for a guest")
-    link.add_argument("name", metavar="NAME", nargs="?", help="a file name or a key (default: the newest photo)")
+    link.add_argument("name", metavar="NAME", nargs="?", help="a file name, key or number (default: the newest photo)")
 
+
+def _add_office_commands(command: AddCommand) -> None:
     provision = command(
         "provision",
         "back office: make a stand's key and print its env file",
         public_previews="let anyone with a link open previews, for short links that do not expire",
         revoke="shut the stand out",
+        update="bring the bucket and every stand's rights up to this release; changes no key",
+        policy="print the stand's policy, for a server other than MinIO",
     )
-    provision.add_argument("stand_id", metavar="STAND_ID")
-    command("fleet", "back office: show every stand's last heartbeat", json="print the facts as JSON")
-    export = command("export", "back office: download originals under readable names, with a contact sheet")
+    provision.add_argument("stand_id", metavar="STAND_ID", nargs="?")
+    provision.add_argument(
+        "--guest-days", metavar="N", type=int, help="how long guests' pages last (default: as before, else 30)"
+    )
+    command("fleet", "back office: show every stand's last heartbeat and its bookings", json=JSON_HELP)
+
+    event = command("event", "back office: book stands for events, and put photos in the right one")
+    _add_event_commands(partial(_command, event.add_subparsers(dest="action", metavar="ACTION", required=True)))
+
+    export = command(
+        "export",
+        "back office: download one event's originals, with a contact sheet",
+        all_days="export every photo of an event that has no booking and spans several days",
+    )
     export.add_argument("folder", metavar="DIR", type=Path)
     export.add_argument("--event", metavar="E", help="this event's photos (default: the EVENT setting)")
-    export.add_argument("--stand", metavar="S", help="only this stand's photos")
-    return top
+    _add_filters(export)
+
+    erase = command(
+        "erase",
+        "back office: erase photos for good, in the bucket and on the stands",
+        requested="erase the photos that attendants have withdrawn",
+        yes=YES_HELP,
+    )
+    erase.add_argument("photos", metavar="PHOTO", nargs="*", help="a photo number, a key or a guest's link")
+
+
+def _add_event_commands(command: AddCommand) -> None:
+    add = command("add", "book stands for an event, or change its booking; what is left out stays as it was")
+    add.add_argument("name", metavar="NAME")
+    add.add_argument("--stands", metavar="S[,S]", help="the stands that serve it")
+    add.add_argument("--from", dest="since", metavar="TIME", help=f"when it begins: {TIME_HELP}")
+    add.add_argument("--until", metavar="TIME", help="when it ends")
+    add.add_argument("--title", help="what guests and the client see")
+    add.add_argument("--language", help="of the stand's screens, such as de")
+    add.add_argument("--logo", metavar="PNG", help="laid over previews, and shown to guests ('' for none)")
+    add.add_argument(
+        "--guests-get", choices=("previews", "originals"), help="what a guest may save (default: previews)"
+    )
+
+    command("list", "show each event, booked or only found in the bucket", json=JSON_HELP)
+
+    move = command("move", "move photos to another event, on the server")
+    move.add_argument("source", metavar="FROM")
+    move.add_argument("target", metavar="TO")
+    _add_filters(move)
+
+    command("cancel", "remove a booking; its photos stay").add_argument("name", metavar="NAME")
+    command("erase", "erase all of an event's photos for good", yes=YES_HELP).add_argument("name", metavar="NAME")
+
+
+def _add_filters(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--stand", metavar="S", help="only this stand's photos")
+    command.add_argument("--from", dest="since", metavar="TIME", help=f"only photos from this time on: {TIME_HELP}")
+    command.add_argument("--until", metavar="TIME", help="only photos before this time")
 
 
 def main() -> int:
