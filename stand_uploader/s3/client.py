@@ -7,71 +7,95 @@ it again, signs with the stand's clock and takes a portal's page for success.
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 from urllib.parse import SplitResult, quote
+from xml.etree import ElementTree
 
 import urllib3
-from minio.credentials.credentials import Credentials
-from minio.helpers import BaseURL, DictType
-from minio.signer import sign_v4_s3
-from minio.time import to_amz_date
 
 from stand_uploader import __version__
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3 import errors
-from stand_uploader.s3.transport import STALL_S, ServerClock, connection_pool
-from stand_uploader.s3.upload import Pace, Upload
+from stand_uploader.s3.answers import Answer, ServerClock
+from stand_uploader.s3.pool import connection_pool
+from stand_uploader.s3.sdk_internals import Signer
+from stand_uploader.s3.transport import LEAST_SILENCE_S, MOST_SILENCE_S, STALL_S, Patience
+from stand_uploader.s3.upload import Pace, Upload, object_headers
 from stand_uploader.settings import Store
 
 MAX_ANSWER_BYTES = 2**16
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
 
-
-class Answer(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
-
-    @property
-    def is_from_s3(self) -> bool:
-        """And so not from a portal or a proxy."""
-        return "x-amz-request-id" in self.headers
+# A function gives the slices afresh for each try, and leaves the length and the hash to the caller's headers.
+Body = bytes | Callable[[], Iterator[bytes]]
 
 
 class Bucket:
     """Every method raises RetryableError or RefusedError when it cannot do its job."""
 
-    def __init__(self, store: Store, *, connections: int = 4) -> None:
+    def __init__(self, store: Store, *, connections: int = 16) -> None:
         self.store = store
         self.clock = ServerClock()
-        self.credentials = Credentials(store.access_key, store.secret_key)
+        self.signer = Signer(store)
+        self.credentials = self.signer.credentials
         self.pool = connection_pool(store, connections)
-        self._base_url = BaseURL(store.endpoint, store.region)
 
-    def put(self, upload: Upload, *, pace: Pace | None = None, stall_s: float = STALL_S) -> None:
+    def put(
+        self, upload: Upload, *, pace: Pace | None = None, stall_s: float = STALL_S, second_try: bool = True
+    ) -> None:
         """Returns only when the server has acknowledged these very bytes."""
         headers = {
             "Content-Length": str(upload.size),
-            "Content-Type": upload.content_type,
             "x-amz-content-sha256": upload.sha256,
             "x-amz-checksum-sha256": upload.checksum,
-        } | {f"x-amz-meta-{name}": value for name, value in upload.metadata.items()}
-        body = partial(upload.slices, pace)
+        } | object_headers(upload.content_type, upload.metadata)
         try:
-            answer = self.request("PUT", upload.bucket, upload.name, headers, body, stall_s)
+            answer = self.request(
+                "PUT",
+                upload.bucket,
+                upload.name,
+                headers,
+                partial(upload.slices, pace),
+                stall_s,
+                second_try=second_try,
+                on_wait=pace and partial(pace, 0, 0),
+            )
         except RetryableError as error:
             if error.cause == ServerCause.BROKEN:
                 # A server that dislikes our clock may hang up mid-body; a HEAD gets to hear its time.
                 with suppress(RetryableError):
-                    self.request("HEAD", upload.bucket, upload.name, stall_s=5)
+                    self.request("HEAD", upload.bucket, upload.name, stall_s=5, on_wait=pace and partial(pace, 0, 0))
             raise
         if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
             raise errors.from_answer(answer.status, answer.body)
         if not upload.is_proven_by(answer.headers):
             raise errors.unproven()
+
+    def copy(
+        self,
+        bucket: str,
+        source: str,
+        target: str,
+        *,
+        content_type: str,
+        metadata: Mapping[str, str],
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        """On the server, so it costs no bandwidth. The copy has none of the source's metadata."""
+        copying = {"x-amz-copy-source": copy_source(bucket, source), "x-amz-metadata-directive": "REPLACE"}
+        answer = self.request(
+            "PUT", bucket, target, copying | object_headers(content_type, metadata) | {**(headers or {})}
+        )
+        if not result_field(answer, "ETag"):
+            raise errors.from_answer(answer.status, answer.body)
+
+    def delete(self, bucket: str, name: str) -> None:
+        """An object that is not there counts as deleted."""
+        answer = self.request("DELETE", bucket, name)
+        if answer.status != 204 and b"<Code>NoSuchKey<" not in answer.body:
+            raise errors.from_answer(answer.status, answer.body)
 
     def head(self, bucket: str, name: str) -> Answer:
         return self.request("HEAD", bucket, name, {"x-amz-checksum-mode": "ENABLED"})
@@ -83,8 +107,8 @@ class Bucket:
     def holds_preview(self, photo: Photo) -> bool:
         return describes(self.head(photo.bucket, photo.low_object), photo)
 
-    def url(self, bucket: str, name: str | None) -> SplitResult:
-        return self._base_url.build(method="GET", region=self.store.region, bucket_name=quote(bucket), object_name=name)
+    def url(self, bucket: str, name: str | None, query: Mapping[str, str] | None = None) -> SplitResult:
+        return self.signer.url(bucket, name, query)
 
     def request(
         self,
@@ -92,73 +116,83 @@ class Bucket:
         bucket: str,
         name: str | None,
         headers: Mapping[str, str] | None = None,
-        body: Callable[[], Iterator[bytes]] | None = None,
+        body: Body | None = None,
         stall_s: float = STALL_S,
+        *,
+        query: Mapping[str, str] | None = None,
+        second_try: bool = True,
+        on_wait: Callable[[], None] | None = None,
+        most_bytes: int = MAX_ANSWER_BYTES,
     ) -> Answer:
-        """Any answer is returned. A stale connection or a wrong clock gets a second try at once."""
-        url = self.url(bucket, name)
+        """Any answer is returned, with up to `most_bytes` of its body. `on_wait` may raise to cancel.
 
-        def send() -> Answer:
-            return self._send(method, url, headers or {}, body() if body else None, stall_s)
+        A wrong clock gets a second try at once. So does a broken connection, unless `second_try` is off.
+        """
+        url, headers = self.url(bucket, name, query), dict(headers or {})
+        if isinstance(body, bytes):
+            headers["x-amz-content-sha256"] = hashlib.sha256(body).hexdigest()
+
+        def send(silence_s: float) -> Answer:
+            with Patience(silence_s, on_wait).applied():
+                return self._send(method, url, headers, body() if callable(body) else body, stall_s, most_bytes)
 
         skew_before = self.clock.skew_s or 0
         try:
-            answer = send()
+            answer = send(LEAST_SILENCE_S)
         except RetryableError as error:
             if error.cause != ServerCause.BROKEN:
                 raise
-            answer = send()
-        if answer.status != 200 and abs((self.clock.skew_s or 0) - skew_before) > 300:
-            return send()
+            self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
+            if not second_try:
+                raise
+            answer = send(MOST_SILENCE_S)
+        if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:
+            return send(MOST_SILENCE_S)
         return answer
 
     def _send(
         self,
         method: str,
         url: SplitResult,
-        extra: Mapping[str, str],
-        body: Iterator[bytes] | None,
+        headers: Mapping[str, str],
+        body: bytes | Iterator[bytes] | None,
         stall_s: float,
+        most_bytes: int,
     ) -> Answer:
-        now = datetime.fromtimestamp(self.clock.now(), UTC)
-        headers: DictType = {
-            "Host": url.netloc,
-            "User-Agent": f"stand-uploader/{__version__}",
-            "x-amz-date": to_amz_date(now),
-            "x-amz-content-sha256": NOTHING_SHA256,
-            **extra,
-        }
-        signed = sign_v4_s3(
-            method=method,
-            url=url,
-            region=self.store.region,
-            headers=headers,
-            credentials=self.credentials,
-            content_sha256=str(headers["x-amz-content-sha256"]),
-            date=now,
-        )
+        usual = {"User-Agent": f"stand-uploader/{__version__}", "x-amz-content-sha256": NOTHING_SHA256}
         try:
             response = self.pool.urlopen(
                 method,
                 url.geturl(),
                 redirect=False,
                 body=body,
-                headers=signed,
+                headers=self.signer.signed(method, url, {**usual, **headers}, self.clock.now()),
                 timeout=stall_s,
                 preload_content=False,
             )
-            answer = Answer(response.status, response.headers, response.read(MAX_ANSWER_BYTES))
+            answer = Answer(response.status, response.headers, response.read(most_bytes))
         except urllib3.exceptions.HTTPError as error:
             raise errors.from_exception(error) from error
-        if answer.status >= 300 or len(answer.body) == MAX_ANSWER_BYTES:
-            response.close()  # part of our body, or of theirs, may still be in the pipe
+        if (answer.status >= 300 and body) or len(answer.body) == most_bytes:
+            response.close()  # part of our body, or of theirs, may still be on its way
         response.release_conn()
-        # A portal's idea of the time is not wanted.
-        if answer.is_from_s3 or b"<Code>RequestTimeTooSkewed<" in answer.body:
-            self.clock.learn(answer.headers.get("date", ""))
+        self.clock.learn_from(answer)
         return answer
 
 
 def describes(answer: Answer, photo: Photo) -> bool:
     """Whether a HEAD found an object made from this photo."""
     return answer.status == 200 and answer.headers.get("x-amz-meta-sha256") == photo.sha256
+
+
+def copy_source(bucket: str, name: str) -> str:
+    return quote(f"/{bucket}/{name}")
+
+
+def result_field(answer: Answer, name: str) -> str:
+    """A field of S3's XML result, or "". A copy or a join that fails late still has the status 200."""
+    with suppress(ElementTree.ParseError, ValueError, LookupError):
+        result = ElementTree.fromstring(answer.body.strip())
+        if answer.status == 200 and result.tag.endswith("Result"):
+            return result.findtext(f"{{*}}{name}", "")
+    return ""

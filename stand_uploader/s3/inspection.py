@@ -9,7 +9,8 @@ from typing import BinaryIO, Literal
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, ServerCause, UploaderError
 from stand_uploader.s3 import errors
-from stand_uploader.s3.client import Answer, Bucket, describes
+from stand_uploader.s3.answers import Answer
+from stand_uploader.s3.client import Bucket, describes
 from stand_uploader.s3.upload import Upload
 
 Finding = Literal["fine", "missing", "different"]

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from urllib.parse import SplitResult
 
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
@@ -20,9 +19,6 @@ class WriteProbe(Bucket):
     A whole object with a wrong checksum would do for MinIO, but a server that ignores checksums would keep it.
     """
 
-    def url(self, bucket: str, name: str | None) -> SplitResult:
-        return super().url(bucket, name)._replace(query=f"partNumber=1&uploadId={os.urandom(16).hex()}")
-
     def try_writing(self, name: str) -> None:
         """Raises RetryableError or RefusedError, as a real upload under this name would."""
         part = Upload.of_bytes(self.store.bucket, name, b"doctor", "image/jpeg", {})
@@ -31,6 +27,7 @@ class WriteProbe(Bucket):
             "x-amz-content-sha256": part.sha256,
             "x-amz-checksum-sha256": replace(part, sha256="00" * 32).checksum,
         }
-        answer = self.request("PUT", part.bucket, name, headers, lambda: part.slices(None), PATIENCE_S)
+        query = {"partNumber": "1", "uploadId": os.urandom(16).hex()}
+        answer = self.request("PUT", part.bucket, name, headers, lambda: part.slices(None), PATIENCE_S, query=query)
         if not is_s3_error(answer, *ALLOWED):
             raise errors.from_answer(answer.status, answer.body)

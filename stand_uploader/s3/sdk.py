@@ -15,7 +15,7 @@ from minio.helpers import check_bucket_name
 
 from stand_uploader.errors import UploaderError
 from stand_uploader.s3 import errors
-from stand_uploader.s3.transport import connection_pool
+from stand_uploader.s3.pool import connection_pool
 from stand_uploader.settings import Store, WrongSettings
 
 Client = TypeVar("Client", Minio, MinioAdmin)

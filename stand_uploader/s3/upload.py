@@ -3,18 +3,22 @@
 import base64
 import hashlib
 import io
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, cast
 
 from stand_uploader.core.model import Photo, digest
 from stand_uploader.s3 import errors
 
 LEAST_SLICE_BYTES, MOST_SLICE_BYTES = 2**13, 2**19
 FAST_BYTES_PER_S = 10**7
+LEAST_PART_BYTES, MOST_PARTS = 5 * 2**20, 10_000  # S3's limits
 
-# Called before each slice with the bytes sent so far and the slice's size. It may sleep.
+# Called before each slice with the bytes sent so far and the slice's size. It may sleep, or raise to cancel.
+# While the request waits it is called with zeros.
 Pace = Callable[[int, int], None]
 
 
@@ -61,16 +65,28 @@ class Upload:
         return base64.b64encode(bytes.fromhex(self.sha256)).decode()
 
     def is_proven_by(self, headers: Mapping[str, str]) -> bool:
-        """A server that does not echo the checksum gives the MD5 as the ETag."""
+        """By the checksum if the server echoes it, else by the ETag, which is made of MD5s."""
         if echoed := headers.get("x-amz-checksum-sha256"):
             return echoed == self.checksum
-        etag = headers.get("etag", "").removeprefix("W/").strip('"').lower()
+        etag = plain_etag(headers.get("etag", ""))
+        if "-" in etag:
+            return etag == joined_etag(self.part_md5s())
         return bool(etag) and etag == digest(self.content, self.size, "md5")
+
+    @property
+    def part_bytes(self) -> int:
+        """The size of each part but the last. Stored objects are proven by this rule, so it must never change."""
+        return LEAST_PART_BYTES * math.ceil(self.size / (LEAST_PART_BYTES * MOST_PARTS))
+
+    def part_md5s(self) -> list[str]:
+        starts = range(0, self.size, self.part_bytes)
+        sizes = ((start, min(self.part_bytes, self.size - start)) for start in starts)
+        return [digest(excerpt(self.content, start, nullcontext()), size, "md5") for start, size in sizes]
 
     def slices(self, pace: Pace | None) -> Iterator[bytes]:
         """In slices, the socket's timeout measures a stall and not the whole upload.
 
-        They grow on a fast line, to save work, and stay small on a slow one, so that a pause takes hold at once.
+        They grow on a fast connection, to save work, and stay small on a slow one, so that a pause takes hold at once.
         """
         self.content.seek(0)
         sent, step = 0, LEAST_SLICE_BYTES
@@ -84,3 +100,37 @@ class Upload:
             sent += size
             is_fast = time.monotonic() - began < size / FAST_BYTES_PER_S
             step = min(step * 2, MOST_SLICE_BYTES) if is_fast else max(step // 4, LEAST_SLICE_BYTES)
+
+
+def object_headers(content_type: str, metadata: Mapping[str, str]) -> dict[str, str]:
+    return {"Content-Type": content_type} | {f"x-amz-meta-{name}": value for name, value in metadata.items()}
+
+
+def plain_etag(etag: str) -> str:
+    return etag.removeprefix("W/").strip('"').lower()
+
+
+def joined_etag(part_md5s: Iterable[str]) -> str:
+    """The ETag that S3 gives an object joined from these parts."""
+    parts = [bytes.fromhex(each) for each in part_md5s]
+    return f"{hashlib.md5(b''.join(parts), usedforsecurity=False).hexdigest()}-{len(parts)}"
+
+
+def excerpt(content: BinaryIO, start: int, lock: AbstractContextManager[object]) -> BinaryIO:
+    """`content` from `start` on, for `seek` and `read`. Threads that share the lock can each read their own."""
+    return cast(BinaryIO, _Excerpt(content, start, lock))
+
+
+class _Excerpt:
+    def __init__(self, content: BinaryIO, start: int, lock: AbstractContextManager[object]) -> None:
+        self._content, self._start, self._position, self._lock = content, start, start, lock
+
+    def seek(self, offset: int) -> None:
+        self._position = self._start + offset
+
+    def read(self, size: int) -> bytes:
+        with self._lock:
+            self._content.seek(self._position)
+            data = self._content.read(size)
+        self._position += len(data)
+        return data
