@@ -1,65 +1,102 @@
-"""What a stand's key may do, and what a guest may see. In a policy, `*` and `?` match slashes too."""
+"""What a stand's key may do, and what a guest may see.
+
+In a policy, `*` and `?` match slashes too. But in Ceph 16 a `*` ends at the first character that fits what follows it,
+so a pattern is written out once for each depth of folders.
+"""
 
 import hashlib
+from fnmatch import fnmatchcase
 
+from stand_uploader import layout
 from stand_uploader.office import heartbeat
 from stand_uploader.s3.admin import Policy
+from stand_uploader.s3.pad import PAD
 from stand_uploader.settings import Layout
 
 VERSION = "2012-10-17"
-ARN = "arn:aws:s3:::"
 # Exactly as long as a UUID and an extension. With a `*` here, stand s1 would reach the photos of s1-a.
 AFTER_STAND_ID = "-????????-????-7???-????-????????????.???"
+MOST_FOLDERS = 4
+GET, PUT, DELETE, ABORT = "s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"
 
 
-def for_stand(bucket: str, stand_id: str) -> Policy:
-    own = [f"*/{stand_id}{AFTER_STAND_ID}", heartbeat.object_name(stand_id)]
-    return {
-        "Version": VERSION,
-        "Statement": [
-            {
-                "Effect": "Allow",
-                "Action": ["s3:GetObject", "s3:PutObject"],
-                "Resource": [f"{ARN}{bucket}/{name}" for name in own],
-            },
-            # Unless told not to, MinIO lets every user make further keys and change its own secret.
-            {"Effect": "Deny", "Action": ["admin:CreateServiceAccount", "admin:CreateUser"]},
-        ],
-    }
-
-
-def with_public_previews(policy: Policy, bucket: str, low_prefix: str) -> Policy:
-    """Opens the photos that lie directly in a previews' folder, under any event."""
-    folders = [f"{ARN}{bucket}/{low_prefix}", f"{ARN}{bucket}/*/{low_prefix}"]
-    reading = {"Principal": {"AWS": ["*"]}, "Action": ["s3:GetObject"]}
-    ours = [
-        {
-            "Sid": _statement_id(low_prefix),
-            "Effect": "Allow",
-            **reading,
-            "Resource": [f"{folder}/*{AFTER_STAND_ID}" for folder in folders],
-        },
-        # An event may share its name with the previews' folder, and its originals lie further down.
-        {
-            "Sid": _statement_id(low_prefix) + "Only",
-            "Effect": "Deny",
-            **reading,
-            "Resource": [f"{folder}/*/*" for folder in folders],
-            "Condition": {"StringEquals": {"aws:principaltype": ["Anonymous"]}},
-        },
+def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
+    photo = stand_id + AFTER_STAND_ID
+    # A photo's pattern also matches inside the product's folders, where other stands keep their things.
+    misplaced = [
+        name
+        for folder in (layout.GUESTS, layout.PIECES, layout.OFFICE)
+        for name in _in_folders(folder, range(MOST_FOLDERS - 1), photo)
     ]
-    ids = [statement["Sid"] for statement in ours]
-    theirs = [statement for statement in policy.get("Statement", []) if statement.get("Sid") not in ids]
-    return {"Version": VERSION} | policy | {"Statement": theirs + ours}
+    photos = _in_folders("", range(1, MOST_FOLDERS + 1), photo)
+    own_folders = [f"{layout.guests_of(stand_id)}*", f"{layout.pieces_of(stand_id)}*"]
+    statements = [
+        _statement("Allow", [GET, PUT, ABORT], bucket, [*photos, heartbeat.object_name(stand_id)]),
+        _statement("Allow", [GET, PUT, ABORT, DELETE], bucket, own_folders),
+        _statement("Allow", [GET], bucket, [f"{layout.instructions_for(stand_id)}*", PAD]),
+        _statement("Deny", [GET, PUT, ABORT], bucket, misplaced),
+    ]
+    if on_minio:  # which otherwise lets every user make further keys and change its own secret
+        statements.append({"Effect": "Deny", "Action": ["admin:CreateServiceAccount", "admin:CreateUser"]})
+    return {"Version": VERSION, "Statement": statements}
+
+
+def with_guest_pages(policy: Policy, bucket: str, *, on_minio: bool) -> Policy:
+    opening = _for_anyone("StandUploaderGuests", "Allow", bucket, [layout.GUEST_PAGE, f"{layout.GUESTS}*"])
+    if on_minio:  # where s3:GetObject also opens the old versions of a deleted object
+        opening["Condition"] = {"StringEquals": {"s3:versionid": [""]}}
+    return _merged(policy, [opening])
+
+
+def with_public_previews(policy: Policy, bucket: str, low_prefix: str, *, on_minio: bool) -> Policy:
+    """Opens the photos that lie directly in a previews' folder, under any event."""
+    folders = _in_folders("", range(2 if on_minio else MOST_FOLDERS), f"{low_prefix}/")
+    preview = f"*{AFTER_STAND_ID}" if on_minio else "*.jpg"  # in Ceph, `*-` would end at a dash in a STAND_ID
+    name = _statement_id(low_prefix)
+    opening = _for_anyone(name, "Allow", bucket, [folder + preview for folder in folders])
+    # An event may share its name with the previews' folder, and its originals lie further down.
+    closing = _for_anyone(f"{name}Only", "Deny", bucket, [f"{folder}*/*" for folder in folders])
+    if on_minio:  # SeaweedFS would skip the whole statement over this condition
+        closing["Condition"] = {"StringEquals": {"aws:principaltype": ["Anonymous"]}}
+    return _merged(policy, [opening, closing])
 
 
 def has_public_previews(policy: Policy, low_prefix: str) -> bool:
-    return any(statement.get("Sid") == _statement_id(low_prefix) for statement in policy.get("Statement", []))
+    return any(statement.get("Sid") == _statement_id(low_prefix) for statement in _statements(policy))
 
 
-def could_mix_originals_with_previews(layout: Layout) -> bool:
+def could_mix_originals_with_previews(prefixes: Layout) -> bool:
     """Whether one event's originals could lie in another's previews' folder."""
-    return layout.low_prefix.endswith(f"/{layout.full_prefix}")  # the other way round is never allowed
+    return prefixes.low_prefix.endswith(f"/{prefixes.full_prefix}")  # the other way round is never allowed
+
+
+def is_named_like_a_photo(name: str) -> bool:
+    return fnmatchcase(name, f"*{AFTER_STAND_ID}")
+
+
+def _in_folders(top: str, depths: range, name: str) -> list[str]:
+    return [top + "*/" * depth + name for depth in depths]
+
+
+def _statement(effect: str, actions: list[str], bucket: str, names: list[str]) -> Policy:
+    return {"Effect": effect, "Action": actions, "Resource": [f"arn:aws:s3:::{bucket}/{name}" for name in names]}
+
+
+def _for_anyone(statement_id: str, effect: str, bucket: str, names: list[str]) -> Policy:
+    """SeaweedFS rejects the longer form of the principal, {"AWS": ["*"]}."""
+    return {"Sid": statement_id, "Principal": "*"} | _statement(effect, [GET], bucket, names)
+
+
+def _merged(policy: Policy, ours: list[Policy]) -> Policy:
+    ids = [statement["Sid"] for statement in ours]
+    theirs = [statement for statement in _statements(policy) if statement.get("Sid") not in ids]
+    return {"Version": VERSION} | policy | {"Statement": theirs + ours}
+
+
+def _statements(policy: Policy) -> list[Policy]:
+    """A policy's only statement need not be in a list."""
+    found = policy.get("Statement", [])
+    return found if isinstance(found, list) else [found]
 
 
 def _statement_id(low_prefix: str) -> str:

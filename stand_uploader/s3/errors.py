@@ -8,13 +8,23 @@ from xml.etree import ElementTree
 
 import urllib3
 
-from stand_uploader.errors import RefusedError, RetryableError, ServerCause, UploaderError
+from stand_uploader.errors import Cause, RefusedError, RetryableError, ServerCause, UploaderError
+
+
+class S3Cause(Cause):
+    UNSUPPORTED = "unsupported"  # this server lacks the call
+
+
+class CertificateNotYetValid(RetryableError):
+    """Nearly always a clock in the past."""
+
 
 KEY = (ServerCause.KEY, "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or ask the office for a new key.")
 DENIED = (ServerCause.DENIED, "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject.")
-REFUSALS = {
+REFUSALS: dict[str, tuple[Cause, str]] = {
     "InvalidAccessKeyId": KEY,
     "SignatureDoesNotMatch": KEY,
+    "Unauthorized": KEY,  # R2
     "AccessDenied": DENIED,
     "AllAccessDisabled": DENIED,
     "InvalidBucketName": (
@@ -27,7 +37,10 @@ TOO_LARGE = (ServerCause.TOO_LARGE, "Raise the upload size limit on the server o
 GARBLED = (ServerCause.CHECKSUM, "It is sent again. If this lasts, something on the way changes uploads; use https.")
 REGION = (ServerCause.REGION, "Set MINIO_REGION to the server's region.")
 BUSY = (ServerCause.SERVER, "Nothing to do: it is tried again. If this lasts, tell the office.")
-DELAYS = {
+UNSUPPORTED = (S3Cause.UNSUPPORTED, "This server cannot do that. docs/server.md says what works on each server.")
+DELAYS: dict[str, tuple[Cause, str]] = {
+    "NotImplemented": UNSUPPORTED,
+    "MethodNotAllowed": UNSUPPORTED,
     "NoSuchBucket": (ServerCause.NO_BUCKET, "Correct MINIO_BUCKET, or ask the office to make the bucket."),
     "RequestTimeTooSkewed": (ServerCause.CLOCK, "Set the stand's clock."),
     "XMinioAdminBucketQuotaExceeded": FULL,
@@ -35,13 +48,22 @@ DELAYS = {
     "QuotaExceeded": FULL,
     "EntityTooLarge": TOO_LARGE,
     "BadDigest": GARBLED,
+    "InvalidDigest": GARBLED,
     "XAmzContentChecksumMismatch": GARBLED,
     "XAmzContentSHA256Mismatch": GARBLED,
     "AuthorizationHeaderMalformed": REGION,
     "InvalidRegion": REGION,
     "PermanentRedirect": REGION,
 }
-# These say nothing about the link: other photos may get through.
+# Garage gives one code to several causes, so the start of its message is the only way to tell them apart.
+GARAGE_CODES = {
+    "Forbidden: No such key": "InvalidAccessKeyId",
+    "Forbidden: Invalid signature": "SignatureDoesNotMatch",
+    "Forbidden: Bucket size quota": "QuotaExceeded",
+    "Forbidden: Object quota": "QuotaExceeded",
+    "Bad request: Date is too old": "RequestTimeTooSkewed",
+}
+# These say nothing about the connection: other photos may get through.
 ABOUT_ONE_UPLOAD = (TOO_LARGE[0], GARBLED[0])
 CHECK_NETWORK = "Check the Wi-Fi or the cable. Photos wait on the stand and go by themselves."
 NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
@@ -49,17 +71,18 @@ NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
 
 def from_answer(status: int, body: bytes) -> UploaderError:
     """For any answer but the one hoped for. Only S3's own XML can refuse."""
-    return from_code(status, *_s3_error(body))
+    return from_code(status, *code_and_message(body))
 
 
 def from_code(status: int, code: str, message: str) -> UploaderError:
     """`code` is empty unless S3 itself gave it."""
     code, message = code[:80], message[:300]
-    if code in REFUSALS:
-        cause, hint = REFUSALS[code]
+    meaning = next((meant for start, meant in GARAGE_CODES.items() if message.startswith(start)), code)
+    if meaning in REFUSALS:
+        cause, hint = REFUSALS[meaning]
         return RefusedError(cause, f"The server refuses: {code}: {message}", hint)
     if code:
-        cause, hint = DELAYS.get(code, BUSY)
+        cause, hint = DELAYS.get(meaning, BUSY)
         return RetryableError(cause, f"The server answers {code}: {message}", hint)
     if status == 413:
         return RetryableError(TOO_LARGE[0], "A proxy answers 413: the file is too large for it.", TOO_LARGE[1])
@@ -79,38 +102,40 @@ def unproven() -> RetryableError:
 def from_exception(error: BaseException) -> RetryableError:
     """For a request that got no answer."""
     chain = list(_chain(error))
-    for link in chain:
-        if isinstance(link, ssl.SSLCertVerificationError):
-            return _bad_certificate(link)
-        if isinstance(link, socket.gaierror):
+    for cause in chain:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return _bad_certificate(cause)
+        if isinstance(cause, socket.gaierror):
             return RetryableError(
                 ServerCause.DNS, "The server's name cannot be looked up.", f"Check MINIO_ENDPOINT. {CHECK_NETWORK}"
             )
-        if isinstance(link, ConnectionRefusedError):
+        if isinstance(cause, ConnectionRefusedError):
             hint = "Check the port in MINIO_ENDPOINT, and ask the office whether the server is running."
             return RetryableError(ServerCause.NO_SERVER, "Nothing answers at the server's address.", hint)
-        if isinstance(link, OSError) and link.errno in (
+        if isinstance(cause, OSError) and cause.errno in (
             errno.ENETUNREACH,
             errno.EHOSTUNREACH,
             errno.ENETDOWN,
         ):
             return RetryableError(ServerCause.NO_ROUTE, "There is no route to the server.", CHECK_NETWORK)
-        if isinstance(link, ssl.SSLError) and "EOF" not in str(link):
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):
             hint = "Log in to the Wi-Fi if it has a login page, and check the scheme and port in MINIO_ENDPOINT."
             return RetryableError(ServerCause.TLS, "No secure connection could be made.", hint)
-    if any(isinstance(link, TimeoutError) for link in chain):
+    if any(isinstance(cause, TimeoutError) for cause in chain):
         return RetryableError(ServerCause.STALLED, "The server has gone silent.", CHECK_NETWORK)
-    if any(isinstance(link, urllib3.exceptions.NewConnectionError) for link in chain):
+    if any(isinstance(cause, urllib3.exceptions.NewConnectionError) for cause in chain):
         return RetryableError(ServerCause.NO_ROUTE, "The server cannot be reached.", CHECK_NETWORK)
     return RetryableError(ServerCause.BROKEN, "The connection to the server broke.", CHECK_NETWORK)
 
 
 def _bad_certificate(error: ssl.SSLCertVerificationError) -> RetryableError:
     hint = "Log in to the Wi-Fi if it has a login page. For a private certificate authority, set MINIO_CA_FILE."
-    if getattr(error, "verify_code", None) in (NOT_YET_VALID, EXPIRED):
+    verify_code = getattr(error, "verify_code", None)
+    if verify_code in (NOT_YET_VALID, EXPIRED):
         hint = "Check the stand's clock. If it is right, the server needs a new certificate."
     why = getattr(error, "verify_message", error)
-    return RetryableError(ServerCause.CERTIFICATE, f"The server's certificate is not trusted: {why}", hint)
+    kind = CertificateNotYetValid if verify_code == NOT_YET_VALID else RetryableError
+    return kind(ServerCause.CERTIFICATE, f"The server's certificate is not trusted: {why}", hint)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -119,7 +144,8 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _s3_error(body: bytes) -> tuple[str, str]:
+def code_and_message(body: bytes) -> tuple[str, str]:
+    """Empty unless the body is S3's XML for an error."""
     try:
         root = ElementTree.fromstring(body)
     except (ElementTree.ParseError, ValueError, LookupError):

@@ -1,23 +1,25 @@
-import io
 import json
 import re
 import secrets
+import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from minio import Minio, MinioAdmin, S3Error
+from minio import Minio, MinioAdmin
 from minio.credentials import AssumeRoleProvider, StaticProvider
 from minio.error import MinioAdminException
-from minio.helpers import md5sum_hash
+from minio.versioningconfig import VersioningConfig
 
 from stand_uploader import settings
 from stand_uploader.cli.provision import env_file
 from stand_uploader.office import policies
-from tests.support import photos
+from tests.support import frozen, photos
 from tests.support.office import Office, photo_of
 from tests.support.proxy import Proxy, page, s3_error
+from tests.support.rights import assert_confined_to_s1, assert_guests_see_only_their_pages, put, refusal
 from tests.support.stand import Stand
 
 
@@ -31,40 +33,22 @@ def client_of(office, stand):
     return office.server.client_for(stand["MINIO_ACCESS_KEY"], stand["MINIO_SECRET_KEY"])
 
 
-def put(client, bucket, name, data=b"x"):
-    client.put_object(bucket, name, io.BytesIO(data), len(data))
+def rules(office):
+    return {rule.rule_id: rule for rule in office.server.client.get_bucket_lifecycle(office.bucket).rules}
 
 
-def refusal(action, *arguments):
-    with pytest.raises(S3Error) as caught:
-        list(action(*arguments) or ())
-    return caught.value.code
+def set_rule(office, rule):
+    xml = f"<LifecycleConfiguration><Rule>{rule}</Rule></LifecycleConfiguration>".encode()
+    frozen.configure_bucket(office.server, office.bucket, "PUT", "lifecycle", xml)
 
 
-def assert_confined_to_s1(client, bucket, theirs):
-    for event in ("", "smith", "2025/june/smith"):
-        own = photo_of(b"own", event=event)
-        for name in (own.full_object, own.low_object, "status/s1.json"):
-            put(client, bucket, name, b"own")
-            assert client.get_object(bucket, name).data == b"own"
-    assert refusal(client.remove_object, bucket, own.full_object) == "AccessDenied"
-    for name in theirs:
-        assert refusal(client.get_object, bucket, name) == "AccessDenied"
-        assert refusal(put, client, bucket, name) == "AccessDenied"
-    for prefix in ("", "full/", "full/s1-"):
-        assert refusal(client.list_objects, bucket, prefix) == "AccessDenied"
-    assert refusal(put, client, bucket, "full/index.html") == "AccessDenied"
+def versions(office, name):
+    return len(list(office.server.client.list_objects(office.bucket, name, recursive=True, include_version=True)))
 
 
 def test_a_key_reaches_its_own_photos_alone_until_it_is_rotated_or_revoked(office, minio):
     first, bucket = office.provision("s1"), office.bucket
-    neighbour = photo_of(b"theirs", stand_id="s1-a")
-    under_our_key = photo_of(b"theirs", stand_id="s1-a", event=photo_of(b"own", event="x").full_object)
-    theirs = [neighbour.full_object, neighbour.low_object, under_our_key.full_object, "status/s1-a.json"]
-    theirs.append(photo_of(b"theirs", stand_id="a-s1", event="smith").full_object)
-    for name in theirs:
-        office.put(name, b"theirs")
-    assert_confined_to_s1(client_of(office, first), bucket, theirs)
+    theirs = assert_confined_to_s1(client_of(office, first), minio, bucket)
 
     key = first["MINIO_ACCESS_KEY"], first["MINIO_SECRET_KEY"]
     address, own = minio.url.removeprefix("http://"), photo_of(b"own").full_object
@@ -77,10 +61,10 @@ def test_a_key_reaches_its_own_photos_alone_until_it_is_rotated_or_revoked(offic
     second = office.provision("s1")
     assert refusal(put, client_of(office, first), bucket, own) == "InvalidAccessKeyId"
     assert refusal(put, in_session, bucket, own) in ("AccessDenied", "InvalidAccessKeyId")
-    assert_confined_to_s1(client_of(office, second), bucket, theirs)
-    (rule,) = minio.client.get_bucket_lifecycle(bucket).rules
+    assert_confined_to_s1(client_of(office, second), minio, bucket)
+    rule = rules(office)["stand-uploader-old-versions"]
     assert (rule.noncurrent_version_expiration.noncurrent_days, rule.expiration) == (30, None)
-    assert refusal(minio.client_for(None, None).get_object, bucket, neighbour.low_object) == "AccessDenied"
+    assert_guests_see_only_their_pages(minio, bucket)
 
     for _ in range(2):
         result = office.run("provision", "s1", "--revoke")
@@ -103,10 +87,12 @@ def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, m
     assert result.returncode == 0, result.stderr
     assert minio.secret_key not in result.stdout + result.stderr
     assert re.search("SECRET_KEY=(.+)", result.stdout)[1] not in result.stderr
+    assert "EVENT" not in result.stdout
     assert f"GUEST_BASE_URL={minio.url}/{office.bucket}/\n" in result.stdout
 
     with Stand(tmp_path, minio, office.bucket) as stand:
         stand.env_file.write_text(f"{result.stdout}WATCH_DIR=inbox\nSTATE_DIR=state\nWATCH_HOLD_S=0\n")
+        stand.env_file.write_text(f'{stand.env_file.read_text()}EVENT="{event}"\n')
         stand.drop("a.jpg", data := photos.jpeg())
         stand.start()
         stand.assert_delivered([data], event)
@@ -114,12 +100,13 @@ def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, m
         assert stand.run("doctor").returncode == 0
         minio.client.remove_object(office.bucket, stand.objects(f"{event}/low/")[0])
         assert stand.run("verify", "--repair").returncode == 0
-        refused = stand.run("provision", "s2")
-        assert (refused.returncode, refused.stdout, "office's key" in refused.stderr) == (1, "", True)
+        for argument in ("s2", "--update"):
+            refused = stand.run("provision", argument)
+            assert (refused.returncode, refused.stdout, "office's key" in refused.stderr) == (1, "", True)
 
     policy = json.loads(minio.client.get_bucket_policy(office.bucket))
     assert logo in policy["Statement"]
-    assert len(policies.with_public_previews(policy, office.bucket, "low")["Statement"]) == 3
+    assert len(policies.with_public_previews(policy, office.bucket, "low", on_minio=True)["Statement"]) == 4
     guest = minio.client_for(None, None)
     original, preview = stand.objects(event)
     assert guest.get_object(office.bucket, preview).data == stand.get(preview).data
@@ -133,48 +120,91 @@ def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, m
     assert refusal(guest.list_objects, office.bucket, "low/") == "AccessDenied"
     assert refusal(put, guest, office.bucket, preview) == "AccessDenied"
 
-    def versions(name):
-        return len(list(minio.client.list_objects(office.bucket, name, include_version=True)))
+    assert (versions(office, original), versions(office, "status/s1.json")) == (2, 1)
 
-    assert (versions(original), versions("status/s1.json")) == (2, 1)
+
+def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, minio):
+    bucket, guest = minio.new_bucket(office.bucket), minio.client_for(None, None)
+    old_key = frozen.restore_bucket(minio, bucket)
+    stand, stored = client_of(office, old_key), minio.names(bucket)
+    assert refusal(put, stand, bucket, "guests/v1/s1/a") == "AccessDenied"
+
+    result = office.run("provision", "--update", "--guest-days", 7)
+    assert (result.returncode, "by hand" in result.stdout, "rights of 1 stand." in result.stdout) == (0, False, True)
+    assert minio.names(bucket) == sorted([*stored, "guests/index.html", "pieces/pad.v1"])
+    expiring = {rule.rule_filter.prefix: rule.expiration.days for rule in rules(office).values() if rule.expiration}
+    assert expiring == {"guests/v1/": 7, "pieces/v1/": 3}
+    for name in stored:
+        assert not name.startswith(tuple(expiring))
+        if "/low/" in name:  # this bucket's previews were public already
+            assert guest.get_object(bucket, name).data
+        else:
+            assert refusal(guest.get_object, bucket, name) == "AccessDenied"
+    assert_confined_to_s1(stand, minio, bucket)
+    for name in ("guests/v1/s1/gone", "pieces/v1/s1/gone"):
+        put(stand, bucket, name)
+        stand.remove_object(bucket, name)
+        assert versions(office, name) == 0
+
+    with (env_file := office.root / "s2.env").open("w") as output:
+        env_file.chmod(0o644)
+        subprocess.run(office.argv("provision", "s2"), stdout=output, env=office.environment(), check=True)
+    assert stat.S_IMODE(env_file.stat().st_mode) == 0o600
+    assert rules(office)["stand-uploader-guests"].expiration.days == 7
+    assert (len(rules(office)), versions(office, "guests/index.html"), versions(office, "pieces/pad.v1")) == (3, 1, 1)
+
+
+def test_photos_of_an_event_called_guests_v1_are_neither_opened_nor_expired(office, minio):
+    minio.new_bucket(office.bucket)
+    photo = office.put_photo(b"private", event="guests/v1")
+    result = office.run("provision", "--update")
+    assert (result.returncode, "Photos lie under guests/v1/" in result.stderr) == (1, True)
+    assert refusal(minio.client_for(None, None).get_object, office.bucket, photo.full_object) == "AccessDenied"
+    assert minio.client.get_bucket_lifecycle(office.bucket) is None
+
+
+def test_the_last_free_exclusion_from_versioning_goes_to_the_guests(office, minio):
+    theirs = [f"cache{number}/" for number in range(9)]
+    minio.client.set_bucket_versioning(minio.new_bucket(office.bucket), VersioningConfig("Enabled", None, theirs))
+    result = office.run("provision", "--update")
+    assert (result.returncode, "also kept of status/*.json, pieces/v1/" in result.stdout) == (0, True)
+    assert minio.client.get_bucket_versioning(office.bucket).excluded_prefixes == [*theirs, "guests/v1/"]
 
 
 def test_a_locked_bucket_keeps_its_rules_and_its_public_previews(office, minio):
     bucket, client = office.bucket, minio.client
     client.make_bucket(bucket, object_lock=True)
-    client.set_bucket_policy(bucket, json.dumps(policies.with_public_previews({}, bucket, "low")))
+    client.set_bucket_policy(bucket, json.dumps(policies.with_public_previews({}, bucket, "low", on_minio=True)))
     large_only = "<ObjectSizeGreaterThan>99999999</ObjectSizeGreaterThan>"
-    rule = f"<ID>mine</ID><Status>Enabled</Status><Filter>{large_only}</Filter><Expiration><Days>9</Days></Expiration>"
-    body = f"<LifecycleConfiguration><Rule>{rule}</Rule></LifecycleConfiguration>".encode()
-    client._execute(
-        "PUT", bucket, body=body, headers={"Content-MD5": md5sum_hash(body)}, query_params={"lifecycle": ""}
+    set_rule(
+        office,
+        f"<ID>mine</ID><Status>Enabled</Status><Filter>{large_only}</Filter><Expiration><Days>9</Days></Expiration>",
     )
 
     assert "GUEST_BASE_URL" in office.provision("s2")
-    rules = client._execute("GET", bucket, query_params={"lifecycle": ""}).data.decode()
-    assert (large_only in rules, rules.count("<Rule>")) == (True, 2)
+    xml = frozen.configure_bucket(minio, bucket, "GET", "lifecycle").decode()
+    assert (large_only in xml, xml.count("<Rule>")) == (True, 4)
+    assert_guests_see_only_their_pages(minio, bucket)
 
 
 @pytest.mark.parametrize(
     ("rule_id", "status", "rules_after"),
-    [("mine", "Disabled", 2), ("mine", "Enabled", 1), ("stand-uploader-old-versions", "Disabled", 1)],
+    [("mine", "Disabled", 4), ("mine", "Enabled", 3), ("stand-uploader-old-versions", "Disabled", 3)],
 )
 def test_only_a_rule_in_force_stands_in_for_the_one_about_old_versions(office, minio, rule_id, status, rules_after):
+    minio.new_bucket(office.bucket)
     expiry = "<NoncurrentVersionExpiration><NoncurrentDays>90</NoncurrentDays></NoncurrentVersionExpiration>"
-    rule = f"<ID>{rule_id}</ID><Status>{status}</Status><Filter><Prefix></Prefix></Filter>{expiry}"
-    body = f"<LifecycleConfiguration><Rule>{rule}</Rule></LifecycleConfiguration>".encode()
-    headers = {"Content-MD5": md5sum_hash(body)}
-    minio.client._execute(
-        "PUT", minio.new_bucket(office.bucket), body=body, headers=headers, query_params={"lifecycle": ""}
-    )
-    office.provision("s1")
-    assert len(minio.client.get_bucket_lifecycle(office.bucket).rules) == rules_after
+    set_rule(office, f"<ID>{rule_id}</ID><Status>{status}</Status><Filter><Prefix></Prefix></Filter>{expiry}")
+    assert office.run("provision", "--update").returncode == 0
+    assert (len(rules(office)), rules(office)[rule_id].status) == (rules_after, status)
 
 
 @pytest.mark.parametrize(
     ("arguments", "env", "named"),
     [
         (["s*"], {}, "STAND_ID"),
+        ([], {}, "STAND_ID and --update"),
+        (["--update", "--guest-days", "0"], {}, "--guest-days"),
         (["s1", "--revoke", "--public-previews"], {}, "one or the other"),
         (["s1", "--public-previews"], {"FULL_PREFIX": "originals/low"}, "FULL_PREFIX"),
         (["s1"], {"MINIO_BUCKET": "photos*"}, "MINIO_BUCKET"),
@@ -212,16 +242,9 @@ def test_no_env_file_comes_from_a_server_that_made_no_key(office, minio):
 
 @given(st.text("'\"\\#=${} aé`", min_size=1).map(lambda text: f"a{text}z"))
 def test_the_env_file_reads_back_exactly(tmp_path, text):
-    layout = settings.Layout(event=re.sub(r"[\\$]", "", text))
+    layout = settings.Layout(full_prefix=re.sub(r"[\\$]", "", text))
     (ca_file := tmp_path / text).touch()
     store = settings.Store(endpoint="https://[::1]:9000", access_key="admin", secret_key="admin", ca_file=ca_file)
     (file := tmp_path / "env").write_text(env_file("s1", store, layout, is_public=False))
     read = settings.Source(file, {"WATCH_DIR": str(tmp_path / "inbox")}).stand()
     assert (read.layout, read.store.endpoint, read.store.ca_file) == (layout, store.endpoint, ca_file)
-
-
-def test_the_docs_give_the_policies_that_provision_sets():
-    text = (Path(__file__).parents[2] / "docs/office.md").read_text()
-    stand, guests = map(json.loads, re.findall(r"```json\n(.*?)```", text, re.DOTALL))
-    assert stand["Statement"] == policies.for_stand("photos", "s1")["Statement"][:1]
-    assert guests == policies.with_public_previews({}, "photos", "low")

@@ -1,0 +1,132 @@
+"""Brings a bucket up to this release, as far as its server allows. Whatever else is configured there stays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from stand_uploader import layout
+from stand_uploader.errors import Cause, ServerCause, UploaderError
+from stand_uploader.guests import page
+from stand_uploader.office import heartbeat, policies
+from stand_uploader.s3.bucket_config import BucketConfig
+from stand_uploader.s3.errors import S3Cause
+from stand_uploader.s3.lifecycle import Lifecycle, Rule
+from stand_uploader.s3.pad import PAD, PAD_BYTES
+from stand_uploader.settings import Office
+from stand_uploader.text import count
+
+GUEST_DAYS = 30
+GUESTS = Rule("stand-uploader-guests", layout.GUESTS, object_days=GUEST_DAYS, old_version_days=1)
+PIECES = Rule("stand-uploader-pieces", layout.PIECES, object_days=3, old_version_days=1)
+OLD_VERSIONS = Rule("stand-uploader-old-versions", "", old_version_days=30)
+# MinIO needs neither: it keeps no versions of heartbeats, and drops unfinished uploads after a day by itself.
+HEARTBEATS = Rule("stand-uploader-heartbeats", layout.STATUS, old_version_days=1)
+UNFINISHED = Rule("stand-uploader-unfinished-uploads", "", unfinished_upload_days=3)
+UNVERSIONED = (layout.GUESTS, heartbeat.object_name("*"), layout.PIECES, layout.GUEST_PAGE)  # most important first
+
+
+class SetupCause(Cause):
+    PHOTOS_IN_THE_WAY = "photos-in-the-way"
+
+
+@dataclass
+class Outcome:
+    guest_days: int = GUEST_DAYS
+    has_public_previews: bool = False
+    done: list[str] = field(default_factory=list)
+    by_hand: list[str] = field(default_factory=list)
+
+
+class BucketSetup:
+    def __init__(self, office: Office, *, on_minio: bool) -> None:
+        self._office, self._on_minio = office, on_minio
+        self._config = BucketConfig(office.store)
+        self._outcome = Outcome()
+
+    def run(self, *, guest_days: int | None, open_previews: bool) -> Outcome:
+        """Without `guest_days`, the bucket keeps its own. The page and the pad go last: stands act on seeing them."""
+        self._config.make_bucket()
+        self._refuse_photos_in_the_way()
+        is_versioned = self._keep_versions()
+        self._set_rules(guest_days, is_versioned=is_versioned)
+        self._set_policy(open_previews=open_previews)
+        html = page.build(self._outcome.guest_days, self._office.guest_languages_dir)
+        self._config.put_unless_there(layout.GUEST_PAGE, html, page.CONTENT_TYPE, page.CACHE_CONTROL)
+        self._config.put_unless_there(PAD, bytes(PAD_BYTES), "application/octet-stream")
+        self._outcome.done.append(f"The guests' page is at {layout.GUEST_PAGE}, and resumed uploads have {PAD}.")
+        return self._outcome
+
+    def _refuse_photos_in_the_way(self) -> None:
+        """An event's name may hold a slash, so the first release allowed one called guests/v1."""
+        if any(self._config.names(PAD)):  # set up before
+            return
+        for folder in (layout.GUESTS, layout.PIECES):
+            if any(map(policies.is_named_like_a_photo, self._config.names(folder))):
+                text = f"Photos lie under {folder}, where they would expire or become public. Nothing was changed."
+                raise UploaderError(SetupCause.PHOTOS_IN_THE_WAY, text, "Move them to another event, and try again.")
+
+    def _keep_versions(self) -> bool:
+        by_hand = "Switch on versioning if the server has it. Without it, back the bucket up: an overwrite is final."
+        with self._or_else(by_hand):
+            if versioned := self._config.keep_versions(except_of=UNVERSIONED if self._on_minio else ()):
+                self._outcome.by_hand.append(
+                    f"Old versions are also kept of {', '.join(versioned)}. MinIO excludes ten prefixes from "
+                    "versioning at most, and none with object locking. If you can, make room and run this again."
+                )
+            self._outcome.done.append("An overwritten photo is kept as an old version.")
+            return True
+        return False
+
+    def _set_rules(self, guest_days: int | None, *, is_versioned: bool) -> None:
+        self._outcome.guest_days = days = guest_days or GUEST_DAYS
+        by_hand = (
+            f"Have the server delete what is under {GUESTS.prefix} after {count(days, 'day')}, and what is under "
+            f"{PIECES.prefix} and unfinished multipart uploads after {PIECES.object_days} days."
+        )
+        with self._or_else(by_hand):
+            lifecycle = self._config.lifecycle()
+            self._outcome.guest_days = days = guest_days or lifecycle.object_days(GUESTS.id) or GUEST_DAYS
+            for rule in self._rules(lifecycle, days, is_versioned=is_versioned):
+                lifecycle.put(rule if is_versioned else rule._replace(old_version_days=None))
+            self._config.set_lifecycle(lifecycle)
+            self._outcome.done.append(
+                f"Guests' pages expire after {count(days, 'day')}, and unfinished uploads within {PIECES.object_days}."
+            )
+
+    def _rules(self, lifecycle: Lifecycle, guest_days: int, *, is_versioned: bool) -> Iterator[Rule]:
+        # Ours could cut short the time of the owner's rule about old versions. Or the owner has switched ours off.
+        owners_rules = lifecycle.expiring_old_versions() - {GUESTS.id, PIECES.id, HEARTBEATS.id}
+        if is_versioned and not owners_rules and not lifecycle.has(OLD_VERSIONS.id):
+            yield OLD_VERSIONS
+        yield GUESTS._replace(object_days=guest_days)
+        yield PIECES
+        if not self._on_minio:
+            yield UNFINISHED
+            if is_versioned:
+                yield HEARTBEATS
+
+    def _set_policy(self, *, open_previews: bool) -> None:
+        bucket, low_prefix = self._office.store.bucket, self._office.layout.low_prefix
+        by_hand = (
+            f"Let anyone read {layout.GUEST_PAGE} and what is under {layout.GUESTS}, and nothing else. docs/server.md "
+            "shows how. Until then, a guest's link opens one picture and no page."
+        )
+        if open_previews:
+            by_hand += " Previews are not public either."
+        with self._or_else(by_hand):
+            policy = policies.with_guest_pages(self._config.policy(), bucket, on_minio=self._on_minio)
+            if open_previews:
+                policy = policies.with_public_previews(policy, bucket, low_prefix, on_minio=self._on_minio)
+            self._config.set_policy(policy)
+            self._outcome.has_public_previews = policies.has_public_previews(policy, low_prefix)
+            self._outcome.done.append("Anyone with a guest's link can open that page. Nobody can list the pages.")
+
+    @contextmanager
+    def _or_else(self, by_hand: str) -> Iterator[None]:
+        """A step that the server lacks, or denies to this key, is left to a person."""
+        try:
+            yield
+        except UploaderError as error:
+            if error.cause not in (S3Cause.UNSUPPORTED, ServerCause.DENIED):
+                raise
+            self._outcome.by_hand.append(f"{by_hand} ({error})")

@@ -1,0 +1,86 @@
+"""A bucket's versioning, lifecycle rules and policy, through plain S3."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from minio.error import InvalidResponseError
+from minio.helpers import md5sum_hash
+
+from stand_uploader.s3.admin import Policy
+from stand_uploader.s3.lifecycle import Lifecycle
+from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
+from stand_uploader.settings import Store
+
+MOST_EXCLUDED_PREFIXES = 10  # MinIO's limit
+
+
+class BucketConfig:
+    """Every method raises RetryableError or RefusedError when it cannot do its job."""
+
+    def __init__(self, store: Store) -> None:
+        self._bucket = store.bucket
+        self._s3 = s3_client(store)
+
+    @plain_errors()
+    def make_bucket(self) -> None:
+        """Looks first: a key that owns its bucket may have no right to make one."""
+        with ignoring("NoSuchBucket"):
+            next(self._s3.list_objects(self._bucket), None)
+            return
+        with ignoring("BucketAlreadyOwnedByYou"):
+            self._s3.make_bucket(self._bucket)
+
+    def names(self, prefix: str) -> Iterator[str]:
+        with plain_errors():
+            yield from (str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix, recursive=True))
+
+    @plain_errors()
+    def put_unless_there(self, name: str, data: bytes, content_type: str, cache_control: str = "no-cache") -> None:
+        md5 = hashlib.md5(data, usedforsecurity=False).hexdigest()
+        if not any((each.object_name, each.etag) == (name, md5) for each in self._s3.list_objects(self._bucket, name)):
+            self._s3.put_object(
+                self._bucket, name, io.BytesIO(data), len(data), content_type, {"Cache-Control": cache_control}
+            )
+
+    @plain_errors()
+    def keep_versions(self, *, except_of: Sequence[str]) -> list[str]:
+        """Returns the prefixes that could not be excluded: the last ones past the limit, or all with object locking."""
+        found = self._s3.get_bucket_versioning(self._bucket)
+        excluded = list(dict.fromkeys([*(found.excluded_prefixes or []), *except_of]))[:MOST_EXCLUDED_PREFIXES]
+        wanted = replace(found, status="Enabled", excluded_prefixes=excluded)
+        with ignoring("InvalidBucketState"):
+            if wanted != found:
+                self._s3.set_bucket_versioning(self._bucket, wanted)
+            return [prefix for prefix in except_of if prefix not in excluded]
+        return list(except_of)
+
+    @plain_errors()
+    def lifecycle(self) -> Lifecycle:
+        try:
+            with ignoring("NoSuchLifecycleConfiguration"):
+                return Lifecycle(self._s3._execute("GET", self._bucket, query_params={"lifecycle": ""}).data)
+        except InvalidResponseError as error:
+            if (error._code, error._body) != (404, None):  # how Garage says that there are no rules
+                raise
+        return Lifecycle()
+
+    @plain_errors()
+    def set_lifecycle(self, lifecycle: Lifecycle) -> None:
+        body = lifecycle.to_bytes()
+        checksum = str(md5sum_hash(body))
+        self._s3._execute(
+            "PUT", self._bucket, body=body, headers={"Content-MD5": checksum}, query_params={"lifecycle": ""}
+        )
+
+    @plain_errors()
+    def policy(self) -> Policy:
+        with ignoring("NoSuchBucketPolicy"):
+            return dict(json.loads(self._s3.get_bucket_policy(self._bucket)))
+        return {}
+
+    @plain_errors()
+    def set_policy(self, policy: Policy) -> None:
+        self._s3.set_bucket_policy(self._bucket, json.dumps(policy))
