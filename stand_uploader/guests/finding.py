@@ -1,16 +1,18 @@
-"""Finds the photo that a name means. No link is better than a link to the guest before."""
+"""Finds the photo that a name means. No link is better than a link to another guest's photo."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.ingest.scanner import Scanner
-from stand_uploader.settings import Folder, Settings
-from stand_uploader.storage import failure_files, moves
+from stand_uploader import layout
+from stand_uploader.core.bookings import CHOICE_LASTS_S
+from stand_uploader.errors import CommandCause, FileCause, UploaderError
+from stand_uploader.guests import access, namesakes
+from stand_uploader.guests.namesakes import ANSWER_S
+from stand_uploader.settings import Settings
+from stand_uploader.storage import calendar, failure_files
 from stand_uploader.storage.database import lookup
 from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.storage.state_dir import StateDir
@@ -19,78 +21,80 @@ from stand_uploader.threads import pause, within
 
 USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
 LOOK_AGAIN_S = 0.05
-ANSWER_S = 5
 NOT_YET = CommandCause.NOT_TAKEN
 
 
 def find(
-    settings: Settings, name: str | None, *, wait_s: float, recent: Callable[[], Iterable[PhotoView]] = tuple
+    settings: Settings,
+    name: str | None,
+    *,
+    event: str | None = None,
+    wait_s: float,
+    recent: Callable[[], Iterable[PhotoView]] = tuple,
 ) -> PhotoView:
     """The newest photo of that name, or of all. Raises UploaderError if there is none that a guest could open.
 
-    `recent` gives what the running service has taken, newest first, which the records may not hold yet.
+    Only a key or a photo number reaches beyond `event`. `recent` gives the running service's photos, newest first,
+    which the records may not hold yet. Where a page can wait for it, a file in its WATCH_STABLE_MS counts too.
     """
     deadline = time.monotonic() + wait_s
     while True:
         try:
-            return _find(settings, name, recent())
+            return _usable(settings, _find(settings, name, event, recent()))
         except UploaderError as error:
-            if error.cause != NOT_YET or time.monotonic() >= deadline:
+            if error.cause != NOT_YET:
+                raise
+            can_wait = access.remembered(settings).has_page
+            if name and can_wait and (arriving := namesakes.arriving(settings, name, USUAL_WAIT_S)):
+                return arriving
+            if time.monotonic() >= deadline:
                 raise
         pause(LOOK_AGAIN_S)
 
 
-def _find(settings: Settings, name: str | None, recent: Iterable[PhotoView]) -> PhotoView:
+def _find(settings: Settings, name: str | None, event: str | None, recent: Iterable[PhotoView]) -> PhotoView:
     state = StateDir(settings.state_dir)
-    just_now = [each for each in recent if (each.answers_to(name) if name else each.photo.has_preview)][:1]
-    on_record = [lookup.named(state, name)] if name else lookup.newest(state, 1)
-    found = max(filter(None, [*just_now, *on_record]), key=lambda each: each.seen_at, default=None)
+    if name:
+        just_now, on_record = [each for each in recent if each.answers_to(name)], [lookup.named(state, name)]
+    else:
+        just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each)]
+        on_record = [*lookup.newest(state, 1, event)]
+    found = max(filter(None, [*just_now[:1], *on_record]), key=lambda each: each.seen_at, default=None)
     if name:
         _check_failed_namesakes(settings, name, found)
-    if not found:
-        text = f"No photo called {printable(name)} has been taken." if name else "No photo has been taken yet."
-        raise UploaderError(
-            NOT_YET, text, "`stand-uploader status` shows what waits, and whether the records can be read."
-        )
-    if not found.photo.has_preview:
-        raise UploaderError(
-            CommandCause.VIDEO, f"{printable(found.name)} is a video, and has no preview.", "Guests get previews only."
-        )
-    if name and lookup.ends_with(found.source, name) and _is_outdated(settings, name, found):
+    if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
+        return found
+    if not found or not _is_of(event, found):
+        text = f"No photo called {printable(name)} has been taken" if name else "No photo has been taken yet"
+        if found:
+            hint = "An earlier event's photo is asked for by its key or its photo number."
+            raise UploaderError(NOT_YET, f"{text} at this event.", hint)
+        hint = "`stand-uploader status` shows what waits, and whether the records can be read."
+        raise UploaderError(NOT_YET, f"{text}.", hint)
+    if name and lookup.ends_with(found.source, name) and namesakes.is_outdated(settings, name, found):
         text = f"A newer {printable(found.name)} has not been taken yet."
         raise UploaderError(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
-    return _unless_failed(settings, found) if found.state == "failed" else found
+    return found
 
 
-def _is_outdated(settings: Settings, name: str, found: PhotoView) -> bool:
-    """The next file of that name may lie in the same place or, with a subfolder for each guest, in another."""
-    elsewhere = (each for each in settings.folders if each.recursive or os.path.dirname(found.source) != str(each.dir))
-    return _is_overwritten(found) or any(_has_later_namesake(folder, name, found) for folder in elsewhere)
+def _is_of(event: str | None, view: PhotoView) -> bool:
+    """`unsorted` gathers the photos of many evenings, so there only this one's count."""
+    if event == layout.UNSORTED and not -60 < time.time() - view.seen_at <= min(calendar.uptime_s(), CHOICE_LASTS_S):
+        return False
+    return event in (None, view.photo.event)
 
 
-def _has_later_namesake(folder: Folder, name: str, found: PhotoView) -> bool:
-    def look() -> bool:
-        files = ((f"{folder.dir}/{inside}", stamp) for _, inside, stamp in Scanner(folder).scan())
-        return any(
-            # Both times, since a camera may set the one wrong and a chmod moves the other.
-            found.seen_at < min(stamp.modified_ns, stamp.changed_ns) / 1e9 <= time.time()
-            for path, stamp in files
-            if stamp and path != found.source and lookup.ends_with(path, name)
-        )
-
-    with suppress(OSError):
-        return within(ANSWER_S, look, about=folder)
-    return False
-
-
-def _is_overwritten(found: PhotoView) -> bool:
-    def look() -> bool:
-        return not moves.holds(found.source, found.photo) and os.path.exists(found.source)
-
-    try:
-        return within(ANSWER_S, look, about=os.path.dirname(found.source))
-    except TimeoutError:
-        return True
+def _usable(settings: Settings, found: PhotoView) -> PhotoView:
+    name = printable(found.name)
+    if not found.photo.has_preview:
+        raise UploaderError(CommandCause.VIDEO, f"{name} is a video, and has no preview.", "Guests get previews only.")
+    if found.withdrawn:
+        raise UploaderError(FileCause.WITHDRAWN, f"{name} has been withdrawn or erased.", "It has no link any more.")
+    if found.state != "failed":
+        return found
+    if any(each.reason.photo == found.photo and each.reason.kind == "refused" for each in _failures(settings)):
+        return replace(found, state="refused")
+    raise UploaderError(CommandCause.FAILED, f"{name} failed, and has no preview.", "`stand-uploader status` says why.")
 
 
 def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | None) -> None:
@@ -101,27 +105,13 @@ def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | No
             with suppress(FileNotFoundError):
                 # A time in the future is from before the clock was set back.
                 if not found or found.seen_at < failure.file.stat().st_ctime <= time.time():
-                    raise UploaderError(
-                        CommandCause.FAILED, f"{printable(reason.name)} failed: {reason.reason}", reason.hint
-                    )
-
-
-def _unless_failed(settings: Settings, found: PhotoView) -> PhotoView:
-    for failure in _failures(settings):
-        if failure.reason.photo == found.photo and failure.reason.kind == "refused":
-            return replace(found, state="refused")
-    raise UploaderError(
-        CommandCause.FAILED, f"{printable(found.name)} failed, and has no preview.", "`stand-uploader status` says why."
-    )
+                    text = f"{printable(reason.name)} failed: {reason.reason}"
+                    raise UploaderError(CommandCause.FAILED, text, reason.hint)
 
 
 def _failures(settings: Settings) -> list[failure_files.Failure]:
-    found = []
+    found, state = [], StateDir(settings.state_dir)
     for folder in settings.folders:
         with suppress(OSError):
-            found += within(
-                ANSWER_S,
-                partial(failure_files.failures, StateDir(settings.state_dir), folder, settings.folders),
-                about=folder,
-            )
+            found += within(ANSWER_S, partial(failure_files.failures, state, folder, settings.folders), about=folder)
     return found

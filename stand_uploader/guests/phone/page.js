@@ -66,7 +66,8 @@ async function ask() {
   const request = new AbortController();
   const patience = setTimeout(() => request.abort(), PATIENCE_MS);
   try {
-    const answer = await fetch(folder + "series.json", { cache: "no-store", signal: request.signal });
+    // The time in the address gets past a proxy that has kept an earlier 404.
+    const answer = await fetch(`${folder}series.json?at=${Date.now()}`, { cache: "no-store", signal: request.signal });
     const text = await answer.text();
     if (isAbsent(answer)) {
       showAbsent(Date.parse(answer.headers.get("Date")) || Date.now());

@@ -69,11 +69,11 @@ def ends_with(path: str, name: str) -> bool:
 def newest(state: StateDir, most: int, event: str | None = None) -> list[PhotoView]:
     """Pictures only: a video has no preview."""
     condition = f"extension IN ('jpg', 'png', 'gif') AND (?1 IS NULL OR event = ?1) AND {FIRST_TRY}"
-    return _views(state, condition, most, event)
+    return views(state, condition, most, event)
 
 
 def with_bytes(state: StateDir, sha256: str) -> PhotoView | None:
-    return next(iter(_views(state, "shots.sha256 = ?", 1, sha256)), None)
+    return next(iter(views(state, "shots.sha256 = ?", 1, sha256)), None)
 
 
 def named(state: StateDir, name: str) -> PhotoView | None:
@@ -84,20 +84,29 @@ def named(state: StateDir, name: str) -> PhotoView | None:
     rough += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"
     values = os.fsencode(file_name), os.fsencode(f"/{file_name}"), code and code[0]
     for most in (1, MOST_NAMESAKES):  # the first nearly always is the one, and is found without a full scan
-        namesakes = _views(state, rough, most, *values)
+        namesakes = views(state, rough, most, *values)
         found = next((each for each in namesakes if each.answers_to(name)), None)
         if found or not namesakes:
             break
     return found
 
 
+def last_online(records: Records, bucket: str, stand_id: str) -> Photo | None:
+    """The newest photo whose preview should be in that bucket."""
+    wanted = f"preview_stored AND NOT {IS_REMOVED} AND bucket = ? AND stand_id = ?"
+    rows = records.query(
+        f"SELECT {PHOTO_COLUMNS} FROM photos WHERE {wanted} ORDER BY rowid DESC LIMIT 1", bucket, stand_id
+    )
+    return photo_from(rows[0]) if rows else None
+
+
 def last_proven_at(state: StateDir) -> float:
     """By the server's clock, which cannot be earlier than this now."""
-    rows = _query(state, "SELECT proven_at FROM shots WHERE proven_at NOT NULL ORDER BY rowid DESC LIMIT 1")
+    rows = query(state, "SELECT proven_at FROM shots WHERE proven_at NOT NULL ORDER BY rowid DESC LIMIT 1")
     return float(rows[0][0]) if rows else 0
 
 
-def _views(state: StateDir, condition: str, most: int, *values: object) -> list[PhotoView]:
+def views(state: StateDir, condition: str, most: int, *values: object) -> list[PhotoView]:
     sql = (
         f"SELECT folder, name, shots.seen_at, stored, preview_stored, done, filed, {IS_REMOVED}, {PHOTO_COLUMNS}"
         f" FROM shots CROSS JOIN photos USING (sha256) WHERE {condition} ORDER BY shots.rowid DESC LIMIT {most}"
@@ -111,11 +120,11 @@ def _views(state: StateDir, condition: str, most: int, *values: object) -> list[
             filed=os.fsdecode(filed or b""),
             withdrawn=bool(removed),
         )
-        for folder, name, seen_at, stored, preview_stored, done, filed, removed, *photo in _query(state, sql, *values)
+        for folder, name, seen_at, stored, preview_stored, done, filed, removed, *photo in query(state, sql, *values)
     ]
 
 
-def _query(state: StateDir, sql: str, *values: object) -> list[Any]:
+def query(state: StateDir, sql: str, *values: object) -> list[Any]:
     """Records that cannot be read hold nothing. `status` says why."""
     try:
         with closing(Records.open(state.records)) as records:

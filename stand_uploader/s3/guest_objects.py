@@ -1,0 +1,51 @@
+"""The requests behind guests' pages: copies, manifests, and a look at the bucket with no key."""
+
+import urllib3
+
+from stand_uploader.errors import ServerCause, UploaderError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.answers import Answer
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.inspection import look_up
+from stand_uploader.s3.upload import Upload
+
+# A phone may keep a picture. A shared cache may not, or it would outlast a withdrawal.
+PICTURE_CACHING = "private, max-age=3600"
+ANSWER_S = 5
+
+
+def copy_if_there(bucket: Bucket, bucket_name: str, source: str, target: str, content_type: str) -> bool:
+    """The copy has none of the source's metadata. False if there is no such source; else raises UploaderError."""
+    headers = {"Cache-Control": PICTURE_CACHING}
+    try:
+        bucket.copy(bucket_name, source, target, content_type=content_type, metadata={}, headers=headers)
+    except UploaderError as error:
+        if error.cause == ServerCause.SERVER and look_up(bucket, bucket_name, source) is None:
+            return False
+        raise
+    return True
+
+
+def put_uncached(bucket: Bucket, bucket_name: str, name: str, data: bytes, content_type: str) -> None:
+    """Raises UploaderError unless the server has acknowledged these bytes."""
+    upload = Upload.of_bytes(bucket_name, name, data, content_type, {})
+    headers = {"Content-Type": content_type, "Cache-Control": "no-cache", "x-amz-checksum-sha256": upload.checksum}
+    answer = bucket.request("PUT", bucket_name, name, headers, data)
+    if answer.status != 200 or not upload.is_proven_by(answer.headers):
+        raise errors.from_answer(answer.status, answer.body)
+
+
+def get_as_guest(bucket: Bucket, url: str, most_bytes: int) -> Answer | None:
+    """The start of what a phone would get. None if there is no answer, or only one that may pass."""
+    headers = {"Range": f"bytes=0-{most_bytes - 1}"}
+    try:
+        response = bucket.pool.request(
+            "GET", url, headers=headers, redirect=False, timeout=ANSWER_S, preload_content=False
+        )
+        answer = Answer(response.status, response.headers, response.read(most_bytes))
+    except urllib3.exceptions.HTTPError:
+        return None
+    if response.length_remaining != 0:
+        response.close()  # the rest is still on its way
+    response.release_conn()
+    return None if answer.status == 429 or answer.status >= 500 else answer
