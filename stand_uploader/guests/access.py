@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import StrEnum
 from typing import NamedTuple
 from urllib.parse import quote
@@ -83,11 +83,12 @@ def problem_with(settings: Settings, access: Access) -> Problem | None:
     return UNREADABLE if access.key in (Key.CANNOT_READ, Key.REFUSED) else None
 
 
-def check(settings: Settings, bucket: Bucket, before: Access, stored: Photo | None) -> Access:
+def check(settings: Settings, bucket: Bucket, stored: Photo | None) -> Access:
     """Writes nothing to the bucket. `stored` is a photo whose preview is there. Raises RetryableError.
 
     The signed request goes first: only once S3 has answered it is a "no" to the others not a login page's.
     """
+    before = remembered(settings)
     made_up = f"{settings.layout.event}/{settings.layout.low_prefix}/{settings.stand_id}-{NO_PHOTO}.jpg".lstrip("/")
     preview = stored.low_object if stored else made_up
     key, exists = _try_reading(bucket, preview, is_stored=stored is not None)
@@ -105,9 +106,11 @@ def check(settings: Settings, bucket: Bucket, before: Access, stored: Photo | No
     return access
 
 
-def remember(settings: Settings, guests: GuestRecords, access: Access) -> None:
+def remember(settings: Settings, access: Access) -> None:
+    """On a full disk nothing is remembered, and links go by what was known before."""
     names = _fact_names(settings)
-    guests.learn({names[field]: value for field, value in access._asdict().items()})
+    with suppress(sqlite3.Error), closing(GuestRecords.open(StateDir(settings.state_dir), write=True)) as guests:
+        guests.learn({names[field]: value for field, value in access._asdict().items()})
 
 
 def _try_reading(bucket: Bucket, name: str, *, is_stored: bool) -> tuple[Key, bool]:

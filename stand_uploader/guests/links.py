@@ -94,13 +94,13 @@ class Links:
         photo, now = view.photo, self._server_time()
         today = None if now is None else int(now // DAY_S)
         with closing(GuestRecords.open(self._state, write=True)) as guests:
-            page = guests.page_of(photo)
-            if not page or not guests.has_member(page, photo.sha256):
-                new = Page(photo.series or secrets.token_urlsafe(16), photo.stand_id, photo.bucket, today)
-                guests.show(page or new, photo, view.source if view.state == "arriving" else None)
-            if page and page.published_at and (now or time.time()) - page.published_at > days * DAY_S / 2:
+            token = photo.series or secrets.token_urlsafe(16)  # an arriving file has no series, nor has an old photo
+            page = guests.page_of(photo) or Page(token, photo.stand_id, photo.bucket, today)
+            if not guests.has_member(page, photo.sha256):
+                guests.show(page, photo, view.source if view.state == "arriving" else None)
+            if page.published_at and (now or time.time()) - page.published_at > days * DAY_S / 2:
                 guests.renew(page, today)
-            return guests.page_of(photo) or new
+            return guests.page(page.token)
 
     def _server_time(self) -> float | None:
         """If the server has told it since the stand was switched on."""

@@ -1,11 +1,15 @@
-"""What a page should show, and whether the bucket is behind that. No I/O."""
+"""What a page should show, and whether the bucket is behind that."""
 
+import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from stand_uploader.core.bookings import Booking
 from stand_uploader.guests.series import Entry, Manifest
-from stand_uploader.storage.database.guests import Look, Member, Page
+from stand_uploader.storage.database.guests import GuestRecords, Look, Member, Page
+from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.state_dir import StateDir
 
 
 def published(page: Page) -> Manifest:
@@ -70,6 +74,18 @@ def is_behind(page: Page, members: Sequence[Member]) -> bool:
     return (now.photos, now.removed) != (then.photos, then.removed)
 
 
-def is_complete(page: Page, members: Sequence[Member]) -> bool:
+def is_complete(members: Sequence[Member]) -> bool:
     """Whether none of its photos is still on its way."""
     return all(member.stored or member.failed or member.removed for member in members)
+
+
+def unpublished(state: StateDir) -> int:
+    """How many links that guests were shown do not yet open all that they should. It needs no service."""
+    try:
+        with closing(GuestRecords.open(state)) as guests:
+            if not (pages := guests.open_pages()):
+                return 0
+            with closing(Records.open(state.records)) as records:
+                return sum(is_behind(page, guests.members(page, records)) for page in pages)
+    except sqlite3.Error:
+        return 0  # no link has been shown, or the service reports what is wrong with the file

@@ -1,8 +1,7 @@
 """Brings a guest's page up to date. Pictures are copied on the server, so none is sent twice."""
 
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from stand_uploader.errors import RefusedError
@@ -12,20 +11,6 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.guest_objects import copy_if_there, put_uncached
 from stand_uploader.storage.bookings import logo_object
 from stand_uploader.storage.database.guests import GuestRecords, Look, Member, Page
-from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.state_dir import StateDir
-
-
-def unpublished(state: StateDir) -> int:
-    """How many links that guests were shown do not yet open all that they should. It needs no service."""
-    try:
-        with closing(GuestRecords.open(state)) as guests:
-            if not (pages := guests.open_pages()):
-                return 0
-            with closing(Records.open(state.records)) as records:
-                return sum(plan.is_behind(page, guests.members(page, records)) for page in pages)
-    except sqlite3.Error:
-        return 0  # no link has been shown, or the service reports what is wrong with the file
 
 
 def advance(bucket: Bucket, guests: GuestRecords, page: Page, members: Sequence[Member], look: Look) -> bool:

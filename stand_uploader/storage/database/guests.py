@@ -122,6 +122,9 @@ class GuestRecords:
         if not facts.items() <= self.facts().items():
             self._write(*(("REPLACE INTO facts VALUES (?, ?)", fact) for fact in facts.items()))
 
+    def page(self, token: str) -> Page:
+        return self._pages("token = ?", token)[0]
+
     def page_of(self, photo: Photo) -> Page | None:
         """The page under which the photo was first shown, else that of its series."""
         first = "SELECT token FROM members WHERE sha256 = ? ORDER BY rowid LIMIT 1"
@@ -225,6 +228,10 @@ class GuestRecords:
         with self._lock, self._connection:
             for sql, values in changes:
                 self._connection.execute(sql, values)
+
+
+def count_removals(records: Records) -> int:
+    return int(records.query("SELECT (SELECT count(*) FROM photos WHERE withdrawn) + count(*) FROM erased")[0][0])
 
 
 def _on_record(records: Records, token: str, named: Collection[str]) -> list[Member]:
