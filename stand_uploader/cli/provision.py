@@ -14,6 +14,7 @@ from stand_uploader.errors import CommandCause, ServerCause, UploaderError
 from stand_uploader.office import policies
 from stand_uploader.office.bucket_setup import BucketSetup, Outcome
 from stand_uploader.office.keys import StandKeys
+from stand_uploader.s3.sdk_internals import Signer
 from stand_uploader.settings import Layout, Office, Source, Store, WrongSettings, values
 from stand_uploader.text import count, printable
 
@@ -119,7 +120,7 @@ def env_file(stand_id: str, store: Store, layout: Layout, *, is_public: bool) ->
 
 
 def _bucket_url(store: Store) -> str:
-    return f"{store.endpoint}/{store.bucket}/"
+    return Signer(store).url(store.bucket, None).geturl().rstrip("/") + "/"
 
 
 def _quoted(text: str) -> str:

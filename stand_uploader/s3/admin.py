@@ -6,7 +6,9 @@ from typing import Any
 from minio.error import MinioAdminException
 
 from stand_uploader.errors import CommandCause, RefusedError
+from stand_uploader.s3.errors import code_and_message
 from stand_uploader.s3.sdk import admin_client, ignoring, plain_errors
+from stand_uploader.s3.sdk_internals import status_and_body
 from stand_uploader.settings import Store
 
 Policy = dict[str, Any]
@@ -23,7 +25,8 @@ class Admin:
         try:
             return list(json.loads(self._admin.user_list()))
         except MinioAdminException as error:
-            if error._code in ("400", "401", "403", "404", "501") and "<Error" in error._body:  # MinIO's is JSON
+            status, body = status_and_body(error)
+            if status in (400, 401, 403, 404, 501) and code_and_message(body.encode())[0]:  # S3's XML, not MinIO's JSON
                 text = "The server does not offer MinIO's admin API, so no key can be made or revoked from here."
                 hint = (
                     "Check MINIO_ENDPOINT. On another S3 server, `stand-uploader provision --update` says what to do."

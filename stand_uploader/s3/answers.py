@@ -1,10 +1,18 @@
 """What came back from a request, and the server's time as its answers tell it."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
+
+from stand_uploader.s3 import errors
+
+# In the query of a signed GET. A cache must neither serve its answer again, nor give it to someone with no key.
+NO_STORE = {"response-cache-control": "no-store"}
+S3_HEADERS = ("x-amz-request-id", "x-amz-version-id", "x-amz-checksum-sha256", "x-amz-meta-sha256")
+S3_ETAG = re.compile(r'(W/)?"[0-9a-f]{32}(-\d+)?"')
 
 
 class Answer(NamedTuple):
@@ -13,9 +21,21 @@ class Answer(NamedTuple):
     body: bytes
 
     @property
+    def error_code(self) -> str:
+        """Empty unless the body is S3's XML for an error."""
+        return errors.code_and_message(self.body)[0] if self.status >= 300 else ""
+
+    @property
     def is_from_s3(self) -> bool:
-        """And so not from a portal or a proxy."""
-        return "x-amz-request-id" in self.headers
+        """And so not from a portal or a proxy. Garage sends no request id, so the other signs count too."""
+        if self.error_code or any(name in self.headers for name in S3_HEADERS):
+            return True
+        is_page = "html" in self.headers.get("content-type", "")
+        return self.status in (200, 206, 304) and not is_page and bool(S3_ETAG.fullmatch(self.headers.get("etag", "")))
+
+    @property
+    def is_object(self) -> bool:
+        return self.status == 200 and "etag" in self.headers and self.is_from_s3
 
 
 class ServerClock:
@@ -33,8 +53,8 @@ class ServerClock:
         return None if self._at_boot is None else self.now() - time.time()
 
     def learn_from(self, answer: Answer) -> None:
-        # A portal's idea of the time is not wanted.
-        if answer.is_from_s3 or b"<Code>RequestTimeTooSkewed<" in answer.body:
+        # A portal's idea of the time is not wanted, nor the date of an answer that has lain in a cache.
+        if answer.is_from_s3 and "age" not in answer.headers:
             self.learn(answer.headers.get("date", ""))
 
     def learn(self, date_header: str) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from minio.error import InvalidResponseError
-from minio.helpers import md5sum_hash
 
 from stand_uploader.s3.admin import Policy
 from stand_uploader.s3.lifecycle import Lifecycle
 from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
+from stand_uploader.s3.sdk_internals import get_lifecycle_xml, put_lifecycle_xml, status_and_body
 from stand_uploader.settings import Store
 
 MOST_EXCLUDED_PREFIXES = 10  # MinIO's limit
@@ -61,19 +61,15 @@ class BucketConfig:
     def lifecycle(self) -> Lifecycle:
         try:
             with ignoring("NoSuchLifecycleConfiguration"):
-                return Lifecycle(self._s3._execute("GET", self._bucket, query_params={"lifecycle": ""}).data)
+                return Lifecycle(get_lifecycle_xml(self._s3, self._bucket))
         except InvalidResponseError as error:
-            if (error._code, error._body) != (404, None):  # how Garage says that there are no rules
+            if status_and_body(error) != (404, ""):  # how Garage says that there are no rules
                 raise
         return Lifecycle()
 
     @plain_errors()
     def set_lifecycle(self, lifecycle: Lifecycle) -> None:
-        body = lifecycle.to_bytes()
-        checksum = str(md5sum_hash(body))
-        self._s3._execute(
-            "PUT", self._bucket, body=body, headers={"Content-MD5": checksum}, query_params={"lifecycle": ""}
-        )
+        put_lifecycle_xml(self._s3, self._bucket, lifecycle.to_bytes())
 
     @plain_errors()
     def policy(self) -> Policy:

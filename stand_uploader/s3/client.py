@@ -17,7 +17,7 @@ import urllib3
 from stand_uploader import __version__
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RetryableError, ServerCause
-from stand_uploader.s3 import errors
+from stand_uploader.s3 import errors, heads
 from stand_uploader.s3.answers import Answer, ServerClock
 from stand_uploader.s3.pool import connection_pool
 from stand_uploader.s3.sdk_internals import Signer
@@ -98,7 +98,7 @@ class Bucket:
             raise errors.from_answer(answer.status, answer.body)
 
     def head(self, bucket: str, name: str) -> Answer:
-        return self.request("HEAD", bucket, name, {"x-amz-checksum-mode": "ENABLED"})
+        return heads.head(self, bucket, name, STALL_S)
 
     def holds_original(self, photo: Photo, content: BinaryIO) -> bool:
         answer = self.head(photo.bucket, photo.full_object)

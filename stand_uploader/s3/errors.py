@@ -13,6 +13,7 @@ from stand_uploader.errors import Cause, RefusedError, RetryableError, ServerCau
 
 class S3Cause(Cause):
     UNSUPPORTED = "unsupported"  # this server lacks the call
+    PROXY = "proxy"  # the one in http_proxy or https_proxy
 
 
 class CertificateNotYetValid(RetryableError):
@@ -66,6 +67,7 @@ GARAGE_CODES = {
 # These say nothing about the connection: other photos may get through.
 ABOUT_ONE_UPLOAD = (TOO_LARGE[0], GARBLED[0])
 CHECK_NETWORK = "Check the Wi-Fi or the cable. Photos wait on the stand and go by themselves."
+CHECK_PROXY = "Check http_proxy, https_proxy and no_proxy. A login is written as http://USER:PASSWORD@HOST:PORT."
 NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
 
 
@@ -84,6 +86,8 @@ def from_code(status: int, code: str, message: str) -> UploaderError:
     if code:
         cause, hint = DELAYS.get(meaning, BUSY)
         return RetryableError(cause, f"The server answers {code}: {message}", hint)
+    if status == 407:
+        return RetryableError(S3Cause.PROXY, "The proxy wants a user name and password (407).", CHECK_PROXY)
     if status == 413:
         return RetryableError(TOO_LARGE[0], "A proxy answers 413: the file is too large for it.", TOO_LARGE[1])
     if status == 429 or (status >= 500 and status != 511):
@@ -101,6 +105,13 @@ def unproven() -> RetryableError:
 
 def from_exception(error: BaseException) -> RetryableError:
     """For a request that got no answer."""
+    found = _from_chain(error)
+    if isinstance(error, urllib3.exceptions.ProxyError) and found.cause in (ServerCause.NO_SERVER, ServerCause.BROKEN):
+        return RetryableError(S3Cause.PROXY, f"The proxy does not let us through: {error.original_error}", CHECK_PROXY)
+    return found
+
+
+def _from_chain(error: BaseException) -> RetryableError:
     chain = list(_chain(error))
     for cause in chain:
         if isinstance(cause, ssl.SSLCertVerificationError):

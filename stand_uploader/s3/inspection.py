@@ -3,14 +3,17 @@
 import io
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, Literal
 
+from stand_uploader import layout
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, ServerCause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, describes
+from stand_uploader.s3.pad import PAD
+from stand_uploader.s3.probe import try_writing
 from stand_uploader.s3.upload import Upload
 
 Finding = Literal["fine", "missing", "different"]
@@ -18,19 +21,21 @@ Finding = Literal["fine", "missing", "different"]
 Opener = Callable[[], AbstractContextManager[BinaryIO | None]]
 
 MOST_ERRORS = 4
-MAY_NOT_READ = "Ask the office to allow this key s3:GetObject. Uploading does not need it."
+MAY_NOT_READ = (
+    "Ask the office to allow this key s3:GetObject; uploading does not need it. If it is allowed already, this server "
+    "hides that an object is missing: ask the office to run `stand-uploader provision --update`."
+)
 
 
 def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
-    """The object's headers, or None if S3 says that there is no such object. Anything else raises UploaderError."""
+    """The object's headers, or None if S3 says that there is no such object. Anything else raises UploaderError.
+
+    Without s3:ListBucket, AWS and Ceph deny a missing object. So NO_READ may mean that too: see `reads_photos_of`.
+    """
     answer = bucket.head(bucket_name, name)
-    if _is_object(answer):
+    if answer.is_object:
         return answer
-    # A failed HEAD has no body, so a portal, a wrong key and a missing object look alike. A GET has one.
-    answer = bucket.request("GET", bucket_name, name, {"Range": "bytes=0-0"})
-    if answer.status == 206 and _is_object(again := bucket.head(bucket_name, name)):
-        return again
-    if is_s3_error(answer, "NoSuchKey"):
+    if answer.error_code == "NoSuchKey":
         return None
     error = errors.from_answer(answer.status, answer.body)
     if error.cause == ServerCause.DENIED:
@@ -38,25 +43,30 @@ def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
     raise error
 
 
-def is_s3_error(answer: Answer, *codes: str) -> bool:
-    return answer.status >= 400 and any(f"<Code>{code}</Code>".encode() in answer.body for code in codes)
-
-
-def _is_object(answer: Answer) -> bool:
-    from_s3 = answer.is_from_s3 or "x-amz-meta-sha256" in answer.headers
-    return answer.status == 200 and "etag" in answer.headers and from_s3
+def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
+    """Whether some object shows that the key may read the photos of this one's stand. Then a denied one is missing."""
+    for name in (photo.full_object, photo.low_object, f"{layout.STATUS}{photo.stand_id}.json"):
+        with suppress(RefusedError):
+            if look_up(bucket, photo.bucket, name):
+                return True
+    with suppress(RefusedError):
+        if look_up(bucket, photo.bucket, PAD):
+            try_writing(bucket, photo.bucket, photo.full_object)  # every stand may read the pad; is the key this one's?
+            return True
+    return False
 
 
 class Inspector:
     """For one pass over many photos. Its methods raise UploaderError when the bucket gives no clear answer.
 
-    After a few troubles in a row it stops asking about that bucket and stand, and raises the last again.
+    After a few errors in a row it stops asking about that bucket and stand, and raises the last again.
     """
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._errors = Counter[tuple[str, str]]()
         self._last: dict[tuple[str, str], UploaderError] = {}
+        self._readable = set[tuple[str, str]]()
 
     def preview(self, photo: Photo) -> Finding:
         if not (answer := self._look_up(photo, photo.low_object)):
@@ -81,10 +91,25 @@ class Inspector:
         if self._errors[scope] >= MOST_ERRORS:
             raise self._last[scope].with_traceback(None)
         try:
-            answer = look_up(self._bucket, photo.bucket, name)
+            answer = self._ask(photo, name)
         except UploaderError as error:
             self._last[scope] = error
             self._errors[scope] += 1
             raise
         self._errors[scope] = 0
+        self._readable.add(scope)
         return answer
+
+    def _ask(self, photo: Photo, name: str) -> Answer | None:
+        try:
+            return look_up(self._bucket, photo.bucket, name)
+        except RefusedError as error:
+            if error.cause == ServerCause.NO_READ and (
+                (photo.bucket, photo.stand_id) in self._readable or reads_photos_of(self._bucket, photo)
+            ):
+                return None
+            raise
+
+
+def is_s3_error(answer: Answer, *codes: str) -> bool:
+    return answer.error_code in codes

@@ -2,10 +2,15 @@
 
 import socket
 import ssl
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import NewConnectionError
+from urllib3.exceptions import LocationParseError, NewConnectionError
+from urllib3.util import Url, parse_url
 
 from stand_uploader.s3 import transport
 from stand_uploader.settings import Store, WrongSettings
@@ -13,15 +18,39 @@ from stand_uploader.settings import Store, WrongSettings
 
 def connection_pool(store: Store, size: int) -> urllib3.PoolManager:
     """Follows no redirect: a portal would be sent the photo."""
-    context = None
+    options: dict[str, Any] = {"maxsize": size, "retries": False, "timeout": transport.STALL_S}
     if store.endpoint.startswith("https:"):
-        try:
-            context = ssl.create_default_context(cafile=store.ca_file)
-        except ssl.SSLError:
-            raise WrongSettings(["MINIO_CA_FILE: must hold certificates in PEM form"]) from None
-    pool = urllib3.PoolManager(maxsize=size, retries=False, timeout=transport.STALL_S, ssl_context=context)
+        options["ssl_context"] = _tls_context(store)
+    if proxy := proxy_for(store):
+        login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth, "latin-1"))
+        pool: urllib3.PoolManager = urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
+    else:
+        pool = urllib3.PoolManager(**options)
     pool.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
     return pool
+
+
+def proxy_for(store: Store) -> Url | None:
+    """The proxy that requests to the server go through."""
+    endpoint, proxies = urlsplit(store.endpoint), store.proxies
+    address = proxies.https_proxy if endpoint.scheme == "https" else proxies.http_proxy
+    if not address or proxy_bypass_environment(endpoint.netloc, {"no": proxies.no_proxy}):
+        return None
+    with suppress(LocationParseError):
+        proxy = parse_url(address if "://" in address else f"http://{address}")
+        if proxy.scheme in ("http", "https") and proxy.host:
+            return proxy
+    raise WrongSettings([f"{endpoint.scheme}_proxy: must be an HTTP proxy's address, such as http://host:3128"])
+
+
+def _tls_context(store: Store) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=store.ca_file)
+    except ssl.SSLError:
+        raise WrongSettings(["MINIO_CA_FILE: must hold certificates in PEM form"]) from None
+    # From Python 3.13, this rejects an authority made by plain `openssl req -x509`. Chain and name are still checked.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 class _Connection(HTTPConnection):

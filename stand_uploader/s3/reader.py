@@ -1,12 +1,15 @@
 """Lists and downloads, for the back office."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from minio.datatypes import Object
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from stand_uploader.errors import BadFileError, RetryableError, UploaderError
-from stand_uploader.s3.sdk import plain_errors, s3_client
+from stand_uploader.s3.answers import NO_STORE
+from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
 
 T = TypeVar("T")
@@ -32,8 +35,14 @@ class Reader:
         return _patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
 
     def older_versions(self, name: str) -> list[str]:
-        """The oldest first."""
-        versions = self._of_object(name, lambda: list(self._s3.list_objects(self._bucket, name, include_version=True)))
+        """The oldest first. A server without versions has none."""
+
+        def listing() -> list[Object]:
+            with ignoring("NotImplemented"):
+                return list(self._s3.list_objects(self._bucket, name, include_version=True))
+            return []
+
+        versions = self._of_object(name, listing)
         return [
             str(each.version_id)
             for each in reversed(versions)
@@ -41,13 +50,16 @@ class Reader:
         ]
 
     def headers(self, name: str) -> Mapping[str, str]:
-        return self._of_object(name, lambda: self._s3.stat_object(self._bucket, name).metadata or {})
+        """By GET if HEAD fails: that gives no reason, and a cache passes it on as a GET with the wrong signature."""
+        with suppress(UploaderError), plain_errors():
+            return self._s3.stat_object(self._bucket, name).metadata or {}
+        return self.read(name, lambda download: download.headers)
 
     def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
         """`consume` may stop early, and is called afresh if the connection breaks."""
 
         def attempt() -> T:
-            response = self._s3.get_object(self._bucket, name, version_id=version)
+            response = self._s3.get_object(self._bucket, name, version_id=version, extra_query_params={**NO_STORE})
             try:
                 # As stored: a Content-Encoding is the uploader's word, and could unpack to any size.
                 return consume(Download(response.headers, response.stream(CHUNK_BYTES, decode_content=False)))

@@ -11,32 +11,33 @@ import urllib3
 from minio import Minio, MinioAdmin
 from minio.credentials.providers import StaticProvider
 from minio.error import InvalidResponseError, MinioAdminException, S3Error, ServerError
-from minio.helpers import check_bucket_name
 
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import Cause, ServerCause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.pool import connection_pool
+from stand_uploader.s3.sdk_internals import is_bucket_name, status_and_body, with_usable_address
 from stand_uploader.settings import Store, WrongSettings
 
 Client = TypeVar("Client", Minio, MinioAdmin)
 
 TRY_AGAIN = "Check MINIO_ENDPOINT and the network, then run the command again."
 # The usual hints speak to an attendant, and say to ask the office.
-OFFICE_HINTS = {
-    "key": "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY.",
-    "denied": "Use the office's key: a stand's key may not do this.",
-    "no-bucket": "Correct MINIO_BUCKET, or make the bucket with `stand-uploader provision`.",
-    "clock": "Set this computer's clock.",
-    "certificate": "Check this computer's clock. For a private certificate authority, set MINIO_CA_FILE.",
-    "server": "Check the server, then run the command again.",
-} | dict.fromkeys(("dns", "no-server", "no-route", "stalled", "broken"), TRY_AGAIN)
+NO_ANSWER = (ServerCause.DNS, ServerCause.NO_SERVER, ServerCause.NO_ROUTE, ServerCause.STALLED, ServerCause.BROKEN)
+OFFICE_HINTS: dict[Cause, str] = {
+    ServerCause.KEY: "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY.",
+    ServerCause.DENIED: "Use the office's key: a stand's key may not do this.",
+    ServerCause.NO_BUCKET: "Correct MINIO_BUCKET, or make the bucket with `stand-uploader provision`.",
+    ServerCause.CLOCK: "Set this computer's clock.",
+    ServerCause.CERTIFICATE: "Check this computer's clock. For a private certificate authority, set MINIO_CA_FILE.",
+    ServerCause.SERVER: "Check the server, then run the command again.",
+    ServerCause.SERVER_FULL: "Make room on the server or raise the bucket's quota, then run the command again.",
+    **dict.fromkeys(NO_ANSWER, TRY_AGAIN),
+}
 
 
 def s3_client(store: Store, connections: int = 1) -> Minio:
-    try:
-        check_bucket_name(store.bucket, strict=True)
-    except ValueError:
-        raise WrongSettings(["MINIO_BUCKET: must be 3 to 63 small letters, digits, dots and dashes"]) from None
+    if not is_bucket_name(store.bucket):
+        raise WrongSettings(["MINIO_BUCKET: must be 3 to 63 small letters, digits, dots and dashes"])
     return _connect(Minio, store, connections)
 
 
@@ -45,6 +46,7 @@ def admin_client(store: Store) -> MinioAdmin:
 
 
 def _connect(kind: type[Client], store: Store, connections: int) -> Client:
+    store = with_usable_address(store)
     url = urlsplit(store.endpoint)
     return kind(
         endpoint=url.netloc,
@@ -82,12 +84,13 @@ def _answer(error: Exception) -> tuple[int, str, str]:
         return error.response.status, error.code or "", error.message or ""
     if isinstance(error, ServerError):
         return error.status_code, "", ""
-    if isinstance(error, MinioAdminException):
+    if isinstance(error, MinioAdminException | InvalidResponseError):
+        status, body = status_and_body(error)
         with suppress(ValueError, LookupError, TypeError):
-            body = json.loads(error._body)
-            return int(error._code), body["Code"], body["Message"]
-    # With no status, the SDK choked on a page that it took for success.
-    return int(getattr(error, "_code", 200)), "", ""
+            facts = json.loads(body)  # from MinIO's admin API
+            return status, facts["Code"], facts["Message"]
+        return status, *errors.code_and_message(body.encode())  # the SDK skips XML that is labelled text/xml
+    return 200, "", ""  # the SDK could not parse a page that it took for success
 
 
 def _for_the_office(error: UploaderError) -> UploaderError:
