@@ -8,19 +8,17 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from stand_uploader import layout
-from stand_uploader.core.model import Photo
+from stand_uploader.core.model import FileStat, Photo
 from stand_uploader.errors import CommandCause, Problem, RefusedError, ServerCause
 from stand_uploader.guests import page
 from stand_uploader.guests.series import MANIFEST, Series
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.guest_objects import get_as_guest
-from stand_uploader.s3.inspection import look_up
-from stand_uploader.s3.probe import WriteProbe
+from stand_uploader.s3.guest_objects import get_as_guest, is_there
+from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
 from stand_uploader.storage.database.guests import GuestRecords
 from stand_uploader.storage.state_dir import StateDir
 
-NO_PHOTO = "00000000-0000-7000-8000-000000000000"  # a stand's key may ask only for names shaped like its photos'
 UNREADABLE = Problem(
     CommandCause.UNREADABLE,
     "Guests' links do not open: the server does not let the stand's key read previews.",
@@ -89,18 +87,19 @@ def check(settings: Settings, bucket: Bucket, stored: Photo | None) -> Access:
     The signed request goes first: only once S3 has answered it is a "no" to the others not a login page's.
     """
     before = remembered(settings)
-    made_up = f"{settings.layout.event}/{settings.layout.low_prefix}/{settings.stand_id}-{NO_PHOTO}.jpg".lstrip("/")
-    preview = stored.low_object if stored else made_up
-    key, exists = _try_reading(bucket, preview, is_stored=stored is not None)
-    if key == Key.UNPROVEN and before.key in (Key.READS, Key.CANNOT_READ):
-        key = before.key
+    photo = stored or Photo.new(settings, name="", stamp=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
+    try:
+        key, exists = Key.READS, is_there(bucket, photo.bucket, photo.low_object, photo)
+    except RefusedError as error:
+        key, exists = _refused(error, before.key, is_stored=stored is not None), False
     access = before._replace(key=key)
 
     if answer := get_as_guest(bucket, page_url(settings, bucket), page.HEAD_BYTES):
         days = page.days_in(answer.body) or 0
         if not days or key == Key.READS:
             access = access._replace(page_days=days if days and _may_publish(settings, bucket) else 0)
-    if settings.guest_base_url and (answer := get_as_guest(bucket, settings.guest_base_url + quote(preview), 2)):
+    base_url = settings.guest_base_url
+    if base_url and (answer := get_as_guest(bucket, base_url + quote(photo.low_object), 2)):
         is_open = answer.body == b"\xff\xd8" or (answer.status == 404 and not exists)
         access = access._replace(previews_closed=not is_open)
     return access
@@ -113,20 +112,17 @@ def remember(settings: Settings, access: Access) -> None:
         guests.learn({names[field]: value for field, value in access._asdict().items()})
 
 
-def _try_reading(bucket: Bucket, name: str, *, is_stored: bool) -> tuple[Key, bool]:
-    try:
-        return Key.READS, look_up(bucket, bucket.store.bucket, name) is not None
-    except RefusedError as error:
-        if error.cause != ServerCause.NO_READ:
-            return Key.REFUSED, False
-        return (Key.CANNOT_READ if is_stored else Key.UNPROVEN), False
+def _refused(error: RefusedError, before: Key, *, is_stored: bool) -> Key:
+    if error.cause != ServerCause.NO_READ:
+        return Key.REFUSED
+    if is_stored:
+        return Key.CANNOT_READ
+    return before if before in (Key.READS, Key.CANNOT_READ) else Key.UNPROVEN
 
 
 def _may_publish(settings: Settings, bucket: Bucket) -> bool:
-    probe = WriteProbe(settings.store)
-    probe.clock, probe.pool = bucket.clock, bucket.pool
     try:
-        probe.try_writing(Series(settings.stand_id, "probe").folder + MANIFEST)
+        try_writing(bucket, settings.store.bucket, Series(settings.stand_id, "probe").folder + MANIFEST)
     except RefusedError:
         return False
     return True

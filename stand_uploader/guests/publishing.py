@@ -55,11 +55,11 @@ def _copy_photos(bucket: Bucket, series: Series, page: Page, members: Sequence[M
         if entry == listed.get(entry.stem) or not (photo := photos.get(entry.stem)):
             continue
         if entry.stem not in listed:
-            copies.append((photo.low_object, series.preview(entry.stem), "image/jpeg"))
+            copies.append((photo.low_object, series.preview(entry.stem), "image/jpeg", photo))
         if entry.original:
-            copies.append((photo.full_object, series.original(entry.stem, entry.original), photo.content_type))
-    for source, target, content_type in copies:
-        if not copy_if_there(bucket, page.bucket, source, target, content_type):
+            copies.append((photo.full_object, series.original(entry.stem, entry.original), photo.content_type, photo))
+    for source, target, content_type, photo in copies:
+        if not copy_if_there(bucket, page.bucket, source, target, content_type, photo):
             return source
     return None
 

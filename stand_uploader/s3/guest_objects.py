@@ -2,11 +2,12 @@
 
 import urllib3
 
-from stand_uploader.errors import ServerCause, UploaderError
+from stand_uploader.core.model import Photo
+from stand_uploader.errors import RefusedError, ServerCause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.inspection import look_up
+from stand_uploader.s3.inspection import look_up, reads_photos_of
 from stand_uploader.s3.upload import Upload
 
 # A phone may keep a picture. A shared cache may not, or it would outlast a withdrawal.
@@ -14,13 +15,25 @@ PICTURE_CACHING = "private, max-age=3600"
 ANSWER_S = 5
 
 
-def copy_if_there(bucket: Bucket, bucket_name: str, source: str, target: str, content_type: str) -> bool:
+def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -> bool:
+    """Raises UploaderError. AWS denies a missing object; if `name` is one of `photo`'s, that is seen through."""
+    try:
+        return look_up(bucket, bucket_name, name) is not None
+    except RefusedError as error:
+        if error.cause == ServerCause.NO_READ and photo and reads_photos_of(bucket, photo):
+            return False
+        raise
+
+
+def copy_if_there(
+    bucket: Bucket, bucket_name: str, source: str, target: str, content_type: str, photo: Photo | None = None
+) -> bool:
     """The copy has none of the source's metadata. False if there is no such source; else raises UploaderError."""
     headers = {"Cache-Control": PICTURE_CACHING}
     try:
         bucket.copy(bucket_name, source, target, content_type=content_type, metadata={}, headers=headers)
     except UploaderError as error:
-        if error.cause == ServerCause.SERVER and look_up(bucket, bucket_name, source) is None:
+        if error.cause in (ServerCause.SERVER, ServerCause.DENIED) and not is_there(bucket, bucket_name, source, photo):
             return False
         raise
     return True
