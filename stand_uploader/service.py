@@ -19,7 +19,7 @@ from stand_uploader.logs import log
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
-from stand_uploader.storage import runtime_status
+from stand_uploader.storage import runtime_status, state_history
 from stand_uploader.storage.keeper import Spool
 
 TICK_S = 0.5
@@ -41,6 +41,7 @@ class Service:
         self.activity = Activity()
         self.bucket = Bucket(settings.store, connections=settings.max_concurrent_uploads + 1)
         self.renderer = PreviewRenderer(settings.preview)
+        state_history.register(settings)
         self.spool = Spool(settings, self.activity)
         self.on_tick: list[Callable[[], None]] = []  # called twice a second, also during the drain
         self.on_stop: list[Callable[[], None]] = []  # called once, after the drain

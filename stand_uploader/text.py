@@ -1,9 +1,19 @@
 """Text for people."""
 
+from collections.abc import Sequence
+
+MOST_LISTED = 5
+
 
 def printable(name: object) -> str:
     """A file name that is safe to show: control characters and stray bytes are spelled out."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(name))
+
+
+def listed(names: Sequence[str], total: int | None = None) -> str:
+    """The first few, safe to show. `total` is for names that are only the start of a longer list."""
+    shown, more = ", ".join(map(printable, names[:MOST_LISTED])), (total or len(names)) - MOST_LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def count(number: int, noun: str) -> str:

@@ -38,8 +38,12 @@ def _verdict(checks: list[Check]) -> str:
 
 
 def _describe(checks: list[Check]) -> list[str]:
-    lines = [_verdict(checks), *[checks[0].fix or ""] * (checks[0].result == "failed"), ""]
+    lines = [_verdict(checks)]
+    if checks[0].result == "failed" and checks[0].fix:
+        lines.append(checks[0].fix)
+    lines.append("")
     for check in checks:
         lines.append(f"{check.result if check.result == 'ok' else check.result.upper():<9}{check.name:<10}{check.text}")
-        lines += [f"{'':<19}{check.fix}"] * bool(check.fix)
+        if check.fix:
+            lines.append(f"{'':<19}{check.fix}")
     return lines

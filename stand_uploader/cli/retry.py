@@ -11,14 +11,14 @@ from stand_uploader import logs
 from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
 from stand_uploader.core.model import FileStat, digest
-from stand_uploader.errors import CommandCause, UploaderError
+from stand_uploader.errors import UploaderError
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import assess
+from stand_uploader.status import assess, giving_up
 from stand_uploader.storage import failure_files, moves, retention, runtime_status
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.storage.owner import become_owner
 from stand_uploader.storage.state_dir import StateDir
-from stand_uploader.text import count, printable
+from stand_uploader.text import count, listed, printable
 from stand_uploader.threads import pause
 
 LOOK_S = 0.25
@@ -35,41 +35,32 @@ class Ending(NamedTuple):
 def main(arguments: Namespace, source: Source) -> NoReturn:
     settings = source.stand()
     become_owner(settings.state_dir)
-    chosen = _choose(failure_files.every_failure(settings), arguments.names)
-    ending = Ending(0, [], 0)
-    if not chosen:
-        lines = ["There are no failed photos."]
-    elif arguments.dismiss:
-        for failure in chosen:
-            failure.set_state("dismissed")
-        lines = [f"Dismissed {count(len(chosen), 'photo')}: nothing is deleted, and `retry NAME` still sends one."]
-        if refused := sum(failure.reason.kind == "refused" for failure in chosen):
-            lines += [f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent."]
-    else:
+    ending, lines = Ending(0, [], 0), []
+    if arguments.dismiss:
+        lines = _describe_dismissed(giving_up.dismiss(settings, arguments.names))
+    elif chosen := giving_up.choose_failures(settings, arguments.names):
         ending = _send_again(settings, chosen)
         lines = _describe(ending)
-    status = assess(settings)
-    lines += ["", status.verdict] + [status.instruction] * (not ending.failed)
+    status, did_nothing = assess(settings), not lines
+    lines = [*(lines or ["There are no failed photos."]), "", status.verdict]
+    if not ending.failed:
+        lines.append(status.instruction)
     print("\n".join(map(printable, lines)))
     # With a folder out of sight, "no failed photos" is not the whole truth.
-    leave(1 if ending.failed or ending.waiting or (status.doubts and not chosen) else 0)
+    leave(1 if ending.failed or ending.waiting or (status.doubts and did_nothing) else 0)
 
 
-def _choose(failures: list[Failure], names: list[str]) -> list[Failure]:
-    """By name, a dismissed photo too. One wrong name changes nothing."""
-
-    def called(failure: Failure) -> set[str]:
-        name, place = failure.reason.name, failure.place
-        spellings = {name, name.rpartition("/")[2], place.name, str(place)}
-        return spellings | set(map(printable, spellings))  # as `status` shows it
-
-    if not names:
-        return [failure for failure in failures if failure.counts]
-    failures = [failure for failure in failures if failure.file or failure.reason.kind == "lost"]
-    if unknown := sorted(set(names).difference(*map(called, failures))):
-        hint = "`stand-uploader status` lists them. With no name, all are meant."
-        raise UploaderError(CommandCause.NAME, f"No failed photo is called {', '.join(unknown)}.", hint)
-    return [failure for failure in failures if not called(failure).isdisjoint(names)]
+def _describe_dismissed(dismissed: giving_up.Dismissed) -> list[str]:
+    failures, lines = dismissed.failures, []
+    if failures:
+        lines.append(
+            f"Dismissed {count(len(failures), 'photo')}: nothing is deleted, and `retry NAME` still sends one."
+        )
+    if refused := sum(failure.reason.kind == "refused" for failure in failures):
+        lines.append(f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent.")
+    if names := [file.name for file in dismissed.unsent]:
+        lines.append(f"Gave up {count(len(names), 'file')} that the stand does not upload: {listed(names)}.")
+    return lines + [f"The disk at {point} is no longer expected back." for point in dismissed.disks]
 
 
 def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:

@@ -7,11 +7,11 @@ from argparse import Namespace
 
 from stand_uploader.cli.progress import Progress
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import LINK, Status, assess
-from stand_uploader.text import count, duration, printable
+from stand_uploader.status import LINK, Status, assess, events
+from stand_uploader.text import MOST_LISTED, count, duration, listed, printable
 from stand_uploader.threads import pause
 
-MOST_LISTED = 5
+NEXT_LINE = "\n" + " " * 9  # under the labels' text
 
 
 def main(arguments: Namespace, source: Source) -> int:
@@ -24,7 +24,7 @@ def main(arguments: Namespace, source: Source) -> int:
 def wait(settings: Settings) -> Status:
     """Until nothing waits, or there is no service to wait for."""
     status = assess(settings)
-    while status.waiting and status.running:
+    while status.is_sending:
         for problem in status.problems:  # a bar that stands still should say why
             print(f"{problem.text}\n  {problem.fix}", file=sys.stderr)
         status = _follow(settings, status)
@@ -35,7 +35,7 @@ def _follow(settings: Settings, status: Status) -> Status:
     """Shows the bar until the wait is over, or there is something new to do about it."""
     total, told = status.waiting, {problem.fix for problem in status.problems}
     with Progress("Uploading", total) as progress:
-        while status.waiting and status.running and told.issuperset(problem.fix for problem in status.problems):
+        while status.is_sending and told.issuperset(problem.fix for problem in status.problems):
             pause(0.5)
             before, status = status, assess(settings)
             total += max(status.waiting - before.waiting, 0)
@@ -48,10 +48,10 @@ def describe(status: Status) -> str:
     lines += [f"{label:<9}{text}" for label, text in _facts(status).items() if text]
     for failure in status.failures[:MOST_LISTED]:
         lines += ["", f"Failed: {printable(failure.reason.name)}: {printable(failure.reason.reason)}"]
+    if len(status.failures) > MOST_LISTED:
+        lines.append(f"And {len(status.failures) - MOST_LISTED:,} more.")
     if status.failures:
-        more = len(status.failures) - MOST_LISTED
-        lines += [f"And {more:,} more."] * (more > 0)
-        lines += ["  `stand-uploader retry` sends failed photos again; `retry --dismiss NAME` gives one up."]
+        lines.append("  `stand-uploader retry` sends failed photos again; `retry --dismiss NAME` gives one up.")
     for problem in status.problems:
         lines += ["", problem.text, f"  {problem.fix}"]
     return "\n".join(lines)
@@ -59,21 +59,25 @@ def describe(status: Status) -> str:
 
 def _facts(status: Status) -> dict[str, str]:
     now, ignored = time.time(), status.ignored_files
-    waiting = f"{status.waiting:,} waiting"
+    photos = f"{status.stored_this_event:,} stored, {status.waiting:,} waiting"
     if status.oldest_waiting_s:
-        waiting += f" (the oldest for {duration(status.oldest_waiting_s)})"
+        photos += f" (the oldest for {duration(status.oldest_waiting_s)})"
+    photos += f", {len(status.failures):,} failed"
+    if status.withdrawn:
+        photos += f", {status.withdrawn:,} withdrawn"
     cameras = (
         f"{each.name}: {count(each.photos, 'photo')}, the last {duration(max(now - each.last_photo_at, 0))} ago"
         for each in status.cameras
     )
-    named = ", ".join(map(printable, ignored[:MOST_LISTED])) + (", ..." if len(ignored) > MOST_LISTED else "")
     return {
         "Stand": status.stand_id,
-        "Event": status.event,
+        "Event": printable(status.event),
+        "Booking": NEXT_LINE.join(events.describe(status.booking, status.next_booking)) if status.booked else "",
         "Service": "running" if status.running else "not running",
         "Server": LINK[status.link] if status.running else "",
-        "Photos": f"{status.stored_this_event:,} stored, {waiting}, {len(status.failures):,} failed",
-        "Cameras": ("\n" + " " * 9).join(cameras),
-        "Ignored": f"{count(len(ignored), 'file')}: {named}" if ignored else "",
+        "Photos": photos,
+        "Waiting": listed(status.waiting_files, status.waiting),
+        "Cameras": NEXT_LINE.join(cameras),
+        "Ignored": f"{count(len(ignored), 'file')}: {listed(ignored)}" if ignored else "",
         "Disk": "" if status.disk_free_bytes is None else f"{status.disk_free_bytes / 1e9:,.1f} GB free",
     }

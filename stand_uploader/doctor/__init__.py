@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple, Self
 
+from stand_uploader.errors import Problem
+
 
 class Check(NamedTuple):
     """A failure keeps photos from being stored or kept safe; with a warning they still are."""
@@ -15,6 +17,10 @@ class Check(NamedTuple):
     @classmethod
     def ok(cls, name: str, text: str) -> Self:
         return cls(name, "ok", text)
+
+    @classmethod
+    def of(cls, name: str, result: Literal["warning", "failed"], problem: Problem) -> Self:
+        return cls(name, result, problem.text, problem.cause, problem.fix)
 
     @classmethod
     def warning(cls, name: str, cause: str, text: str, fix: str) -> Self:

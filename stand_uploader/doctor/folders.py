@@ -12,9 +12,10 @@ from pathlib import Path
 
 from stand_uploader.doctor import REINSTALL, Check
 from stand_uploader.errors import MAKE_ROOM, UploaderError
-from stand_uploader.ingest import mounts
+from stand_uploader.ingest import file_systems, mounts
 from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
+from stand_uploader.status import notices
 from stand_uploader.storage import retention
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count
@@ -34,8 +35,10 @@ def check(settings: Settings, *, unit_has_cap_lease: bool) -> Iterator[Check]:
             yield from within(ANSWER_S, partial(_watched, folder, state, unit_has_cap_lease), about=folder)
             present += [folder.dir] if folder.keep else [folder.dir, folder.processed]
         except OSError as error:
-            yield Check.failed("folder", *mounts.missing(folder, error)[:3])
+            yield Check.of("folder", "failed", mounts.missing(folder, error))
     yield _state(state)
+    if in_memory := notices.in_memory(settings):
+        yield Check.of("disk", "failed", in_memory._replace(fix="Put it on a disk that keeps what is written."))
     yield _disk([state.root, *present], settings.min_free_mb)
 
 
@@ -50,7 +53,8 @@ def _watched(folder: Folder, state: StateDir, unit_has_cap_lease: bool) -> list[
     photos = [folder.dir / name for kind, name, _ in found if kind is Kind.PHOTO]
     closed = [folder.dir / name for kind, name, _ in found if kind is Kind.UNREADABLE]
     closed += [photo for photo in photos if not os.access(photo, os.R_OK) and photo.exists()]
-    return [_access(folder, closed, photos), _leases(folder, photos, unit_has_cap_lease)]
+    disks = [Check.of("folder", "failed", mounts.disk_out(point)) for point in mounts.disks_out(folder, state)]
+    return [*disks, _access(folder, closed, photos), _leases(folder, photos, unit_has_cap_lease)]
 
 
 def _access(folder: Folder, unreadable: list[Path], photos: list[Path]) -> Check:
@@ -77,10 +81,10 @@ def _leases(folder: Folder, photos: list[Path], unit_has_cap_lease: bool) -> Che
     strategy = mounts.strategy(folder)
     fix = f"If the camera pauses in mid-file, set {folder.prefix}STABLE_MS above its longest pause."
     if not strategy.leases:
-        text = f"{folder.dir} is on {mounts.file_system(folder.dir)}, where leases prove nothing. {INSTEAD}."
+        text = f"{folder.dir} is on {file_systems.mount_of(folder.dir).kind}, where leases prove nothing. {INSTEAD}."
         return Check.warning("leases", "no-leases", text, fix)
-    with suppress(OSError), os.scandir(folder.processed) as filed:
-        photos = photos[:SAMPLES] + [Path(each) for each in islice(filed, SAMPLES) if each.is_file()]
+    with suppress(OSError), os.scandir(folder.processed) as moved:
+        photos = photos[:SAMPLES] + [Path(each) for each in islice(moved, SAMPLES) if each.is_file()]
     if not (unit_has_cap_lease or _has_cap_lease()) and any(map(_is_foreign, [folder.dir, *photos[: 2 * SAMPLES]])):
         text = f"The service gets no leases on other users' files in {folder.dir}. {INSTEAD}."
         return Check.warning("leases", "no-leases", text, "Give it CAP_LEASE, as the installed unit does.")
@@ -96,7 +100,7 @@ def _has_cap_lease() -> bool:
 
 
 def _is_foreign(path: Path) -> bool:
-    with suppress(FileNotFoundError):  # filed meanwhile
+    with suppress(FileNotFoundError):  # moved meanwhile
         return path.stat().st_uid != os.geteuid()
     return False
 
@@ -114,7 +118,7 @@ def _state(state: StateDir) -> Check:
         with retention.reading(state) as records:
             return Check.ok("state", f"{state.root} has records of {count(retention.count_stored(records), 'photo')}.")
     except UploaderError as error:
-        return Check.warning("state", error.cause, str(error), error.hint)
+        return Check.of("state", "warning", error.problem)
 
 
 def _disk(places: list[Path], min_free_mb: int) -> Check:

@@ -13,12 +13,16 @@ from stand_uploader.doctor import Check
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.settings import Settings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
+from stand_uploader.status import events
 
 
 def check(settings: Settings, env_file: Path | None, *, was_named: bool) -> Iterator[Check]:
     PreviewRenderer(settings.preview)  # raises WrongSettings for a bad watermark, as the service would
-    event = f"event {settings.layout.event}" if settings.layout.event else "no event"
+    known = events.events_of(settings)
+    event = f"event {known.event}" if known.event else "no event"
     yield Check.ok("settings", f"Stand {settings.stand_id}, {event}, from {env_file or 'the environment'}.")
+    if known.booked:
+        yield Check.ok("booking", " ".join(events.describe(known.present, known.upcoming)))
     if env_file and not was_named and os.path.exists(SYSTEM_ENV_FILE) and not env_file.samefile(SYSTEM_ENV_FILE):
         text = f"These settings are from {env_file.absolute()}; the installed service reads {SYSTEM_ENV_FILE}."
         yield Check.warning("settings", "other-env-file", text, "Delete that file, or run this from another folder.")

@@ -11,13 +11,30 @@ from stand_uploader.core.model import FileStat
 from stand_uploader.settings import Folder
 from stand_uploader.storage.moves import CLAIM
 
+# Bins, snapshots and thumbnails, in lower case. Names that start with a dot are skipped too.
+SYSTEM_NAMES = frozenset(
+    {"$recycle.bin", "recycler", "recycled", "system volume information", "thumbs.db", "desktop.ini"}  # Windows
+    | {"__macosx", "network trash folder", "temporary items", "thevolumesettingsfolder"}  # macOS
+    | {"lost+found", "lost.dir"}  # Linux and Android
+    | {"@eadir", "#recycle", "#snapshot", "@sharebin", "@tmp"}  # Synology
+    | {"@recycle", "@recently-snapshot", "@__thumb", "@transcode"}  # QNAP
+    | {"trashbox", "~snapshot", "$recycle bin", "recycle bin", "network recycle bin"}  # other NAS boxes
+    | {"thmbnl", "avf_info", "avchdtn", "canonmsc"}  # cameras
+)
+
 
 class Kind(Enum):
     PHOTO = auto()
     UNWATCHED = auto()  # a photo in a subfolder that is neither watched nor excluded
-    IGNORED = auto()  # visible, and not for us
-    CLAIMED = auto()  # being filed, or left so by a crash
+    OTHER_FILE = auto()  # a regular file of a kind that is not uploaded
+    LINK = auto()  # a symbolic link, which is never followed
+    SPECIAL = auto()  # a pipe, a socket or a device
+    CLAIMED = auto()  # being moved, or left under its hidden name by a crash
     UNREADABLE = auto()  # a subfolder that cannot be listed
+
+
+def is_system_name(name: str) -> bool:
+    return name[:1] in (".", "") or name.lower() in SYSTEM_NAMES
 
 
 class Scanner:
@@ -25,20 +42,26 @@ class Scanner:
         self._folder = folder
         self._root = f"{folder.dir}/"
         self._endings = tuple(f".{extension}" for extension in folder.extensions)
-        own = (place for place in (folder.processed, folder.failed) if place.is_relative_to(folder.dir))
-        self._own = {str(place.relative_to(folder.dir)) for place in own}
+        self._own = {str(folder.processed), str(folder.failed)}
         patterns = (pattern.removeprefix("./").removesuffix("/*").strip("/") for pattern in folder.exclude)
         self._excluded = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)", re.IGNORECASE)
 
     def wants(self, name: str) -> bool:
         """For a name from an event, which may lie anywhere below the folder."""
-        parts = name.split("/")
-        if not name.lower().endswith(self._endings) or (len(parts) > 1 and not self._folder.recursive):
+        if not name.lower().endswith(self._endings) or ("/" in name and not self._folder.recursive):
             return False
-        return not any(self._skips("/".join(parts[: depth + 1]), part) for depth, part in enumerate(parts))
+        return self.covers(name)
+
+    def covers(self, name: str) -> bool:
+        """Whether a path below the folder is in sight: not excluded, not a system's, and not in our own folders."""
+        parts = name.split("/")
+        paths = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
+        return not any(self._skips(path, part) or self._is_own(path) for path, part in zip(paths, parts, strict=True))
 
     def scan(self, *, everywhere: bool = False) -> Iterator[tuple[Kind, str, FileStat | None]]:
-        """Raises OSError if the folder itself cannot be listed. Photos come with their stamp."""
+        """Raises OSError if the folder itself cannot be listed. Only photos come with their FileStat."""
+        # If processed/ is a link to another subfolder, that one is ours too.
+        self._own = self._own | {os.path.realpath(place) for place in self._own if place.startswith(self._root)}
         subfolders = [""]
         while subfolders:
             inside = subfolders.pop()
@@ -49,23 +72,39 @@ class Scanner:
                         if self._skips(name, entry.name):
                             if entry.name.startswith(CLAIM):
                                 yield Kind.CLAIMED, name, None
-                        elif entry.is_dir(follow_symlinks=False):
-                            if everywhere or self._folder.recursive:
-                                subfolders.append(f"{name}/")
-                        elif not (entry.is_file(follow_symlinks=False) and name.lower().endswith(self._endings)):
-                            yield Kind.IGNORED, name, None
-                        elif inside and not self._folder.recursive:
-                            yield Kind.UNWATCHED, name, None
-                        else:
+                        elif entry.is_file(follow_symlinks=False):
                             with suppress(FileNotFoundError):
-                                yield Kind.PHOTO, name, FileStat.of(entry.stat(follow_symlinks=False))
+                                yield self._file(name, entry)
+                        elif self._is_own(name):
+                            continue
+                        elif not entry.is_dir(follow_symlinks=False):
+                            yield Kind.LINK if entry.is_symlink() else Kind.SPECIAL, name, None
+                        elif everywhere or self._folder.recursive:
+                            subfolders.append(f"{name}/")
             except OSError as error:
                 if not inside:
                     raise
                 if not isinstance(error, FileNotFoundError):
                     yield Kind.UNREADABLE, inside, None
 
+    def _file(self, name: str, entry: os.DirEntry[str]) -> tuple[Kind, str, FileStat | None]:
+        if not name.lower().endswith(self._endings):
+            return Kind.OTHER_FILE, name, None
+        if "/" in name and not self._folder.recursive:
+            return Kind.UNWATCHED, name, None
+        return Kind.PHOTO, name, FileStat.of(entry.stat(follow_symlinks=False))
+
     def _skips(self, name: str, last_part: str) -> bool:
-        if last_part[:1] in (".", "") or name in self._own or name == "lost+found":
+        if is_system_name(last_part):
             return True
         return bool(self._folder.exclude and (self._excluded.match(name) or self._excluded.match(last_part)))
+
+    def _is_own(self, name: str) -> bool:
+        path = self._root + name
+        if path in self._own:
+            return True
+        # On FAT and on most shares, `Processed` is `processed`. Inode numbers cannot tell: FUSE gives
+        # each spelling its own. But further spellings open only where letter case does not count.
+        if path.lower() not in map(str.lower, self._own):
+            return False
+        return all(os.path.lexists(self._root + spelling) for spelling in (name.upper(), name.title().swapcase()))

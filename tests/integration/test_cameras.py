@@ -128,7 +128,8 @@ def test_other_things_are_left_alone_and_visible_ones_are_counted(stand):
     (stand.inbox / "folder.jpg").mkdir()
     before = files(stand.inbox)
     later = let_another_pass(stand)
-    status = stand.until_status(safe_to_pack_up=True, stored=1)
+    status = stand.until_status(waiting=0, stored=1)
+    assert [problem["names"] for problem in status["problems"]] == [["a.CR2"]]
     assert sorted(status["ignored_files"]) == ["a.CR2", "a.png", "b.jpg", "link.jpg"]
     assert files(stand.inbox) == before | {"processed/later 0.jpg": later}
 

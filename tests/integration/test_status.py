@@ -1,17 +1,14 @@
 """Each clause of "safe to pack up", broken alone."""
 
-import os
-import pty
+import re
 import shutil
 import subprocess
-import termios
-import threading
 
 import pytest
 
 from tests.support import photos
-from tests.support.disks import tmpfs
-from tests.support.proxy import held_until
+from tests.support.proxy import slow
+from tests.support.terminal import on_terminal
 
 
 @pytest.fixture
@@ -29,12 +26,12 @@ def refusal(stand, under=()):
 
 
 def test_safe_says_so_first_and_names_what_was_ignored(done):
-    done.drop("raw\x1b[2J.CR2", b"raw")
+    done.drop("booth\x1b[2J.cfg", b"copies = 2")
     done.drop(".DS_Store", b"hidden")
     result = done.run("status")
     assert result.returncode == 0
     assert result.stdout.startswith("Safe to pack up: 1 photo stored, none waiting.\nYou can switch off.\n")
-    assert "1 file: raw\\x1b[2J.CR2\n" in result.stdout
+    assert "1 file: booth\\x1b[2J.cfg\n" in result.stdout
 
     status = done.status()
     assert status["disk_free_bytes"] > 0
@@ -88,13 +85,6 @@ def test_what_cannot_be_read_may_hide_photos(done):
         folder.chmod(0o755)
 
 
-@pytest.mark.needs("root")
-def test_the_empty_mount_point_of_a_pulled_disk_is_not_the_folder(stand):
-    with tmpfs(stand.inbox):
-        assert stand.run("run", "--once").returncode == 0
-    assert "not mounted" in refusal(stand)
-
-
 def test_a_photo_that_only_its_safety_copy_holds_is_waiting(stand, proxy):
     proxy.down()
     stand.start()
@@ -121,19 +111,13 @@ def test_wait_says_why_it_waits_and_ends_when_all_is_stored(stand, proxy):
 
 
 def test_wait_shows_a_bar_with_time_left(stand, proxy):
-    proxy.set(held_until(release := threading.Event()))
-    stand.drop("a.jpg", photos.jpeg())
+    proxy.set(slow(10**6))
+    for seed in range(6):
+        stand.drop(f"{seed}.jpg", photos.heavy(seed, 0.6))
     stand.start()
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(ours, (50, 120))
-    with subprocess.Popen(stand.argv("status", "--wait"), env=stand.environment(), stderr=theirs) as waiting:
-        os.close(theirs)
-        shown = b""
-        while b"left" not in shown:
-            shown += os.read(ours, 4096)
-        release.set()
-    os.close(ours)
-    assert (waiting.returncode, b"Uploading" in shown, b"0 of 1" in shown) == (0, True, True)
+    exit_status, shown = on_terminal(stand.argv("status", "--wait"), stand.environment())
+    assert exit_status == 0
+    assert re.search(r"Uploading.* of \d, \d\d:\d\d left", shown)
 
 
 def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(done):
@@ -143,3 +127,54 @@ def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name
     assert "other folder settings" in refusal(done)
     done.stop()
     assert done.status()["safe_to_pack_up"]
+
+
+def test_a_raw_file_needs_its_jpeg_or_to_be_given_up(done):
+    done.drop("FIRST.CR2", b"beside its JPEG")
+    done.drop("IMG_0002.CR3", b"alone")
+    done.drop("IMG_0003.HEIC", b"alone")
+    verdict, instruction, *_ = refusal(done).splitlines()
+    assert verdict.endswith("2 pictures of a kind that is not uploaded: IMG_0002.CR3, IMG_0003.HEIC.")
+    assert instruction.startswith("Set the camera to JPEG")
+
+    assert done.run("retry", "--dismiss", "IMG_0002.CR3").returncode == 0
+    status = done.status()
+    assert (status["given_up"], status["unsent"], status["problems"][0]["names"]) == (1, 1, ["IMG_0003.HEIC"])
+    done.run("retry", "--dismiss")
+    assert done.status()["verdict"] == "Safe to pack up: 1 photo stored, none waiting, 2 given up."
+
+
+def test_sound_photos_that_were_given_up_stay_in_the_verdict(stand):
+    stand.configure(MINIO_SECRET_KEY="not-the-secret")
+    stand.drop("a.jpg", photos.jpeg())
+    stand.run("run", "--once")
+    stand.run("retry", "--dismiss")
+    assert stand.status()["verdict"] == "Safe to pack up: 0 photos stored, none waiting, 1 given up."
+
+
+def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy):
+    earlier, taken = stand.state, [photos.jpeg(seed) for seed in range(3)]
+    proxy.down()
+    stand.start()
+    for number, data in enumerate(taken, 1):
+        stand.drop("capt.jpg", data)
+        stand.until_logged("photo detected", number)
+    stand.stop()
+    proxy.up()
+    stand.configure(STATE_DIR=stand.root / "new state")
+    result = stand.run("run", "--once")
+    assert result.returncode == 1
+    assert f"The earlier STATE_DIR {earlier} holds 2 photos not yet stored: capt.jpg, capt.jpg." in result.stdout
+
+    stand.configure(STATE_DIR=earlier)
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_in_bucket(taken)
+
+
+def test_a_new_state_folder_does_not_send_a_kept_folder_s_photos_to_the_next_event(stand):
+    stand.configure(WATCH_KEEP="true", EVENT="friday")
+    stand.drop("a.jpg", photos.jpeg())
+    stand.run("run", "--once")
+    stand.configure(STATE_DIR=stand.root / "new state", EVENT="saturday")
+    assert stand.run("run", "--once").returncode == 0
+    assert (len(stand.objects("friday/")), stand.objects("saturday/")) == (2, [])

@@ -66,6 +66,37 @@ def tmpfs(path, megabytes=16):
 
 
 @contextmanager
+def overlay_in_memory(path, *, hidden=False):
+    """As on a read-only root. Some boot scripts leave the layers `hidden`."""
+    path.mkdir(exist_ok=True)
+    with tmpfs(Path(f"{path}-layers")) as layers:
+        for name in ("lower", "upper", "work"):
+            (layers / name).mkdir()
+        options = f"lowerdir={layers}/lower,upperdir={layers}/upper,workdir={layers}/work"
+        subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", path], check=True)
+        if hidden:
+            unmount(layers)
+        try:
+            yield path
+        finally:
+            subprocess.run(["umount", "--lazy", path], capture_output=True)
+
+
+@contextmanager
+def exfat(path, megabytes=16):
+    """A camera's card, mounted through FUSE as on a kernel with no driver for it."""
+    image = Path(f"{path}.img")
+    image.write_bytes(b"")
+    os.truncate(image, megabytes * 2**20)
+    subprocess.run(["mkfs.exfat", image], check=True, capture_output=True)
+    subprocess.run(["mount", "-t", "exfat-fuse", "-o", "loop", image, path], check=True, capture_output=True)
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], capture_output=True)
+
+
+@contextmanager
 def share(behind, path):
     """`behind`, seen at `path` through FUSE. Yields the file system's process."""
     behind.mkdir(exist_ok=True)

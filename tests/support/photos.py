@@ -48,7 +48,7 @@ def heavy(seed=0, megabytes=2.0):
 
 def numbered(data, number):
     """The same picture as another photo, by a comment."""
-    comment = f"shot {number:09}".encode()
+    comment = f"photo {number:08}".encode()
     return data[:2] + b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + data[2:]
 
 

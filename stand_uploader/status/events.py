@@ -1,0 +1,42 @@
+"""Which event the stand is on, in words for `status` and `doctor`."""
+
+import time
+from typing import NamedTuple
+
+from stand_uploader.core.bookings import Booking
+from stand_uploader.layout import UNSORTED
+from stand_uploader.settings import Settings
+from stand_uploader.storage import bookings, calendar
+from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.text import printable
+
+
+class Events(NamedTuple):
+    booked: bool
+    present: Booking | None
+    upcoming: Booking | None
+    event: str  # that a photo would get now
+
+
+def events_of(settings: Settings) -> Events:
+    state = StateDir(settings.state_dir)
+    known = calendar.load(state, bookings.load(state))
+    if known.bookings is None:
+        return Events(False, None, None, settings.layout.event)
+    now = calendar.boot_id(), calendar.uptime_s()
+    present = known.present(*now)
+    return Events(True, present, known.upcoming(*now), present.event if present else UNSORTED)
+
+
+def describe(present: Booking | None, upcoming: Booking | None) -> list[str]:
+    """For a stand that has been booked."""
+    lines = [f"Now: {_booking(present)}." if present else f"No booking is known for now, so photos go to {UNSORTED}."]
+    if upcoming:
+        lines.append(f"Next: {_booking(upcoming)}.")
+    return [*lines, "This stand is booked by the office, so EVENT and LOW_WATERMARK no longer count."]
+
+
+def _booking(booking: Booking) -> str:
+    start, end = (time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) for at in (booking.starts_at, booking.ends_at))
+    name = f"{booking.event} ({booking.title})" if booking.title else booking.event
+    return f"{printable(name)}, from {start} until {end} {time.localtime(booking.ends_at).tm_zone}"

@@ -1,0 +1,94 @@
+"""Finds the JPEG that a camera wrote together with a RAW or HEIF file."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from stand_uploader.media import kinds
+from stand_uploader.status.causes import StatusCause
+from stand_uploader.status.unsent import Unsent
+from stand_uploader.status.watched import Contents
+from stand_uploader.storage.database import accounts
+from stand_uploader.storage.database.records import Records
+
+# A camera's numbers may start again with each card, so the same name alone can be last week's photo.
+SAME_PHOTO_S = 3600
+FORMAT_FOLDERS = kinds.PICTURES | {"raws", "jpgs", "jpegs"}
+# The extension, and what comes before it in `PXL_1.RAW-01.COVER.jpg`, `PXL_1.MP.jpg` or `IMG_1.jpg.bak`.
+EXTENSIONS = re.compile(r"\.(raw-\d\d\..*|mp\.|jpe?g\.)?[^.]*$")
+
+
+class LonePictures:
+    """Pictures of a kind that is not uploaded, for which no photo has been found yet."""
+
+    def __init__(self, files: Iterable[Unsent]) -> None:
+        self._by_stem: dict[str, list[Unsent]] = {}
+        for file in files:
+            if file.cause is StatusCause.NOT_UPLOADED_KIND:
+                self._by_stem.setdefault(_stem(file.name), []).append(file)
+
+    def __iter__(self) -> Iterator[Unsent]:
+        return (file for files in self._by_stem.values() for file in files)
+
+    def has_stem_of(self, path: str) -> bool:
+        return _stem(path) in self._by_stem
+
+    def pair(self, photos: Iterable[tuple[str, float]]) -> list[Unsent]:
+        """Removes and returns those that belong to one of `photos`, which are paths with modification times."""
+        paired: list[Unsent] = []
+        for path, modified_s in photos:
+            if not self._by_stem:
+                break
+            if alike := self._by_stem.pop(stem := _stem(path), None):
+                for file in alike:
+                    is_pair = _is_same_photo(file, path, modified_s)
+                    (paired if is_pair else self._by_stem.setdefault(stem, [])).append(file)
+        return paired
+
+
+def without_a_photo(found: Sequence[Contents], records: Records | None) -> list[Unsent]:
+    """The unsent files, less those whose JPEG is stored, on its way, or still to be dealt with in failed/."""
+    unsent = [file for contents in found for file in contents.unsent]
+    lone = LonePictures(unsent)
+    for contents in found:
+        # A kept folder's failed files stay in place, and are listed as done with.
+        failed = {f"{each.folder.dir}/{each.reason.name}" for each in contents.failures if each.file}
+        lone.pair(photo for photo in contents.photos.items() if photo[0] not in failed)
+        lone.pair(_failed(contents))
+    if records and (times := [file.stat.modified_ns / 1e9 for file in lone]):
+        lone.pair(accounts.sources_modified(records, min(times) - SAME_PHOTO_S, max(times) + SAME_PHOTO_S))
+    lone.pair(_processed(lone))
+    return [*lone, *(file for file in unsent if file.cause is not StatusCause.NOT_UPLOADED_KIND)]
+
+
+def _failed(contents: Contents) -> Iterator[tuple[str, float]]:
+    for failure in contents.failures:
+        if failure.file and (failure.counts or failure.reason.original_stored):
+            with suppress(OSError):
+                yield f"{failure.folder.dir}/{failure.reason.name}", failure.file.stat().st_mtime
+
+
+def _processed(lone: LonePictures) -> Iterator[tuple[str, float]]:
+    """What lies in processed/ is stored, even if the records of it are lost."""
+    for folder, inside in {(file.folder, os.path.dirname(file.name)) for file in lone}:
+        with suppress(OSError):
+            for name in filter(lone.has_stem_of, os.listdir(folder.processed / inside)):
+                yield str(folder.dir / inside / name), (folder.processed / inside / name).stat().st_mtime
+
+
+def _is_same_photo(file: Unsent, path: str, modified_s: float) -> bool:
+    return (
+        abs(file.stat.modified_ns / 1e9 - modified_s) <= SAME_PHOTO_S
+        and _camera(file.path) == _camera(path)
+        and kinds.extension(path) not in kinds.NEVER_PHOTOS
+    )
+
+
+def _stem(path: str) -> str:
+    return EXTENSIONS.sub("", path.rpartition("/")[2].lower(), count=1)
+
+
+def _camera(path: str) -> list[str]:
+    """The file's folder, less subfolders such as RAW/ and JPG/. Any other folder may be another camera's."""
+    return [part for part in path.split("/")[:-1] if part.lower() not in FORMAT_FOLDERS]

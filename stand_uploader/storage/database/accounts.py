@@ -1,0 +1,66 @@
+"""What `status` asks of the records, beyond their totals. No query here reads every photo's row."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stand_uploader.storage.database.records import Records
+
+MODIFIED_S = "json_extract(stamp, '$[2]') / 1e9"
+
+
+class ErasedFile(NamedTuple):
+    path: str
+    modified_s: float
+    size: int
+    sha256: str
+
+
+def is_settled(records: Records, sha256: str) -> bool:
+    """Whether these bytes need no sending: they are stored, withdrawn or erased."""
+    sql = """
+    SELECT 1 FROM photos WHERE sha256 = ?1 AND (stored OR withdrawn) UNION ALL SELECT 1 FROM erased WHERE sha256 = ?1
+    """
+    return bool(records.query(sql, sha256))
+
+
+def sources_modified(records: Records, since_s: float, until_s: float) -> Iterator[tuple[str, float]]:
+    """The path and modification time of each file whose photo is on its way or needs no sending."""
+    sql = f"""
+    SELECT folder, name, {MODIFIED_S} AS modified_s FROM shots WHERE modified_s BETWEEN ? AND ? AND (
+        NOT done OR proven_at NOT NULL OR sha256 IN erased OR sha256 IN (SELECT sha256 FROM photos WHERE withdrawn)
+    ) ORDER BY rowid DESC
+    """
+    return ((_path(folder, name), at) for folder, name, at in records.query(sql, since_s, until_s))
+
+
+def erased_files(records: Records) -> list[ErasedFile]:
+    """Where erased photos were picked up."""
+    sql = f"""
+    SELECT folder, name, {MODIFIED_S}, json_extract(stamp, '$[1]'), sha256 FROM erased CROSS JOIN shots USING (sha256)
+    """
+    return [ErasedFile(_path(folder, name), *rest) for folder, name, *rest in records.query(sql)]
+
+
+def erased_by_event(records: Records) -> dict[str, int]:
+    """Photos that are on record as stored, and have since been erased."""
+    sql = "SELECT event, sum(stored) FROM erased CROSS JOIN photos USING (sha256) GROUP BY +event"
+    return dict(records.query(sql))
+
+
+def count_withdrawn(records: Records, event: str) -> int:
+    sql = "SELECT count(*) FROM photos INDEXED BY photos_withdrawn WHERE withdrawn AND event = ?"
+    return int(records.query(sql, event)[0][0])
+
+
+def repeats(records: Records, event: str) -> dict[str, list[str]]:
+    """By their own event, the percent-encoded names of photos that turned up again during this one."""
+    sql = "SELECT event, original_name FROM photos WHERE repeated_in = ?1 AND +event != ?1 AND sha256 NOT IN erased"
+    found: dict[str, list[str]] = {}
+    for own_event, name in records.query(sql, event):
+        found.setdefault(own_event, []).append(name)
+    return found
+
+
+def _path(folder: bytes, name: bytes) -> str:
+    return os.fsdecode(b"%b/%b" % (folder, name))

@@ -1,0 +1,78 @@
+"""Remembers which state folders a stand has used, so that a changed STATE_DIR hides no photo.
+
+The notes are symbolic links in the default state folder, which stays put when STATE_DIR changes.
+They are kept under each watched folder and under the env file, since either may change along with it.
+"""
+
+import hashlib
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from stand_uploader.settings import Settings
+from stand_uploader.settings.model import INSTALLED_STATE_DIR, default_state_dir
+from stand_uploader.storage import copies, disk
+from stand_uploader.storage.state_dir import StateDir
+
+NOTES = "state-dirs.v1"
+
+
+def register(settings: Settings) -> None:
+    """Call it when the service starts, before it reads what is known of the watched folders."""
+    state = StateDir(settings.state_dir)
+    for folder in settings.folders:
+        # Without its list of seen files, a kept folder's old photos would all go to today's event.
+        known = [each.of(folder) for each in earlier(settings) if os.path.isdir(each.of(folder))]
+        if known and not state.of(folder).exists():
+            with suppress(OSError):
+                _copy_folder(max(known, key=os.path.getmtime), state.of(folder))
+    home = Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
+    for notes in _note_folders(home, settings):
+        with suppress(OSError):  # it is there already, or this user has no home
+            disk.make_folder(notes)
+            (notes / _hash(state.root)).symlink_to(state.root)
+            disk.flush(notes)
+
+
+def earlier(settings: Settings) -> list[StateDir]:
+    """The other state folders that have served these watched folders or this env file."""
+    roots: set[Path] = set()
+    for home in (INSTALLED_STATE_DIR, default_state_dir()):
+        if _has_served(StateDir(home), settings):  # a version that kept no notes most likely used one of these
+            roots.add(home)
+        for notes in _note_folders(home, settings):
+            with suppress(OSError):
+                roots.update(link.readlink() for link in notes.iterdir())
+    return [StateDir(root) for root in sorted(roots - {settings.state_dir})]
+
+
+def _has_served(state: StateDir, settings: Settings) -> bool:
+    if state.root == settings.state_dir or any(os.path.isdir(state.of(folder)) for folder in settings.folders):
+        return True
+    watched = {str(folder.dir) for folder in settings.folders}
+    with suppress(OSError, ValueError):
+        return any(copies.describe(path).get("folder") in watched for _, path in copies.listed(state.copies))
+    return False
+
+
+def _note_folders(home: Path, settings: Settings) -> list[Path]:
+    keys = [folder.dir for folder in settings.folders]
+    if settings.env_file:
+        keys.append(settings.env_file)
+    return [home / NOTES / _hash(key) for key in keys]
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(bytes(path)).hexdigest()[:16]
+
+
+def _copy_folder(source: Path, target: Path) -> None:
+    """All or nothing, across a power cut too."""
+    partial = target.with_suffix(".part")
+    target.parents[1].mkdir(mode=0o750, parents=True, exist_ok=True)
+    shutil.copytree(source, partial, dirs_exist_ok=True)
+    for path in (*partial.rglob("*"), partial):
+        disk.flush(path)
+    partial.rename(target)
+    disk.flush(target.parent)
