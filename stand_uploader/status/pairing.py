@@ -37,13 +37,13 @@ class LonePictures:
     def pair(self, photos: Iterable[tuple[str, float]]) -> list[Unsent]:
         """Removes and returns those that belong to one of `photos`, which are paths with modification times."""
         paired: list[Unsent] = []
-        for path, modified_s in photos:
-            if not self._by_stem:
-                break
+        for path, modified_s in photos if self._by_stem else ():
             if alike := self._by_stem.pop(stem := _stem(path), None):
                 for file in alike:
                     is_pair = _is_same_photo(file, path, modified_s)
                     (paired if is_pair else self._by_stem.setdefault(stem, [])).append(file)
+                if not self._by_stem:
+                    break
         return paired
 
 

@@ -17,7 +17,7 @@ from stand_uploader.settings import Settings
 from stand_uploader.status import notices, pairing, state_folders, unsent, watched
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.events import events_of
-from stand_uploader.status.verdict import MOST_NAMED, Camera, Status
+from stand_uploader.status.verdict import MOST_NAMED, Status
 from stand_uploader.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
 from stand_uploader.storage import copies, runtime_status
 from stand_uploader.storage.database import accounts
@@ -90,12 +90,10 @@ def _from_the_service(settings: Settings) -> Status:
 
 
 def _add_totals(status: Status, records: Records) -> None:
-    tallies, erased = records.tallies(), accounts.erased_by_event(records)
-    this_event = [tally for tally in tallies if tally.event == status.event]
-    status.stored = sum(tally.stored for tally in tallies) - sum(erased.values())
-    status.stored_this_event = sum(tally.stored for tally in this_event) - erased.get(status.event, 0)
+    status.stored = accounts.count_stored(records)
+    status.stored_this_event = accounts.count_stored(records, status.event)
     status.withdrawn = accounts.count_withdrawn(records, status.event)
-    status.cameras = [Camera(each.camera, each.photos, each.last_seen_at) for each in this_event if each.camera]
+    status.cameras = accounts.cameras(records, status.event)
     status.notices += notices.repeats(records, status.event)
 
 

@@ -1,24 +1,19 @@
 """The one definition of "safe to pack up", for commands, pages, metrics and heartbeats."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import Cause, Fixer, Problem
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.unsent import Unsent
+from stand_uploader.storage.database.accounts import Camera
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.text import count, duration, printable
 
 MOST_NAMED = 20
 LINK = {"up": "connected", "down": "no connection", "refused": "refuses photos", "unknown": "not tried yet"}
 START = "run `sudo systemctl start stand-uploader`"
-
-
-class Camera(NamedTuple):
-    name: str
-    photos: int
-    last_photo_at: float
 
 
 @dataclass(kw_only=True)

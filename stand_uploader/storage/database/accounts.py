@@ -1,4 +1,4 @@
-"""What `status` asks of the records, beyond their totals. No query here reads every photo's row."""
+"""What `status` asks of the records. It is asked every second, so the queries keep to the indexes."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,13 @@ from typing import NamedTuple
 from stand_uploader.storage.database.records import Records
 
 MODIFIED_S = "json_extract(stamp, '$[2]') / 1e9"
+PAGE = 2000
+
+
+class Camera(NamedTuple):
+    name: str
+    photos: int
+    last_photo_at: float
 
 
 class ErasedFile(NamedTuple):
@@ -24,14 +31,33 @@ def is_settled(records: Records, sha256: str) -> bool:
     return bool(records.query(sql, sha256))
 
 
+def count_stored(records: Records, event: str | None = None) -> int:
+    """Of one event or of all, less those that have since been erased."""
+    of_event = "? IS NULL" if event is None else "event = ?"
+    stored = f"SELECT total(stored) FROM photos WHERE {of_event}"
+    erased = f"SELECT total(stored) FROM erased CROSS JOIN photos USING (sha256) WHERE +{of_event}"
+    return int(records.query(f"SELECT ({stored}) - ({erased})", event, event)[0][0])
+
+
+def cameras(records: Records, event: str) -> list[Camera]:
+    sql = "SELECT camera, count(*), max(seen_at) FROM photos WHERE event = ? AND camera > '' GROUP BY camera"
+    return [Camera(*row) for row in records.query(sql, event)]
+
+
 def sources_modified(records: Records, since_s: float, until_s: float) -> Iterator[tuple[str, float]]:
-    """The path and modification time of each file whose photo is on its way or needs no sending."""
-    sql = f"""
-    SELECT folder, name, {MODIFIED_S} AS modified_s FROM shots WHERE modified_s BETWEEN ? AND ? AND (
-        NOT done OR proven_at NOT NULL OR sha256 IN erased OR sha256 IN (SELECT sha256 FROM photos WHERE withdrawn)
-    ) ORDER BY rowid DESC
+    """The path and modification time of each file whose photo is on its way or needs no sending.
+
+    The newest come first, a page at a time, since the caller seldom needs more.
     """
-    return ((_path(folder, name), at) for folder, name, at in records.query(sql, since_s, until_s))
+    sql = f"""
+    SELECT folder, name, {MODIFIED_S} AS modified_s FROM shots
+    WHERE rowid BETWEEN ?1 - {PAGE - 1} AND ?1 AND modified_s BETWEEN ?2 AND ?3 AND (
+        NOT done OR proven_at NOT NULL OR sha256 IN erased
+        OR (SELECT stored OR withdrawn FROM photos WHERE photos.sha256 = shots.sha256)
+    )
+    """
+    for last in range(records.query("SELECT max(rowid) FROM shots")[0][0] or 0, 0, -PAGE):
+        yield from ((_path(folder, name), at) for folder, name, at in records.query(sql, last, since_s, until_s))
 
 
 def erased_files(records: Records) -> list[ErasedFile]:
@@ -40,12 +66,6 @@ def erased_files(records: Records) -> list[ErasedFile]:
     SELECT folder, name, {MODIFIED_S}, json_extract(stamp, '$[1]'), sha256 FROM erased CROSS JOIN shots USING (sha256)
     """
     return [ErasedFile(_path(folder, name), *rest) for folder, name, *rest in records.query(sql)]
-
-
-def erased_by_event(records: Records) -> dict[str, int]:
-    """Photos that are on record as stored, and have since been erased."""
-    sql = "SELECT event, sum(stored) FROM erased CROSS JOIN photos USING (sha256) GROUP BY +event"
-    return dict(records.query(sql))
 
 
 def count_withdrawn(records: Records, event: str) -> int:
