@@ -69,6 +69,10 @@ def _facts(status: Status) -> dict[str, str]:
         f"{each.name}: {count(each.photos, 'photo')}, the last {duration(max(now - each.last_photo_at, 0))} ago"
         for each in status.cameras
     )
+    delays = (
+        f"In {folder}, a photo is lost unseen if its name is used again within {seconds:g} s."
+        for folder, seconds in status.delayed_folders.items()
+    )
     return {
         "Stand": status.stand_id,
         "Event": printable(status.event),
@@ -80,4 +84,5 @@ def _facts(status: Status) -> dict[str, str]:
         "Cameras": NEXT_LINE.join(cameras),
         "Ignored": f"{count(len(ignored), 'file')}: {listed(ignored)}" if ignored else "",
         "Disk": "" if status.disk_free_bytes is None else f"{status.disk_free_bytes / 1e9:,.1f} GB free",
+        "Caution": NEXT_LINE.join(delays),
     }

@@ -14,6 +14,7 @@ from stand_uploader.ingest.scanner import Scanner, is_system_name
 from stand_uploader.settings import Folder
 from stand_uploader.storage import disk
 from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.storage.state_history import mount_point_above
 from stand_uploader.text import printable
 
 # By mount point, the device and inode of the disk's top folder. The first version noted no inode.
@@ -60,7 +61,7 @@ def look_for(folder: Folder, state: StateDir) -> os.stat_result:
 
 def remember(folder: Folder, state: StateDir, stat: os.stat_result | None = None) -> None:
     """Notes the disks that are mounted at, above or inside the folder. Only a person can have one forgotten."""
-    points = [str(next(path for path in (folder.dir, *folder.dir.parents) if os.path.ismount(path) or not path.name))]
+    points = [str(mount_point_above(folder.dir))]
     points += (mount.point for mount in file_systems.mounted() if _is_watched_inside(folder, mount.point))
     with suppress(OSError):
         known = _read(folder, state)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.ingest import mounts
+from stand_uploader.ingest.mounts import FolderCause
 from stand_uploader.settings import Settings
 from stand_uploader.status import unsent
 from stand_uploader.status.survey import assess
 from stand_uploader.status.unsent import Unsent
-from stand_uploader.storage import failure_files
+from stand_uploader.storage import failure_files, state_history
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import printable
@@ -26,17 +27,20 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
     state, status = StateDir(settings.state_dir), assess(settings)
     names = [name.rstrip("/") for name in names]
     files = [(file, _spellings(file.name, file.path)) for file in status.unsent]
-    disks = [(folder, point) for folder in settings.folders for point in mounts.disks_out(folder, state)]
-    others = {name for _, spellings in files for name in spellings}.union(*(_spellings(point) for _, point in disks))
+    disks = {point for doubt in status.doubts if doubt.cause is FolderCause.DISK_OUT for point in doubt.names}
+    others = set().union(*(spellings for _, spellings in files), *map(_spellings, disks))
     failures = choose_failures(settings, names, also_known=others) if names else status.failures
     chosen_files = [file for file, spellings in files if not names or not spellings.isdisjoint(names)]
-    chosen_disks = [(folder, point) for folder, point in disks if not _spellings(point).isdisjoint(names)]
+    chosen_disks = sorted(point for point in disks if not _spellings(point).isdisjoint(names))
     for failure in failures:
         failure.set_state("dismissed")
     unsent.give_up(state, chosen_files)
-    for folder, point in chosen_disks:
-        mounts.forget(folder, state, point)
-    return Dismissed(failures, chosen_files, sorted({point for _, point in chosen_disks}))
+    for point in chosen_disks:
+        for folder in settings.folders:
+            mounts.forget(folder, state, point)
+        if note := state_history.disks_out(settings).get(point):
+            note.unlink()
+    return Dismissed(failures, chosen_files, chosen_disks)
 
 
 def choose_failures(settings: Settings, names: Sequence[str], *, also_known: set[str] | None = None) -> list[Failure]:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from stand_uploader.core.model import digest
 from stand_uploader.errors import MAKE_ROOM, Problem, ServerCause, StandCause
-from stand_uploader.ingest import file_systems
+from stand_uploader.ingest import file_systems, mounts
 from stand_uploader.settings import Settings
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.pairing import LonePictures
@@ -29,6 +29,13 @@ def in_memory(settings: Settings) -> Problem | None:
     text = f"{printable(volatile[0])} is kept in memory, so switching off loses the photos that are not stored."
     fix = "Keep the stand on until it is safe to pack up. Then move that folder to a disk."
     return Problem(StatusCause.IN_MEMORY, text, fix, (str(volatile[0]),))
+
+
+def delayed_folders(settings: Settings) -> dict[str, float]:
+    """Seconds for which a file must stay untouched. A photo that is overwritten sooner is lost, and nobody can tell."""
+    strategies = ((folder, mounts.strategy(folder)) for folder in settings.folders)
+    delays = {folder.dir: each.stable_s + (folder.poll_ms / 1000 if each.polled else 0) for folder, each in strategies}
+    return {printable(folder): seconds for folder, seconds in delays.items() if seconds}
 
 
 def low_disk(free_bytes: int | None, min_free_mb: int) -> Iterator[Problem]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from stand_uploader.errors import Problem, StandCause
+from stand_uploader.ingest import mounts
 from stand_uploader.settings import Settings
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.storage import copies, failure_files, state_history
@@ -15,6 +16,7 @@ from stand_uploader.text import count, listed, printable
 def doubts(settings: Settings, is_settled: Callable[[str], bool]) -> Iterator[Problem]:
     """`is_settled` says whether the bytes with this hash need no sending. May raise OSError."""
     state, earlier = StateDir(settings.state_dir), state_history.earlier(settings)
+    yield from map(mounts.disk_out, state_history.disks_out(settings))
     for each in earlier:
         if names := sorted(_left_behind(each, is_settled)):
             root = printable(each.root)

@@ -152,6 +152,7 @@ def _add_notices(status: Status, settings: Settings, found: Sequence[Contents]) 
     status.disk_free_bytes = min(free_bytes, default=None)
     status.notices += notices.low_disk(status.disk_free_bytes, settings.min_free_mb)
     status.notices += notices.wrong_clock(status.clock_skew_s)
+    status.delayed_folders = notices.delayed_folders(settings)
     if in_memory := notices.in_memory(settings):
         status.in_memory = True
         if not status.safe_to_pack_up:

@@ -41,6 +41,7 @@ class Status:
     ignored_files: list[str] = field(default_factory=list)
     cameras: list[Camera] = field(default_factory=list)
     disk_free_bytes: int | None = None
+    delayed_folders: dict[str, float] = field(default_factory=dict)
     holdup: Problem | None = None  # what keeps photos waiting, as the service sees it
     doubts: list[Problem] = field(default_factory=list)  # each means that something is not accounted for
     notices: list[Problem] = field(default_factory=list)

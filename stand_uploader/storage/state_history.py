@@ -1,4 +1,4 @@
-"""Remembers which state folders a stand has used, so that a changed STATE_DIR hides no photo.
+"""Remembers which state folders a stand has used, so that a changed or unmounted STATE_DIR hides no photo.
 
 The notes are symbolic links in the default state folder, which stays put when STATE_DIR changes.
 They are kept under each watched folder and under the env file, since either may change along with it.
@@ -29,22 +29,46 @@ def register(settings: Settings) -> None:
                 _copy_folder(max(known, key=os.path.getmtime), state.of(folder))
     home = Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
     for notes in _note_folders(home, settings):
-        with suppress(OSError):  # it is there already, or this user has no home
-            disk.make_folder(notes)
-            (notes / _hash(state.root)).symlink_to(state.root)
-            disk.flush(notes)
+        _note(notes / _hash(state.root), state.root)
+    if (mount_point := mount_point_above(state.root)).name:
+        _note(_disk_note(home, settings), mount_point)
 
 
 def earlier(settings: Settings) -> list[StateDir]:
     """The other state folders that have served these watched folders or this env file."""
     roots: set[Path] = set()
-    for home in (INSTALLED_STATE_DIR, default_state_dir()):
+    for home in _homes():
         if _has_served(StateDir(home), settings):  # a version that kept no notes most likely used one of these
             roots.add(home)
         for notes in _note_folders(home, settings):
             with suppress(OSError):
                 roots.update(link.readlink() for link in notes.iterdir())
     return [StateDir(root) for root in sorted(roots - {settings.state_dir})]
+
+
+def disks_out(settings: Settings) -> dict[str, Path]:
+    """The state folder's own disk, if it is gone and an empty folder may have taken its place. With its note."""
+    notes = (note for home in _homes() if os.path.islink(note := _disk_note(home, settings)))
+    return {os.readlink(note): note for note in notes if not os.path.ismount(os.readlink(note))}
+
+
+def mount_point_above(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.ismount(path) or not path.name)
+
+
+def _homes() -> tuple[Path, Path]:
+    return INSTALLED_STATE_DIR, default_state_dir()
+
+
+def _disk_note(home: Path, settings: Settings) -> Path:
+    return home / NOTES / f"{_hash(settings.state_dir)}.disk"
+
+
+def _note(link: Path, target: Path) -> None:
+    with suppress(OSError):  # it is there already, or this user has no home
+        disk.make_folder(link.parent)
+        link.symlink_to(target)
+        disk.flush(link.parent)
 
 
 def _has_served(state: StateDir, settings: Settings) -> bool:

@@ -39,9 +39,9 @@ def test_safe_says_so_first_and_names_what_was_ignored(done):
     counts = {"waiting": 0, "stored": 1, "failed": 0, "ignored": 1, "problems": [], "safe_to_pack_up": True}
     assert status.items() >= (facts | counts).items()
 
-    done.configure(MIN_FREE_MB=10**9)
+    done.configure(MIN_FREE_MB=10**9, WATCH_MODE="poll")
     status = done.status()
-    assert status["safe_to_pack_up"]
+    assert (status["safe_to_pack_up"], status["delayed_folders"]) == (True, {str(done.inbox): 3})
     assert "The disk is nearly full" in status["problems"][0]["text"]
 
 

@@ -45,6 +45,14 @@ def test_a_disk_above_or_inside_the_folder_is_missed_until_it_is_given_up(stand,
     assert stand.status()["safe_to_pack_up"]
 
 
+def test_the_state_folder_s_disk_is_missed_too(stand):
+    stand.configure(STATE_DIR=stand.root / "disk/state")
+    with tmpfs(stand.root / "disk"):
+        stand.run("run", "--once")
+    assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stdout
+    assert "Safe to pack up" in stand.run("retry", "--dismiss", stand.root / "disk").stdout
+
+
 @pytest.mark.needs("mkfs.exfat", "mount.exfat-fuse")
 def test_exfat_through_fuse_gets_events_and_its_own_folders_in_any_letter_case(stand):
     stand.configure(WATCH_RECURSIVE="true", SWEEP_INTERVAL_S=0.1)
