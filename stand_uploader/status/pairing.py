@@ -2,8 +2,9 @@
 
 import os
 import re
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from stand_uploader.media import kinds
 from stand_uploader.status.causes import StatusCause
@@ -11,6 +12,7 @@ from stand_uploader.status.unsent import Unsent
 from stand_uploader.status.watched import Contents
 from stand_uploader.storage.database import accounts
 from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.state_dir import StateDir
 
 # A camera's numbers may start again with each card, so the same name alone can be last week's photo.
 SAME_PHOTO_S = 3600
@@ -47,7 +49,7 @@ class LonePictures:
         return paired
 
 
-def without_a_photo(found: Sequence[Contents], records: Records | None) -> list[Unsent]:
+def without_a_photo(found: Sequence[Contents], records: Records | None, earlier: Sequence[StateDir]) -> list[Unsent]:
     """The unsent files, less those whose JPEG is stored, on its way, or still to be dealt with in failed/."""
     unsent = [file for contents in found for file in contents.unsent]
     lone = LonePictures(unsent)
@@ -56,9 +58,11 @@ def without_a_photo(found: Sequence[Contents], records: Records | None) -> list[
         failed = {f"{each.folder.dir}/{each.reason.name}" for each in contents.failures if each.file}
         lone.pair(photo for photo in contents.photos.items() if photo[0] not in failed)
         lone.pair(_failed(contents))
-    if records and (times := [file.stat.modified_ns / 1e9 for file in lone]):
-        lone.pair(accounts.sources_modified(records, min(times) - SAME_PHOTO_S, max(times) + SAME_PHOTO_S))
+    if records:
+        lone.pair(_recorded(lone, records))
     lone.pair(_processed(lone))
+    for state in earlier:
+        lone.pair(_recorded_earlier(lone, state))
     return [*lone, *(file for file in unsent if file.cause is not StatusCause.NOT_UPLOADED_KIND)]
 
 
@@ -69,9 +73,21 @@ def _failed(contents: Contents) -> Iterator[tuple[str, float]]:
                 yield f"{failure.folder.dir}/{failure.reason.name}", failure.file.stat().st_mtime
 
 
+def _recorded(lone: LonePictures, records: Records) -> Iterator[tuple[str, float]]:
+    times = [file.stat.modified_ns / 1e9 for file in lone]
+    yield from accounts.sources_modified(records, min(times) - SAME_PHOTO_S, max(times) + SAME_PHOTO_S)
+
+
+def _recorded_earlier(lone: LonePictures, state: StateDir) -> Iterator[tuple[str, float]]:
+    """A photo that still waits there is a doubt of its own."""
+    with suppress(sqlite3.Error), closing(Records.open(state.records)) as records:
+        yield from _recorded(lone, records)
+
+
 def _processed(lone: LonePictures) -> Iterator[tuple[str, float]]:
     """What lies in processed/ is stored, even if the records of it are lost."""
-    for folder, inside in {(file.folder, os.path.dirname(file.name)) for file in lone}:
+    places = {(file.folder, os.path.dirname(file.name)) for file in lone}
+    for folder, inside in places | {(file.folder, "/".join(_camera(file.name))) for file in lone}:
         with suppress(OSError):
             for name in filter(lone.has_stem_of, os.listdir(folder.processed / inside)):
                 yield str(folder.dir / inside / name), (folder.processed / inside / name).stat().st_mtime

@@ -19,7 +19,7 @@ from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.events import events_of
 from stand_uploader.status.verdict import MOST_NAMED, Status
 from stand_uploader.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
-from stand_uploader.storage import copies, runtime_status
+from stand_uploader.storage import copies, runtime_status, state_history
 from stand_uploader.storage.database import accounts
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.failure_files import Failure
@@ -129,7 +129,7 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
         return bool(failure.file or reason.kind == "lost") and not (reason.photo and is_settled(reason.photo.sha256))
 
     def look() -> None:
-        alone = pairing.without_a_photo(found, records)
+        alone = pairing.without_a_photo(found, records, state_history.earlier(settings))
         status.unsent = unsent.not_given_up(StateDir(settings.state_dir), alone)
         status.given_up = len(alone) - len(status.unsent)
         status.given_up += sum(is_given_up(failure) for contents in found for failure in contents.failures)
