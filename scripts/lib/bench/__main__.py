@@ -1,18 +1,20 @@
-"""Times the installed stand-uploader beside its rivals, against a loopback S3 endpoint that checks the bytes."""
+"""Times the installed stand-uploader beside its rivals: on a venue's bad connections, then on loopback."""
 
 import argparse
 import os
 import platform
+import shutil
 import statistics
 import tempfile
 from pathlib import Path
 
 from PIL import Image
 
-from scripts.lib.bench import headline, wide
+from scripts.lib.bench import headline, venues, wide
+from scripts.lib.bench.contenders import BESIDE, Beside, Ours
 from tests.support import photos
 
-PARTS = {part.__name__: part for part in headline.PARTS + wide.PARTS}
+PARTS = {part.__name__: part for part in venues.PARTS + headline.PARTS + wide.PARTS}
 
 
 def megapixels(path):
@@ -33,15 +35,27 @@ def main():
     parser.add_argument("folder", nargs="?", help="real JPEGs; those of 10 MP or more are used")
     parser.add_argument("--wide", action="store_true", help="other inputs, settings and sizes instead")
     parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--beside", metavar="COMMAND", help="the path of another installed stand-uploader, to run too")
     options = parser.parse_args()
+    ours = [Ours]
+    if options.beside:
+        os.environ[BESIDE] = str(Path(os.environ.get("CALLER_DIR", ""), options.beside).absolute())
+        if not shutil.which(os.environ[BESIDE]):
+            parser.error(f"--beside: {options.beside} is not a program")
+        ours.append(Beside)
     if not (pictures := load(options.folder)):
         parser.error("the folder has no JPEG that is large enough")
     weight = statistics.mean(map(len, pictures)) / 1e6
     print(f"{len(pictures)} photos of {weight:.1f} MB; {os.cpu_count()} {platform.machine()} cores", flush=True)
-    chosen = [PARTS[name] for name in options.only or ()] or (wide if options.wide else headline).PARTS
+    usual = wide.PARTS if options.wide else venues.PARTS + headline.PARTS
+    chosen = [PARTS[name] for name in options.only or ()] or usual
     with tempfile.TemporaryDirectory(prefix="stand-bench-") as scratch:
         for part in chosen:
-            part(pictures, Path(scratch))
+            if part in venues.PARTS and os.geteuid():
+                print(f"{part.__name__}: left out, since its network namespaces need root")
+            else:
+                part(pictures, Path(scratch), ours)
 
 
-main()
+if __name__ == "__main__":
+    main()

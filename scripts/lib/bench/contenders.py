@@ -13,6 +13,7 @@ from tests.support import photos
 from tests.support.stand import BRISK, Stand
 
 HERE = Path(__file__).parent
+BESIDE = "STAND_BENCH_BESIDE"
 _numbers = itertools.count()
 
 
@@ -43,8 +44,17 @@ class Ours(Stand):
         return time.monotonic() - began, usage.ru_utime + usage.ru_stime
 
 
+class Beside(Ours):
+    """Another checkout's installed command, which BESIDE names."""
+
+    label = "beside"
+
+    def argv(self, *arguments):
+        return [os.environ[BESIDE], *super().argv(*arguments)[1:]]
+
+
 class Rival(Ours):
-    label, program = "inotifywait + vipsthumbnail + rclone", ("bash", HERE / "rival.sh")
+    label, program = "toolchain", ("bash", HERE / "rival.sh")
 
     def argv(self, *arguments):
         mode = "once" if "--once" in arguments else "watch"
@@ -61,13 +71,27 @@ class Rival(Ours):
         trust = {"RCLONE_CA_CERT": str(self.server.ca_file)} if self.server.ca_file else {}
         return super().environment(trust | {f"RCLONE_CONFIG_STORE_{name}": value for name, value in remote.items()})
 
-    def start(self, **options):
+    def start(self, *, wait=True, **options):
         super().start(wait=False, **options)
-        self.until(lambda: "Watches established" in self.log())
+        if wait:
+            self.until(lambda: "Watches established" in self.log())
+
+
+class TunedRclone(Rival):
+    """The originals alone, with the options that do best on a connection that drops."""
+
+    label = "tuned rclone"
+
+    def argv(self, *_):
+        return [
+            *("rclone", "--config=/dev/null", "copy", self.inbox, f"store:{self.bucket}/full", "--s3-no-check-bucket"),
+            *("--transfers=1", "--s3-upload-cutoff=5M", "--s3-chunk-size=5M", "--s3-upload-concurrency=1"),
+            *("--timeout=5s", "--contimeout=3s", "--retries=1000", "--low-level-retries=1000"),
+        ]
 
 
 class Poller(Rival):
-    label, program = "size polling + full decode", (sys.executable, HERE / "poller.py")
+    label, program = "poller", (sys.executable, HERE / "poller.py")
 
 
 @contextmanager

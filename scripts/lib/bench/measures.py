@@ -8,12 +8,12 @@ import time
 
 from PIL import Image
 
-from scripts.lib.bench.contenders import Ours, entered
+from scripts.lib.bench.contenders import entered
 from tests.support.proxy import Proxy, slow
 from tests.support.sink import Sink
 from tests.support.usage import peak_bytes
 
-PAUSE_S = 0.2  # less than the hold, so earlier photos are being filed meanwhile
+PAUSE_S = 0.2  # less than the hold, so earlier photos are being moved meanwhile
 
 
 def cycle(pictures, count):
@@ -40,9 +40,9 @@ def latencies_ms(contender, pictures, count, *, tls=None, under=(), meanwhile=la
 
 
 def preview_behind_backlog_ms(contender, pictures):
-    """The median of nine new photos, on a 10 Mbit/s line with 20 originals ahead."""
-    with Sink() as sink, Proxy(sink.port) as line, entered(contender, sink, MINIO_ENDPOINT=line.url) as stand:
-        line.set(slow(10e6 / 8))
+    """The median of nine new photos, at 10 Mbit/s with 20 originals ahead."""
+    with Sink() as sink, Proxy(sink.port) as proxy, entered(contender, sink, MINIO_ENDPOINT=proxy.url) as stand:
+        proxy.set(slow(10e6 / 8))
         stand.start()
         for picture in cycle(pictures, 20):
             stand.shoot(picture)
@@ -65,9 +65,9 @@ def backlog(contender, pictures, count, server=None, under=()):
     return count / wall_s, cpu_s * 1000 / count
 
 
-def memory_mb(pictures, count):
+def memory_mb(contender, pictures, count):
     """Idle, and at the peak of a burst that is moved in all at once."""
-    with Sink() as sink, entered(Ours, sink) as stand:
+    with Sink() as sink, entered(contender, sink) as stand:
         stand.start()
         idle = peak_bytes(stand.process.pid)
         (card := stand.root / "card").mkdir()

@@ -27,7 +27,7 @@ def median_ms(contender, pictures, **options):
     return statistics.median(measures.latencies_ms(contender, pictures, 18, **options))
 
 
-def inputs(pictures, _scratch):
+def inputs(pictures, _scratch, _ours):
     image = photos.decode(pictures[0]).convert("RGB")
     kinds = {
         "a 640 x 480 webcam frame": FRAME,
@@ -52,14 +52,14 @@ def keep_pages_open(stand):
         threading.Thread(target=ask, args=(path,), daemon=True).start()
 
 
-def settings(pictures, scratch):
-    Image.new("RGBA", (1200, 400), (255, 255, 255, 160)).save(scratch / "mark.png")
+def settings(pictures, scratch, _ours):
+    Image.new("RGBA", (1200, 400), (255, 255, 255, 160)).save(scratch / "logo.png")
     flushes = "fsync,fdatasync"
     slow_disk = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={flushes}"]
     slow_disk += ["-e", f"inject={flushes}:delay_exit=200000"]
     cases = {
         "default settings": {},
-        "a watermark": {"LOW_WATERMARK": scratch / "mark.png"},
+        "a watermark": {"LOW_WATERMARK": scratch / "logo.png"},
         "https": {"tls": scratch},
         "a kept folder": {"WATCH_KEEP": "true"},
         "a polled folder": {"WATCH_MODE": "poll"},
@@ -72,7 +72,7 @@ def settings(pictures, scratch):
     print(f"{'backlog of 100 with that flush, photos a second':<54}{rate:8.1f}")
 
 
-def long_backlogs(pictures, _scratch):
+def long_backlogs(pictures, _scratch, _ours):
     small = photos.jpeg(size=(320, 240))
     for count in (5000, 50_000):
         with Sink() as sink, entered(Ours, sink) as stand:
@@ -96,7 +96,7 @@ def long_backlogs(pictures, _scratch):
         )
 
 
-def idle(_pictures, _scratch):
+def idle(_pictures, _scratch, _ours):
     def cpu_over(stand, seconds):
         time.sleep(3)
         before = cpu_s(stand.process.pid)
@@ -115,7 +115,7 @@ def idle(_pictures, _scratch):
         print(f"an idle sweep of 20,000 kept files: {cpu_over(stand, 60) / 2:.3f} s of CPU")
 
 
-def video(_pictures, _scratch):
+def video(_pictures, _scratch, _ours):
     with Sink() as sink, entered(Ours, sink, WATCH_EXTENSIONS="mp4") as stand:
         stand.start()
         with open(stand.inbox / "film.mp4", "wb") as film:
@@ -139,7 +139,7 @@ def multiply(stand, count):
                 stand.server.stored[f"/{stand.bucket}/{name}"] = Arrival(0, other.size, sha256)
 
 
-def commands(_pictures, _scratch):
+def commands(_pictures, _scratch, _ours):
     for count in (1000, 100_000):
         with Sink() as sink, entered(Ours, sink) as stand:
             stand.shoot(FRAME)

@@ -1,0 +1,151 @@
+"""Bad connections under real TCP, to a real MinIO. The cases mostly wait, so several run at once."""
+
+import itertools
+import random
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from scripts.lib.bench.contenders import Rival, TunedRclone, entered
+from scripts.lib.bench.measures import cycle
+from tests.support import photos
+from tests.support.minio_server import S3, MinioServer
+from tests.support.office import Office
+from tests.support.venue import Venue
+from tests.support.waiting import until
+
+AT_ONCE = 4
+PHOTOS, PHOTO_BYTES = 6, 6_500_000
+MOST_S = 170
+# Each is the rate in Mbit/s, the kind of drop, and the seconds from the end of one drop to the next.
+CONNECTIONS = {
+    "reset every 20 s": (4, "reset", partial(itertools.repeat, 20)),
+    "silently dropped every 20 s": (4, "silent", partial(itertools.repeat, 20)),
+    "reset every 10 s": (4, "reset", partial(itertools.repeat, 10)),
+    "reset at random, 30 s on average": (4, "reset", lambda: random_gaps(30)),
+    "clean (3.6 Mbit/s)": (3.6, None, None),
+}
+NEW_PHOTOS = 5
+
+
+def random_gaps(mean_s):
+    """Four gaps, spread like random ones and shuffled, so that even a short run has the mean."""
+    dice = random.Random(1)
+    while True:
+        yield from dice.sample([mean_s * share for share in (0.15, 0.5, 1.05, 2.3)], 4)
+
+
+@contextmanager
+def at_venue(contender, access, **connection):
+    server, bucket, key = S3(*access[0]), *access[1:]
+    with (
+        Venue(server.port, **connection) as venue,
+        entered(contender, server, bucket, **key | {"MINIO_ENDPOINT": venue.url}) as stand,
+    ):
+        yield venue, stand
+
+
+def stored_share(contender, access, name):
+    """The share of the bandwidth that ends up as stored originals, start-up included."""
+    mbit, kind, gaps = CONNECTIONS[name]
+    picture = photos.jpeg(size=(3000, 2000))
+    picture += random.Random(0).randbytes(PHOTO_BYTES - len(picture))
+    with at_venue(contender, access, mbit=mbit) as (venue, stand):
+        for _ in range(PHOTOS):
+            stand.shoot(picture)
+        if kind:
+            venue.keep_dropping(kind, gaps())
+        began, stored, last_at = time.monotonic(), 0, None
+        stand.start(under=venue.under, wait=False)
+        while stored < PHOTOS and time.monotonic() < began + MOST_S:
+            time.sleep(0.2 if stored == PHOTOS - 1 else 1)
+            if (count := len(stand.objects("full/"))) > stored:
+                stored, last_at = count, time.monotonic()
+        assert all(stand.get(each).data.endswith(picture[2:]) for each in stand.objects("full/"))
+        # A run that is cut short is timed to its last photo, so a half-sent one does not count against it.
+        return stored and stored * PHOTO_BYTES / (last_at - began) / venue.bytes_per_s
+
+
+def preview_s(stand, picture):
+    before = len(stand.objects("low/"))
+    closed = stand.shoot(picture)
+    while len(stand.objects("low/")) == before and time.monotonic() < closed + MOST_S:
+        time.sleep(0.05)
+    return time.monotonic() - closed
+
+
+def behind_backlog(contender, access, pictures, *, bbr):
+    with at_venue(contender, access, mbit=2, rtt_s=0.2, queue_s=3, bbr=bbr) as (venue, stand):
+        stand.start(under=venue.under)
+        for picture in cycle(pictures, 6):
+            stand.shoot(picture)
+        until(lambda: len(stand.objects("low/")) == 6, MOST_S)
+        times = []
+        for picture in cycle(pictures, NEW_PHOTOS):
+            time.sleep(5)
+            times.append(preview_s(stand, picture))
+        return statistics.median(times)
+
+
+def after_forgetting(contender, access, pictures):
+    """The photos are small, so that the connection is soon idle again. Their previews are of the usual size."""
+    small = [photos.encode(photos.decode(each).convert("RGB").reduce(4)) for each in cycle(pictures, NEW_PHOTOS + 1)]
+    with at_venue(contender, access, mbit=2, rtt_s=0.2) as (venue, stand):
+        stand.start(under=venue.under)
+        times = []
+        for number, picture in enumerate(small, 1):
+            times.append(preview_s(stand, picture))
+            until(lambda number=number: len(stand.objects("full/")) == number, MOST_S)
+            time.sleep(1)
+            venue.drop("silent", seconds=0)
+            if sum(times) > 60:
+                break
+        return statistics.median(times[1:])
+
+
+@contextmanager
+def runner(scratch):
+    """Gives a function that starts a case in another process, with a bucket and a key of its own."""
+    with MinioServer(Path(tempfile.mkdtemp(dir=scratch))) as server, ProcessPoolExecutor(AT_ONCE) as pool:
+
+        def start(case, contender, *arguments, **options):
+            bucket = server.new_bucket()
+            key = Office(scratch / bucket, server, bucket).provision(bucket)
+            if issubclass(contender, Rival):  # its names are not a stand's
+                key = {}
+            access = (server.port, server.access_key, server.secret_key), bucket, key
+            return pool.submit(case, contender, access, *arguments, **options)
+
+        yield start
+
+
+def print_table(heading, contenders, rows, form):
+    print(f"\n{heading:<58}" + "".join(f"{each.label:>16}" for each in contenders))
+    for name, runs in rows.items():
+        print(f"{name:<58}" + "".join(f"{form.format(run.result()):>16}" for run in runs), flush=True)
+
+
+def originals(_pictures, scratch, ours):
+    contenders = [*ours, TunedRclone]
+    with runner(scratch) as start:
+        rows = {name: [start(stored_share, each, name) for each in contenders] for name in CONNECTIONS}
+        print_table("share of 4 Mbit/s that is stored, round trip 100 ms", contenders, rows, "{:.0%}")
+
+
+def previews(pictures, scratch, ours):
+    contenders = [*ours, Rival]
+    cases = {
+        "behind a backlog, with 3 s of queue in the router": partial(behind_backlog, bbr=True),
+        "the same, on a kernel without BBR": partial(behind_backlog, bbr=False),
+        "just after the router forgot the idle connection": after_forgetting,
+    }
+    with runner(scratch) as start:
+        rows = {name: [start(case, each, pictures) for each in contenders] for name, case in cases.items()}
+        print_table("a new preview at 2 Mbit/s, round trip 200 ms", contenders, rows, "{:.1f} s")
+
+
+PARTS = [originals, previews]
