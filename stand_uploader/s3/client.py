@@ -18,7 +18,7 @@ from stand_uploader import __version__
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3 import errors, heads
-from stand_uploader.s3.answers import Answer, ServerClock
+from stand_uploader.s3.answers import NO_STORE, Answer, ServerClock
 from stand_uploader.s3.pool import connection_pool
 from stand_uploader.s3.sdk_internals import Signer
 from stand_uploader.s3.transport import LEAST_SILENCE_S, MOST_SILENCE_S, STALL_S, Patience
@@ -26,6 +26,7 @@ from stand_uploader.s3.upload import Pace, Upload, object_headers
 from stand_uploader.settings import Store
 
 MAX_ANSWER_BYTES = 2**16
+SLOWEST_BYTES_PER_S, MOST_ANSWER_S = 25_000, 600
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
 
 # A function gives the slices afresh for each try, and leaves the length and the hash to the caller's headers.
@@ -51,6 +52,7 @@ class Bucket:
             "x-amz-content-sha256": upload.sha256,
             "x-amz-checksum-sha256": upload.checksum,
         } | object_headers(upload.content_type, upload.metadata)
+        on_wait = partial(pace, 0, 0) if pace else None
         try:
             answer = self.request(
                 "PUT",
@@ -60,13 +62,13 @@ class Bucket:
                 partial(upload.slices, pace),
                 stall_s,
                 second_try=second_try,
-                on_wait=pace and partial(pace, 0, 0),
+                on_wait=on_wait,
             )
         except RetryableError as error:
             if error.cause == ServerCause.BROKEN:
-                # A server that dislikes our clock may hang up mid-body; a HEAD gets to hear its time.
+                # A server that dislikes our clock may hang up mid-body; a short request gets to hear its time.
                 with suppress(RetryableError):
-                    self.request("HEAD", upload.bucket, upload.name, stall_s=5, on_wait=pace and partial(pace, 0, 0))
+                    self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
             raise
         if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
             raise errors.from_answer(answer.status, answer.body)
@@ -94,7 +96,7 @@ class Bucket:
     def delete(self, bucket: str, name: str) -> None:
         """An object that is not there counts as deleted."""
         answer = self.request("DELETE", bucket, name)
-        if answer.status != 204 and b"<Code>NoSuchKey<" not in answer.body:
+        if answer.status != 204 and answer.error_code != "NoSuchKey":
             raise errors.from_answer(answer.status, answer.body)
 
     def head(self, bucket: str, name: str) -> Answer:
@@ -128,12 +130,16 @@ class Bucket:
 
         A wrong clock gets a second try at once. So does a broken connection, unless `second_try` is off.
         """
+        if method == "GET" and name:
+            query = NO_STORE | {**(query or {})}
         url, headers = self.url(bucket, name, query), dict(headers or {})
         if isinstance(body, bytes):
             headers["x-amz-content-sha256"] = hashlib.sha256(body).hexdigest()
 
+        answer_s = min(int(headers.get("Content-Length", 0)) / SLOWEST_BYTES_PER_S, MOST_ANSWER_S)
+
         def send(silence_s: float) -> Answer:
-            with Patience(silence_s, on_wait).applied():
+            with Patience(silence_s, on_wait, answer_s).applied():
                 return self._send(method, url, headers, body() if callable(body) else body, stall_s, most_bytes)
 
         skew_before = self.clock.skew_s or 0

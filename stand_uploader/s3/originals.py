@@ -1,20 +1,43 @@
-"""Stores originals."""
+"""Stores an original: in one PUT if that fits the connection, else in steps that the server keeps."""
 
+import math
+import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import BinaryIO
 
-from stand_uploader.core.model import Photo, Transfer
+from stand_uploader.core.model import LARGE_BYTES, Photo, Transfer
+from stand_uploader.errors import RetryableError
+from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.multipart import Missing, Unsupported
+from stand_uploader.s3.pieces import piece_name, remove_leftovers
+from stand_uploader.s3.progress import Progress
+from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
+from stand_uploader.s3.sharing import CutOff, SharedConnection
+from stand_uploader.s3.throughput import COMFORTABLE_STEPS, LEAST_STEP_S
 from stand_uploader.s3.upload import Upload
+from stand_uploader.s3.ways import Way, find_way
+
+JUDGE_AFTER_S, JUDGE_AFTER_BYTES = 0.5, 2**16
+REMEMBER_WAY_S = 120
+REMEMBER_FAILURE_S = 1800
+MOST_MISSING = 4
+
+
+class _TooSlow(Exception):
+    """The PUT had hardly begun, and would take too long."""
 
 
 class OriginalUploader:
     """One for all threads."""
 
-    at_once = 3
+    at_once = 3  # they take turns to send, and meanwhile the others are joined
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
+        self._connection = SharedConnection()
+        self._ways: dict[str, tuple[Way, float]] = {}  # for each bucket, with when to ask again
 
     def store(
         self,
@@ -25,8 +48,105 @@ class OriginalUploader:
         pace: Callable[[int], None],
         on_kept: Callable[[Transfer], None],
     ) -> None:
-        """Returns only when the final object is proven."""
-        self._bucket.put(Upload.original(photo, content), pace=lambda _sent, size: pace(size))
+        """Returns only when the final object is proven. Raises RetryableError or RefusedError.
+
+        `transfer` is the last that `on_kept` was given for this photo. `pace` is called before each slice with its
+        size, and with 0 while waiting; it may sleep, or raise to cancel. Both are called from several threads.
+        """
+        upload, progress = Upload.original(photo, content), self._progress(photo, transfer, on_kept)
+        cuts = missing = 0
+        while True:
+            is_begun = bool(progress.upload_id or progress.has_pieces)
+            needs_steps = is_begun or not self._connection.throughput.fits(photo.size)
+            way = self._way(photo, is_begun=is_begun) if needs_steps else Way.WHOLE
+            try:
+                if _has_steps(way, upload):
+                    if way == Way.PARTS:
+                        progress.forget_pieces()
+                    Attempt(self._bucket, self._connection, upload, progress, way, pace, on_kept).run()
+                else:
+                    self._put(photo, upload, pace)
+                break
+            except _TooSlow:
+                continue
+            except CutOff:
+                if (cuts := cuts + 1) > 1:
+                    raise
+            except Missing as error:
+                if isinstance(error, FinalUploadMissing):
+                    progress.forget_final_upload()
+                    on_kept(progress.transfer)
+                if (missing := missing + 1) > MOST_MISSING:
+                    self._step_down(photo, way, error)
+            except Unsupported as error:
+                self._step_down(photo, way, error)
+        remove_leftovers(self._bucket, progress)
 
     def discard(self, photo: Photo, transfer: Transfer) -> None:
-        """A single PUT leaves nothing behind."""
+        """Removes what the server holds of a photo that will not be sent. The server expires what this misses."""
+        if progress := Progress.of(transfer):
+            remove_leftovers(self._bucket, progress)
+
+    def _progress(self, photo: Photo, transfer: Transfer, on_kept: Callable[[Transfer], None]) -> Progress:
+        fresh = Progress(photo.bucket, photo.full_object, piece_name(photo.stand_id, photo.stem))
+        progress = Progress.of(transfer)
+        if progress and (progress.bucket, progress.name) == (fresh.bucket, fresh.name):
+            return progress
+        if transfer.progress:  # the photo has a new destination
+            self.discard(photo, transfer)
+            on_kept(Transfer())
+        return fresh
+
+    def _way(self, photo: Photo, *, is_begun: bool = False) -> Way:
+        """If the server gives no clear answer, a PUT is worth trying, unless that would send kept bytes again."""
+        way, until = self._ways.get(photo.bucket, (Way.WHOLE, -math.inf))
+        if time.monotonic() < until:
+            return way
+        try:
+            way = find_way(self._bucket, photo.bucket, photo.low_object)
+        except RetryableError:
+            if is_begun:
+                raise
+            return way
+        self._ways[photo.bucket] = way, time.monotonic() + REMEMBER_WAY_S
+        return way
+
+    def _step_down(self, photo: Photo, way: Way, error: RetryableError) -> None:
+        lesser = Way(way - 1)
+        self._ways[photo.bucket] = lesser, time.monotonic() + REMEMBER_FAILURE_S
+        log.warning("uploads resume less well", way=lesser.name.lower(), reason=str(error))
+
+    def _put(self, photo: Photo, upload: Upload, pace: Callable[[int], None]) -> None:
+        connection = self._connection
+        # A video that cannot be cut up would keep its turn for too long.
+        turn = connection.turn(lambda: upload.size, pace) if upload.size <= LARGE_BYTES else nullcontext(lambda: None)
+        with turn as end_turn:
+            began, is_judged = time.monotonic(), False
+
+            def before_slice(sent: int, size: int) -> None:
+                nonlocal is_judged
+                pace(size)
+                elapsed_s = time.monotonic() - began
+                if is_judged or elapsed_s < JUDGE_AFTER_S or not JUDGE_AFTER_BYTES <= sent < upload.size / 4:
+                    return
+                if (upload.size - sent) * elapsed_s / sent > COMFORTABLE_STEPS * LEAST_STEP_S:
+                    is_judged = True
+                    self._give_up_if_better(photo, upload, sent / elapsed_s, end_turn)
+
+            with connection.measured(upload.size, before_slice, end_turn) as measured_pace:
+                self._bucket.put(upload, pace=measured_pace, second_try=False)
+
+    def _give_up_if_better(
+        self, photo: Photo, upload: Upload, bytes_per_s: float, end_turn: Callable[[], None]
+    ) -> None:
+        """Steps are better than a PUT that is too slow, and so is waiting for the others to finish."""
+        connection = self._connection
+        connection.throughput.found_slow(bytes_per_s * max(connection.sending, 1))
+        if connection.give_way(end_turn) or (
+            not connection.throughput.fits(upload.size) and _has_steps(self._way(photo), upload)
+        ):
+            raise _TooSlow
+
+
+def _has_steps(way: Way, upload: Upload) -> bool:
+    return way == Way.PIECES or (way == Way.PARTS and upload.size > upload.part_bytes)

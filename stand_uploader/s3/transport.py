@@ -43,6 +43,7 @@ class Patience:
 
     least_silence_s: float = MOST_SILENCE_S
     on_wait: Callable[[], None] | None = None
+    answer_s: float = 0  # on top of the timeout: a proxy may still be passing on the body that it has swallowed
     began: float = field(default_factory=time.monotonic)
 
     @contextmanager
@@ -178,28 +179,27 @@ class WatchedSocket:
         while TcpInfo.of(self._tcp).fills_a_queue and not self._has_ended(within_s=TICK_S / 10):
             next(waits)
         while left:
-            try:
+            with suppress(TimeoutError):
                 left = left[self._sock.send(left) :]
-            except TimeoutError:
-                next(waits)
+                continue
+            next(waits)
 
     def recv_into(self, buffer: Any) -> int:
-        waits = self._waits()
+        waits = self._waits(_patience.get().answer_s)
         try:
             while True:
-                try:
+                with suppress(TimeoutError):
                     return int(self._sock.recv_into(buffer))
-                except TimeoutError:
-                    # With nothing left to send, only a probe can show that the peer is gone.
-                    self._keep_alive(WAITING_KEEPALIVE_S)
-                    next(waits)
+                # With nothing left to send, only a probe can show that the peer is gone.
+                self._keep_alive(WAITING_KEEPALIVE_S)
+                next(waits)
         finally:
             self._keep_alive(IDLE_KEEPALIVE_S)
 
     def makefile(self, _mode: str) -> io.BufferedReader:
         return io.BufferedReader(_Incoming(self, self._sock.makefile("rb")))
 
-    def _waits(self) -> Iterator[None]:
+    def _waits(self, extra_s: float = 0) -> Iterator[None]:
         """Each step raises if it is time to give up."""
         patience, acknowledged = _patience.get(), 0
         moved_at = heard_at = time.monotonic() - TICK_S
@@ -213,7 +213,7 @@ class WatchedSocket:
                 raise ConnectionAbortedError("the peer acknowledges nothing")
             if info.acknowledged_bytes > acknowledged:
                 acknowledged, moved_at = info.acknowledged_bytes, now
-            if now - moved_at > self._stall_s:
+            if now - moved_at > self._stall_s + (0 if info.unsent_bytes else extra_s):
                 raise TimeoutError("timed out")
             yield
 

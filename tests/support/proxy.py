@@ -1,6 +1,7 @@
 """A venue's network, on loopback: an HTTP proxy that does to each request whatever `fault` says."""
 
 import http.client
+import io
 import socket
 import struct
 import threading
@@ -19,11 +20,11 @@ class Proxy:
         self.seen, self.in_flight, self.most_in_flight = [], set(), 0
         self.port = free_port()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        self._line, self._line_free_at = threading.Lock(), 0.0
+        self._bandwidth, self._free_at = threading.Lock(), 0.0
         self._clients, self._accepting = set(), None
         self._listener = socket.socket()
         self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        # A small buffer, so that a slow line pushes back on the sender as a real one does.
+        # A small buffer, so that a slow connection pushes back on the sender as a real one does.
         self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**15)
         self._listener.bind(("127.0.0.1", self.port))
         self.up()
@@ -61,10 +62,10 @@ class Proxy:
     def puts(self, part=""):
         return [each for each in self.seen if each.method == "PUT" and part in each.path]
 
-    def share_line(self, size, bytes_per_s):
-        with self._line:
-            self._line_free_at = max(self._line_free_at, time.monotonic() - 0.002) + size / bytes_per_s
-            wait_s = self._line_free_at - time.monotonic()
+    def share_bandwidth(self, size, bytes_per_s):
+        with self._bandwidth:
+            self._free_at = max(self._free_at, time.monotonic() - 0.002) + size / bytes_per_s
+            wait_s = self._free_at - time.monotonic()
         time.sleep(max(wait_s, 0))
 
     def _accept(self):
@@ -110,7 +111,7 @@ class Exchange:
                     halfway()
                     halfway = None
                 if bytes_per_s:
-                    self.proxy.share_line(len(chunk), bytes_per_s)
+                    self.proxy.share_bandwidth(len(chunk), bytes_per_s)
                 with suppress(OSError):  # the server may have answered early
                     server.sendall(chunk[:-1] + bytes([chunk[-1] ^ 1]) if garble and not self._left else chunk)
             with http.client.HTTPResponse(server, method=self.method) as response:
@@ -130,6 +131,10 @@ class Exchange:
         self.proxy.in_flight.discard(self)
         self._client.sendall(f"HTTP/1.1 {status} X\r\n{head}\r\n".encode() + (b"" if self.method == "HEAD" else body))
 
+    def swallow(self):
+        """Takes the whole body at once."""
+        self._stream = io.BytesIO(self._stream.read(self.size))
+
     def reset(self, *_):
         self._client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         raise ConnectionResetError
@@ -144,6 +149,19 @@ class Exchange:
 
 def slow(bytes_per_s):
     return lambda exchange: exchange.forward(bytes_per_s=bytes_per_s)
+
+
+def buffers(bytes_per_s):
+    def fault(exchange):
+        exchange.swallow()
+        exchange.forward(bytes_per_s=bytes_per_s)
+
+    return fault
+
+
+def refuses_over(size):
+    """With a provisioned key, any larger original then goes in pieces."""
+    return lambda exchange: (page(413) if exchange.size > size else Exchange.forward)(exchange)
 
 
 def held_until(event):

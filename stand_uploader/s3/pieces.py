@@ -1,0 +1,46 @@
+"""Where a photo's pieces lie, and how they are removed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from xml.etree import ElementTree
+
+from stand_uploader import layout
+from stand_uploader.errors import UploaderError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.client import Bucket, result_field
+from stand_uploader.s3.multipart import Multipart
+from stand_uploader.s3.progress import Progress
+
+
+def piece_name(stand_id: str, stem: str) -> str:
+    return f"{layout.pieces_of(stand_id)}{stem}.part"
+
+
+def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
+    """As far as the stand's key and the connection allow. The server expires the rest."""
+    with suppress(UploaderError):
+        if progress.has_pieces:
+            bucket.delete(progress.bucket, progress.piece_name)
+        for upload_id in progress.piece_ids:
+            Multipart(bucket, progress.bucket, progress.piece_name).abort(upload_id)
+        if progress.upload_id:
+            Multipart(bucket, progress.bucket, progress.name).abort(progress.upload_id)
+
+
+def erase_pieces(bucket: Bucket, bucket_name: str, stand_id: str, stem: str, original_names: Iterable[str]) -> None:
+    """For the office's key, which may list unfinished uploads."""
+    for name in (piece_name(stand_id, stem), *original_names):
+        for upload_id in _unfinished_uploads(bucket, bucket_name, name):
+            Multipart(bucket, bucket_name, name).abort(upload_id)
+    if bucket.head(bucket_name, piece_name(stand_id, stem)).status != 404:  # a needless delete leaves a marker
+        bucket.delete(bucket_name, piece_name(stand_id, stem))
+
+
+def _unfinished_uploads(bucket: Bucket, bucket_name: str, name: str) -> list[str]:
+    answer = bucket.request("GET", bucket_name, None, query={"uploads": "", "prefix": name}, most_bytes=2**22)
+    if answer.status == 501:
+        return []
+    if not result_field(answer, "Bucket"):
+        raise errors.from_answer(answer.status, answer.body)
+    uploads = ElementTree.fromstring(answer.body.strip()).iterfind("{*}Upload")
+    return [each.findtext("{*}UploadId", "") for each in uploads if each.findtext("{*}Key", "").lstrip("/") == name]

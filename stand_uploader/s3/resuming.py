@@ -1,0 +1,276 @@
+"""Sends one original in steps that the server keeps.
+
+The original is a multipart upload, so nothing shows under its name until all is there. A part is 5 MiB, the least that
+S3 allows. Where that is too much for the connection, the part is put together on the server from smaller pieces:
+
+    pad + piece 1                 → the piece object
+    the piece object + piece 2    → the piece object
+    the piece object without pad  → the part
+
+Each append is a multipart upload too. Only its last part may be small, and the pad makes the first large enough.
+Senders put spans on the server while the calling thread joins them, since joining takes round trips but no bandwidth.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from stand_uploader.core.model import Transfer, digest
+from stand_uploader.errors import RefusedError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.inspection import look_up
+from stand_uploader.s3.multipart import Missing, Multipart, UploadMissing
+from stand_uploader.s3.pad import PAD, PAD_BYTES
+from stand_uploader.s3.progress import Progress, Span
+from stand_uploader.s3.sharing import CutOff, SharedConnection
+from stand_uploader.s3.transport import STALL_S
+from stand_uploader.s3.upload import Upload, excerpt, object_headers
+from stand_uploader.s3.ways import Way
+from stand_uploader.threads import spawn
+
+SENDERS = 4  # while one sends, others wait for an answer or get ready
+MOST_CUTS = 3
+PIECE_STALL_S = 5.0
+
+
+class _Stopped(Exception):
+    """Another thread of this attempt has failed."""
+
+
+class Attempt:
+    """Takes `progress` as far as it can. After an error, a new attempt goes on from there."""
+
+    def __init__(
+        self,
+        bucket: Bucket,
+        connection: SharedConnection,
+        upload: Upload,
+        progress: Progress,
+        way: Way,
+        pace: Callable[[int], None],
+        on_kept: Callable[[Transfer], None],
+    ) -> None:
+        self._bucket, self._connection, self._upload, self._progress = bucket, connection, upload, progress
+        self._way, self._outer_pace, self._on_kept = way, pace, on_kept
+        self._final = Multipart(bucket, upload.bucket, upload.name, lambda: self._pace(0))
+        self._pieces = Multipart(bucket, upload.bucket, progress.piece_name, lambda: self._pace(0))
+        self._reading = threading.Lock()
+        self._changed = threading.Condition()
+        self._on_their_way: list[Span] = []
+        self._free_ids = list(progress.spare_ids)
+        self._failure: BaseException | None = None
+
+    def run(self) -> None:
+        """Returns when the final object is proven."""
+        senders = [spawn("sender", self._guarded, self._send_all) for _ in range(SENDERS)]
+        self._guarded(self._join_all)
+        for sender in senders:
+            sender.join()
+        if self._failure:
+            raise self._failure
+        self._finish()
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except BaseException as error:
+            with self._changed:
+                self._failure = self._failure or error
+                self._changed.notify_all()
+
+    def _pace(self, size: int) -> None:
+        if self._failure:
+            raise _Stopped
+        self._outer_pace(size)
+
+    def _wait_for(self, condition: Callable[[], object]) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or condition())
+        self._pace(0)
+
+    @contextmanager
+    def _saving(self) -> Iterator[Progress]:
+        with self._changed:
+            yield self._progress
+            self._on_kept(self._progress.transfer)
+            self._changed.notify_all()
+
+    def _content(self, start: int) -> BinaryIO:
+        return excerpt(self._upload.content, start, self._reading)
+
+    def _md5(self, span: Span) -> str:
+        return digest(self._content(span.start), span.size, "md5")
+
+    def _part_at(self, offset: int) -> tuple[int, Span]:
+        """Its number, and its bytes."""
+        index, size = offset // self._upload.part_bytes, self._upload.part_bytes
+        return index + 1, Span(index * size, min((index + 1) * size, self._upload.size))
+
+    def _send_all(self) -> None:
+        cuts = 0
+        while (span := self._next_span()) and not self._others_suffice(span):
+            # Begun before the turn, so that the connection is not idle meanwhile.
+            upload_id = "" if self._is_part(span) else self._spare_id()
+            try:
+                with self._connection.turn(self._unsent, self._pace) as end_turn:
+                    upload_id = self._send_next(upload_id, end_turn)
+                cuts = 0
+            except CutOff:
+                cuts += 1
+                if cuts >= MOST_CUTS and (self._next_span() or span).size >= span.size:
+                    raise
+            finally:
+                if upload_id:
+                    self._free_ids.append(upload_id)
+
+    def _send_next(self, upload_id: str, end_turn: Callable[[], None]) -> str:
+        """Returns `upload_id` if that is still free."""
+        with self._changed:
+            span = self._next_span()
+            if not span or not (upload_id or self._is_part(span)):
+                return upload_id
+            self._on_their_way.append(span)
+        is_part = self._is_part(span)
+        try:
+            self._send(span if is_part else span._replace(upload_id=upload_id), end_turn)
+        except UploadMissing:  # it was begun long ago
+            with self._saving() as progress:
+                progress.spare_ids.remove(upload_id)
+        finally:
+            with self._changed:
+                self._on_their_way.remove(span)
+        return upload_id if is_part else ""
+
+    def _send(self, span: Span, end_turn: Callable[[], None]) -> None:
+        content = self._content(span.start)
+        if not span.upload_id:
+            self._wait_for(lambda: self._progress.upload_id)
+        with self._connection.measured(
+            span.size, lambda _, size: self._pace(size), end_turn, is_piece=bool(span.upload_id)
+        ) as pace:
+            if span.upload_id:
+                self._pieces.send_part(span.upload_id, 2, content, span.size, pace, PIECE_STALL_S)
+            else:
+                with self._of_final_upload() as upload_id:
+                    self._final.send_part(upload_id, self._part_at(span.start)[0], content, span.size, pace, STALL_S)
+        with self._saving() as progress:
+            progress.spans.append(span)
+            if span.upload_id:
+                progress.spare_ids.remove(span.upload_id)
+
+    def _next_span(self) -> Span | None:
+        with self._changed:
+            gap = self._progress.first_gap(self._upload.size, self._on_their_way)
+        if not gap:
+            return None
+        left = min(gap.end, self._part_at(gap.start)[1].end) - gap.start
+        if self._way == Way.PIECES:
+            left = self._connection.throughput.piece_size(left, unjoined=len(self._progress.spans))
+        return Span(gap.start, gap.start + left)
+
+    def _unsent(self) -> int:
+        return self._upload.size - self._progress.kept_bytes - sum(span.size for span in self._on_their_way)
+
+    def _others_suffice(self, span: Span) -> bool:
+        """Whether the senders that are ready will send all that is left."""
+        ready = len(self._progress.spare_ids) - len(self._free_ids) - len(self._on_their_way)
+        return ready > 0 and ready * span.size >= self._unsent()
+
+    def _is_part(self, span: Span) -> bool:
+        return span == self._part_at(span.start)[1]
+
+    def _spare_id(self) -> str:
+        with self._changed:
+            if self._free_ids:
+                return self._free_ids.pop()
+        upload_id = self._pieces.create()
+        with self._saving() as progress:
+            progress.spare_ids.append(upload_id)
+            progress.has_pieces = True
+        return upload_id
+
+    def _join_all(self) -> None:
+        progress = self._progress
+        if not progress.upload_id:
+            upload_id = self._final.create(object_headers(self._upload.content_type, self._upload.metadata))
+            with self._saving():
+                progress.upload_id = upload_id
+        while progress.in_parts < self._upload.size:
+            number, part = self._part_at(progress.in_parts)
+            if progress.joined == part.end:
+                self._copy_part(number, part)
+                continue
+            self._wait_for(lambda: progress.spans and min(progress.spans).start == progress.joined)
+            span = min(progress.spans)
+            if span.upload_id:
+                self._append(span, part)
+            with self._saving():
+                progress.spans.remove(span)
+                progress.joined = span.end
+                if not span.upload_id:
+                    progress.in_parts = span.end
+
+    def _append(self, piece: Span, part: Span) -> None:
+        length = PAD_BYTES + piece.start - part.start
+        source = PAD if piece.start == part.start else self._pieces.name
+        try:
+            with self._of_piece_object():
+                front = self._pieces.copy_part(piece.upload_id, 1, source, 0, length)
+            self._pieces.complete(piece.upload_id, [front, self._md5(piece)])
+        except Missing as error:
+            # It may have been appended, and the answer lost. The bytes are checked when the part is whole.
+            if self._headers_of(self._pieces.name).get("content-length") != str(length + piece.size):
+                with self._saving() as progress:
+                    progress.spans.remove(piece)
+                    if not isinstance(error, UploadMissing):
+                        progress.spare_ids.append(piece.upload_id)
+                raise
+
+    def _copy_part(self, number: int, part: Span) -> None:
+        with self._of_final_upload() as upload_id, self._of_piece_object():
+            if self._final.copy_part(upload_id, number, self._pieces.name, PAD_BYTES, part.size) != self._md5(part):
+                raise Missing.of(errors.unproven().problem)
+        with self._saving() as progress:
+            progress.in_parts = part.end
+
+    @contextmanager
+    def _of_piece_object(self) -> Iterator[None]:
+        """If it is missing or damaged, what it held is sent again."""
+        try:
+            yield
+        except UploadMissing:
+            raise
+        except Missing:
+            with self._saving() as progress:
+                progress.joined = progress.in_parts
+            raise
+
+    @contextmanager
+    def _of_final_upload(self) -> Iterator[str]:
+        try:
+            yield self._progress.upload_id
+        except UploadMissing as error:
+            raise FinalUploadMissing.of(error.problem) from error
+
+    def _finish(self) -> None:
+        # The server cannot check the SHA-256 of a joined object, so a damaged local copy must be caught here.
+        if digest(self._upload.content, self._upload.size) != self._upload.sha256:
+            raise errors.unproven()
+        try:
+            self._final.complete_proven(self._progress.upload_id, self._upload.part_md5s())
+        except Missing as error:
+            if not self._upload.is_proven_by(self._headers_of(self._upload.name)):
+                raise FinalUploadMissing.of(error.problem) from error
+        self._progress.upload_id = ""
+
+    def _headers_of(self, name: str) -> Mapping[str, str]:
+        with suppress(RefusedError):  # some servers will not tell a key that an object is missing
+            if found := look_up(self._bucket, self._upload.bucket, name):
+                return found.headers
+        return {}
+
+
+class FinalUploadMissing(Missing):
+    """The parts are gone, or are not the photo's."""

@@ -1,0 +1,136 @@
+"""Originals take turns on the connection, and each request is measured."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.s3.throughput import Throughput, Waste
+from stand_uploader.s3.upload import Pace
+
+LONG_REQUEST_S = 10  # any failure after this long may be a proxy's time limit
+NO_PROGRESS = (
+    ServerCause.NO_PROGRESS,
+    "Originals cannot get through: the connection drops before one has arrived. To save data, they are tried rarely.",
+    "Find a better connection, then switch the stand off and on.",
+)
+
+
+class CutOff(RetryableError):
+    """The request ended on the way. Another try, perhaps a smaller one, is worth making at once."""
+
+
+class SharedConnection:
+    """Lets as many requests send at once as raise the total. The original with the fewest bytes left goes first."""
+
+    def __init__(self) -> None:
+        self.throughput = Throughput()
+        self._waste = Waste()
+        self._last_cut: RetryableError | None = None
+        self._changed = threading.Condition()
+        self._moved_at = 0.0
+        self._order = itertools.count()
+        self._waiting: dict[int, Callable[[], int]] = {}
+        self._sending: set[int] = set()
+
+    @property
+    def sending(self) -> int:
+        return len(self._sending)
+
+    @contextmanager
+    def turn(self, bytes_left: Callable[[], int], pace: Callable[[int], None]) -> Iterator[Callable[[], None]]:
+        """Waits for a turn, and gives a function that ends it early."""
+        ticket = next(self._order)
+
+        def is_next() -> bool:
+            first = min(self._waiting, key=lambda each: self._waiting[each]())
+            return ticket == first and len(self._sending) < self.throughput.lanes
+
+        def end() -> None:
+            with self._changed:
+                self._waiting.pop(ticket, None)
+                self._sending.discard(ticket)
+                self._changed.notify_all()
+
+        try:
+            while ticket not in self._sending:
+                pace(0)
+                with self._changed:
+                    self._waiting[ticket] = bytes_left
+                    if self._changed.wait_for(is_next, 0.2):
+                        del self._waiting[ticket]
+                        self._sending.add(ticket)
+                        self._changed.notify_all()
+            yield end
+        finally:
+            end()
+
+    def give_way(self, end_turn: Callable[[], None]) -> bool:
+        """Ends the turn if more are sending than should."""
+        with self._changed:
+            is_crowded = len(self._sending) > self.throughput.lanes
+            if is_crowded:
+                end_turn()
+            return is_crowded
+
+    @contextmanager
+    def measured(
+        self, size: int, pace: Pace, end_turn: Callable[[], None], *, is_piece: bool = False
+    ) -> Iterator[Pace]:
+        """Wraps one request, which must use the pace that this gives. Raises CutOff where that applies.
+
+        The turn ends with the last slice, so that the next request fills the wait for the answer.
+        """
+        began, turn_s, sent, at_once = time.monotonic(), 0.0, 0, 1
+        if not is_piece:  # pieces shrink until they get through
+            self._refuse_if_wasteful(size, began)
+
+        def before_slice(offset: int, length: int) -> None:
+            nonlocal sent, turn_s, at_once
+            pace(offset, length)
+            if not length:
+                return
+            sent = offset + length
+            self._moved(length)
+            if sent == size:
+                turn_s, at_once = time.monotonic() - began, max(self.sending, 1)
+                end_turn()
+
+        try:
+            yield before_slice
+        except RetryableError as error:
+            now = time.monotonic()
+            if not _is_cut(error, sent, now - began):
+                raise
+            with self._changed:
+                self._last_cut = error
+                if not is_piece:
+                    self._waste.cut(size, sent, now - began, now)
+                is_for_size = error.cause == ServerCause.TOO_LARGE or now - began > 5 * LONG_REQUEST_S
+                self.throughput.cut(size, began=began, now=now, for_its_size=is_for_size)
+            raise CutOff.of(error.problem) from error
+        with self._changed:
+            self._waste.carried(size)
+            self.throughput.carried(size, sending_s=turn_s, total_s=time.monotonic() - began, at_once=at_once)
+
+    def _moved(self, size: int) -> None:
+        with self._changed:
+            before, self._moved_at = self._moved_at, time.monotonic()
+            lanes = self.throughput.lanes
+            self.throughput.moved(size, after_s=self._moved_at - before, at_once=self.sending)
+            if self.throughput.lanes > lanes:
+                self._changed.notify_all()
+
+    def _refuse_if_wasteful(self, size: int, now: float) -> None:
+        if self._last_cut and self._waste.rest_s(size, now):
+            if self._last_cut.cause == ServerCause.TOO_LARGE:
+                raise RetryableError.of(self._last_cut.problem)
+            raise RetryableError(*NO_PROGRESS)
+
+
+def _is_cut(error: RetryableError, sent: int, seconds: float) -> bool:
+    if error.cause in (ServerCause.BROKEN, ServerCause.TOO_LARGE):
+        return True
+    return sent > 0 and (error.cause == ServerCause.STALLED or seconds > LONG_REQUEST_S)

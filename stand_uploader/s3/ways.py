@@ -1,0 +1,54 @@
+"""Which way of resuming a key and a server allow."""
+
+import hashlib
+from contextlib import suppress
+from enum import IntEnum
+
+from stand_uploader.errors import RefusedError, ServerCause, UploaderError
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.inspection import look_up
+from stand_uploader.s3.multipart import Missing, Multipart, Unsupported
+from stand_uploader.s3.pad import PAD, PAD_BYTES
+from stand_uploader.s3.pieces import piece_name
+
+
+class Way(IntEnum):
+    WHOLE = 0  # single PUTs
+    PARTS = 1  # steps of 5 MiB
+    PIECES = 2  # steps of any size
+
+
+def find_way(bucket: Bucket, bucket_name: str, own_name: str) -> Way:
+    """By what the key may read: without reading, a lost answer to the last step could not be settled.
+
+    `own_name` is one that a stand's key should be able to read. Raises RetryableError if there is no clear answer.
+    """
+    with suppress(RefusedError):
+        pad = look_up(bucket, bucket_name, PAD)
+        if pad and pad.headers.get("content-length") == str(PAD_BYTES):
+            return Way.PIECES
+        return Way.PARTS
+    with suppress(RefusedError):
+        look_up(bucket, bucket_name, own_name)
+        return Way.PARTS
+    return Way.WHOLE
+
+
+def try_way(bucket: Bucket, stand_id: str, photo_name: str) -> Way:
+    """Also tries the copy that joins pieces, which the service only finds out about by needing it. Stores nothing."""
+    way = find_way(bucket, bucket.store.bucket, photo_name)
+    if way != Way.PIECES:
+        return way
+    pieces = Multipart(bucket, bucket.store.bucket, piece_name(stand_id, "doctor"))
+    try:
+        upload_id = pieces.create()
+    except Unsupported as error:
+        return Way.PARTS if error.cause == ServerCause.DENIED else Way.WHOLE
+    try:
+        md5 = pieces.copy_part(upload_id, 1, PAD, 0, 1)
+    except (Missing, Unsupported):
+        return Way.PARTS
+    finally:
+        with suppress(UploaderError):
+            pieces.abort(upload_id)
+    return Way.PIECES if md5 == hashlib.md5(bytes(1), usedforsecurity=False).hexdigest() else Way.PARTS
