@@ -1,4 +1,4 @@
-"""Wires the parts together, ticks, and drains on a signal."""
+"""The service: it sets everything up, ticks, and drains on a signal."""
 
 import os
 import queue
@@ -9,49 +9,59 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from stand_uploader import __version__
-from stand_uploader.activity import Activity
-from stand_uploader.delivery.courier import Courier
-from stand_uploader.errors import AlreadyRunningError, Problem, StandCause
-from stand_uploader.ingest.folder import Intake
+from stand_uploader.core.messages import AddressesChanged, Report
+from stand_uploader.core.snapshot import Snapshot
+from stand_uploader.errors import AlreadyRunningError, Problem
 from stand_uploader.logs import log
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
-from stand_uploader.storage import runtime_status, state_history
-from stand_uploader.storage.keeper import Spool
+from stand_uploader.storage import addresses, disk, runtime_status, state_history
+from stand_uploader.storage.database.writer import Database
+from stand_uploader.storage.locks import lock_state
+from stand_uploader.storage.runtime_status import RuntimeStatus
+from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.workers.engine_thread import EngineThread
+from stand_uploader.workers.pipeline import Pipeline
 
 TICK_S = 0.5
 SOON_S = 0.01
-DRAIN_HOLD_S = 2.0
 LAST_FLUSH_S = 1.0
 RATE_TICKS = 30
 
 
 class Service:
+    """Tasks attach themselves through its lists of callbacks, before `start`."""
+
     def __init__(self, settings: Settings, *, once: bool = False) -> None:
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent when a writer opens a file that we hold a lease on
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda number, _: self._signals.put(number))
         threading.excepthook = _die
-        sys.setswitchinterval(0.001)  # a new photo needs the GIL a dozen times, each after a backlog's turn
-        self.settings = settings
-        self.activity = Activity()
-        self.bucket = Bucket(settings.store, connections=settings.max_concurrent_uploads + 1)
-        self.renderer = PreviewRenderer(settings.preview)
+        sys.setswitchinterval(0.001)  # a new photo needs the GIL many times, each after a backlog's turn
+        self.settings, self.state = settings, StateDir(settings.state_dir)
+        self.bucket = Bucket(settings.store)
+        self.renderer = PreviewRenderer(settings.preview, self.state.logos)
+        self._lock = _open_state(self.state)
         state_history.register(settings)
-        self.spool = Spool(settings, self.activity)
+        self._engine = EngineThread()
+        self.send = self._engine.send
+        self.database = Database(self.state, partial(self.report, "records"))
+        self._pipeline = Pipeline(settings, self.bucket, self.renderer, self.database, self._engine, once=once)
+
+        self.listeners = self._pipeline.listeners  # called with each Step on the engine's thread, so they must not wait
+        self.on_contact = self._pipeline.on_contact  # called before the first upload, and again after each outage
+        self.on_rescan: list[Callable[[], None]] = []  # called when a command has changed something on the disk
         self.on_tick: list[Callable[[], None]] = []  # called twice a second, also during the drain
         self.on_stop: list[Callable[[], None]] = []  # called once, after the drain
-        self.draining = False
-        self._courier = Courier(settings, self.spool, self.bucket, self.renderer, self.activity)
-        self._intakes = [
-            Intake(folder, settings, self.spool, self.renderer, self.activity, once=once) for folder in settings.folders
-        ]
+        self.unfinished: list[Callable[[], bool]] = []  # the drain and `run --once` wait while one says yes
+
         self._scope = runtime_status.scope_of(settings.folders)
-        self._published: runtime_status.RuntimeStatus | None = None
+        self._published: RuntimeStatus | None = None
         self._sent: deque[tuple[float, int]] = deque(maxlen=RATE_TICKS)
         self._next_tick = 0.0
 
@@ -66,10 +76,7 @@ class Service:
             event_name=self.settings.layout.event,
         )
         self._publish()
-        self._courier.start()
-        self.spool.start(self._courier.add)
-        for intake in self._intakes:
-            intake.start()
+        self._pipeline.start()
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
         """Returns when `until` says so, or after the drain that a signal starts."""
@@ -80,32 +87,39 @@ class Service:
             callback()
         log.info("stopped", waiting=self.waiting)
 
+    def report(self, topic: str, problem: Problem | None) -> None:
+        """Shows in `status` until the topic is cleared, and is logged once."""
+        self.send(Report(topic, problem))
+
+    def clear(self, topic: str) -> None:
+        self.report(topic, None)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._engine.snapshot
+
     @property
     def waiting(self) -> int:
-        return self.spool.waiting + sum(intake.waiting for intake in self._intakes)
+        return self.snapshot.waiting + self._pipeline.unread
 
     @property
-    def undelivered(self) -> int:
-        settled = len(self.spool.unrecorded) + sum(len(intake.filer.unfiled) for intake in self._intakes)
-        return max(self.waiting - settled, 0)
-
-    @property
-    def is_idle(self) -> bool:
-        """Work passes from intake to the spool and back, so intake is asked on both sides."""
-
-        def intake_is_idle() -> bool:
-            return all(intake.is_idle or intake.pulse.stuck for intake in self._intakes)
-
-        return intake_is_idle() and not self.spool.waiting and intake_is_idle()
+    def draining(self) -> bool:
+        return self._pipeline.draining
 
     @property
     def is_healthy(self) -> bool:
-        """An outage is healthy, and so is a share that hangs: a restart would mend neither."""
-        pulses = [self.spool.pulse, *self._courier.pulses]
-        for intake in self._intakes:
-            if not intake.pulse.stuck:
-                pulses += [intake.filer.pulse, *(taker.pulse for taker in intake.takers)]
-        return not any(pulse.stuck for pulse in pulses)
+        return self._pipeline.is_healthy
+
+    @property
+    def is_idle(self) -> bool:
+        """Readers tell the engine of a file before they count it as read, so nothing slips between the two."""
+        before = self.snapshot
+        if not (before.is_idle and self._pipeline.has_read_all):
+            return False
+        return self._engine.catch_up() == before and not self._tasks_are_busy()
+
+    def _tasks_are_busy(self) -> bool:
+        return any(is_busy() for is_busy in self.unfinished)
 
     def _wait(self, until: Callable[[], bool], pause_s: float) -> bool:
         """Says whether a signal cut the wait short."""
@@ -118,75 +132,71 @@ class Service:
 
     def _tick(self) -> None:
         self._next_tick = time.monotonic() + TICK_S - SOON_S
-        nudged = runtime_status.was_nudged(self.spool.state)
-        for intake in self._intakes:
-            if nudged:
-                intake.sweep_soon()
-            if intake.pulse.stuck:
-                problem = Problem(
-                    StandCause.FOLDER_HANGS,
-                    f"The folder {intake.folder.dir} does not answer.",
-                    "Check its share or its disk.",
-                )
-                self.activity.report(f"folder {intake.folder.dir}", problem)
-        self.spool.recorder.return_to_disk()
+        if runtime_status.was_nudged(self.state):
+            self.send(AddressesChanged(addresses.load(self.settings)))
+            self._pipeline.rescan()
+            for callback in self.on_rescan:
+                callback()
+        self._pipeline.tick()
+        self.database.return_to_disk()
         self._publish()
         for callback in self.on_tick:
             callback()
 
     def _publish(self) -> None:
-        problems = self.activity.problems.copy()
-        ordered = [problems.pop("link")] if "link" in problems else []
-        holdups = ordered + list(self.activity.holdups.copy().values())
-        skew_s = self.bucket.clock.skew_s
-        now = runtime_status.RuntimeStatus(
+        snapshot, skew_s = self.snapshot, self.bucket.clock.skew_s
+        now = RuntimeStatus(
             running=True,
             event=self.settings.layout.event,
             scope=self._scope,
-            link=self.activity.link,
-            problems=(ordered + list(problems.values()))[:20],
-            fix=holdups[0].fix if holdups else None,
-            partly_sent_bytes=self.activity.partly_sent_bytes,
+            link=snapshot.link,
+            problems=list(snapshot.problems),
+            fix=snapshot.holdup.fix if snapshot.holdup else None,
             clock_skew_s=None if skew_s is None else round(skew_s),
-            bytes_per_s=self._rate(),
+            bytes_per_s=self._rate(snapshot),
         )
-        if now != self._published:
-            self._note_clock(now)
-            self._published = now if runtime_status.publish(self.spool.state, now) else None
-
-    def _note_clock(self, now: runtime_status.RuntimeStatus) -> None:
+        if now == self._published:
+            return
         if now.clock_is_wrong and not (self._published and self._published.clock_is_wrong):
             log.warning("the stand's clock is wrong, signing with the server's", server_ahead_s=now.clock_skew_s)
+        self._published = now if runtime_status.publish(self.state, now) else None
 
-    def _rate(self) -> int | None:
-        if not self.spool.waiting:
+    def _rate(self, snapshot: Snapshot) -> int | None:
+        if not snapshot.waiting:
             self._sent.clear()
-        self._sent.append((time.monotonic(), self.activity.sent_bytes))
+        self._sent.append((time.monotonic(), snapshot.sent_bytes))
         (began, before), (ended, after) = self._sent[0], self._sent[-1]
         return round((after - before) / (ended - began)) if ended - began > 1 else None
 
     def _drain(self) -> None:
+        self._pipeline.drain()
         log.info("stopping", waiting=self.waiting)
-        self.draining = True
-        self._courier.drain()
-        for intake in self._intakes:
-            intake.stop()
-            intake.filer.cap_hold(DRAIN_HOLD_S)
         deadline = time.monotonic() + self.settings.shutdown_timeout_s
 
         def is_over() -> bool:
-            if self.activity.link == "down" or time.monotonic() > deadline:
+            snapshot = self._engine.catch_up()
+            if snapshot.link == "down" or time.monotonic() > deadline:
                 return True
-            unfiled = (intake.filer.can_progress and not intake.pulse.stuck for intake in self._intakes)
-            return self._courier.is_drained and not self.spool.unrecorded and not any(unfiled)
+            folders = (folder for folder in self.settings.folders if folder.dir in snapshot.moving_in)
+            return snapshot.is_drained and all(map(self._pipeline.hangs, folders)) and not self._tasks_are_busy()
+
+        def is_on_disk() -> bool:
+            return not self._pipeline.is_reading and self._engine.catch_up().is_saved
 
         if not self._wait(is_over, SOON_S):
-            # What was taken a moment ago gets its copy, and with it its destination, onto the disk.
+            # What arrived a moment ago still gets its safety copy, and with it its destination, onto the disk.
             last_call = time.monotonic() + LAST_FLUSH_S
-            self._wait(lambda: self._is_at_rest() or time.monotonic() > last_call, SOON_S)
+            self._wait(lambda: is_on_disk() or time.monotonic() > last_call, SOON_S)
 
-    def _is_at_rest(self) -> bool:
-        return not (self.spool.unsecured or any(intake.filer.lock.locked() for intake in self._intakes))
+
+def _open_state(state: StateDir) -> int:
+    """Returns the lock."""
+    state.root.mkdir(mode=0o750, parents=True, exist_ok=True)
+    lock = lock_state(state.root)
+    for folder in (state.copies, state.attempts, state.buckets):
+        folder.mkdir(exist_ok=True)
+    disk.flush(state.root)
+    return lock
 
 
 def _die(failure: threading.ExceptHookArgs) -> None:

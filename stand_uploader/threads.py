@@ -1,8 +1,7 @@
-"""Threads that can be seen to hang, and a queue that hands work over in batches."""
+"""Threads that can be seen to hang, and pools of them."""
 
-import heapq
-import itertools
 import math
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -60,58 +59,75 @@ def within(seconds: float, work: Callable[[], T], *, about: object) -> T:
 
 
 class Liveness:
-    """Wraps each piece of a loop's work. A loop that waits for work is healthy; one stuck in it is not."""
+    """Wraps each piece of a loop's work. A loop that waits for work is healthy; one that hangs in it is not."""
 
     def __init__(self, limit_s: float) -> None:
         self._limit_s = limit_s
-        self._deadline = math.inf
+        self._last_beat = math.inf
 
     def beat(self) -> None:
-        self._deadline = time.monotonic() + self._limit_s
+        self._last_beat = time.monotonic()
 
     def __enter__(self) -> None:
         self.beat()
 
     def __exit__(self, *_: object) -> None:
-        self._deadline = math.inf
+        self._last_beat = math.inf
+
+    @property
+    def quiet_s(self) -> float:
+        """How long the present piece of work has shown no progress. 0 while there is none."""
+        return max(time.monotonic() - self._last_beat, 0)
 
     @property
     def stuck(self) -> bool:
-        return time.monotonic() > self._deadline
+        return self.quiet_s > self._limit_s
 
 
-class Batches(Generic[T]):
-    """Items come out when due, all at once, so that one flush serves many."""
+class Pool(Generic[T]):
+    """Threads that each do one item at a time."""
 
-    TICK_S = 0.1
+    def __init__(self, name: str, size: int, work: Callable[[T, Liveness], None], *, limit_s: float) -> None:
+        self.livenesses = [Liveness(limit_s) for _ in range(size)]
+        self._items: queue.SimpleQueue[T] = queue.SimpleQueue()
+        self._work = work
+        for liveness in self.livenesses:
+            spawn(name, self._run, liveness)
 
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._items: list[tuple[float, int, T]] = []
-        self._order = itertools.count()
+    def put(self, item: T) -> None:
+        self._items.put(item)
 
-    def put(self, item: T, *, after_s: float | None = None) -> None:
-        """Due now, or on the first tick once `after_s` has passed."""
-        due = 0.0
-        if after_s is not None:
-            due = math.ceil((time.monotonic() + after_s) / self.TICK_S) * self.TICK_S
-        with self._changed:
-            if not self._items or due < self._items[0][0]:
-                self._changed.notify()
-            heapq.heappush(self._items, (due, next(self._order), item))
+    def _run(self, liveness: Liveness) -> None:
+        while True:
+            item = self._items.get()
+            with liveness:
+                self._work(item, liveness)
+            del item  # it may hold a photo's bytes
 
-    def hurry(self) -> None:
-        with self._changed:
-            self._items = sorted((0.0, order, item) for _, order, item in self._items)
-            self._changed.notify()
 
-    def take(self, most: int = 200) -> list[T]:
-        with self._changed:
-            while True:
-                now = time.monotonic()
-                batch: list[T] = []
-                while self._items and self._items[0][0] <= now and len(batch) < most:
-                    batch.append(heapq.heappop(self._items)[2])
-                if batch:
-                    return batch
-                self._changed.wait(self._items[0][0] - now if self._items else None)
+class BatchWorker(Generic[T]):
+    """One thread that does all waiting items together. Unless one is urgent, it gathers for a moment first."""
+
+    GATHER_S, MOST = 0.03, 200
+
+    def __init__(self, name: str, work: Callable[[list[T], Liveness], None], *, limit_s: float) -> None:
+        self.liveness = Liveness(limit_s)
+        self._items: queue.SimpleQueue[T] = queue.SimpleQueue()
+        self._urgent = threading.Event()
+        self._work = work
+        spawn(name, self._run)
+
+    def put(self, item: T, *, is_urgent: bool) -> None:
+        self._items.put(item)
+        if is_urgent:
+            self._urgent.set()
+
+    def _run(self) -> None:
+        while True:
+            batch = [self._items.get()]
+            self._urgent.wait(self.GATHER_S)
+            self._urgent.clear()
+            while len(batch) < self.MOST and not self._items.empty():
+                batch.append(self._items.get())
+            with self.liveness:
+                self._work(batch, self.liveness)

@@ -103,7 +103,7 @@ class Tracker:
         again = [failures[each] for each in self._wanted if each in failures and failures[each].reason.state != "retry"]
         stored = 0
         with suppress(UploaderError), retention.reading(StateDir(self._settings.state_dir)) as records:
-            entries = (records.photo(each) for each in self._wanted if each not in failures)
+            entries = (records.record(each) for each in self._wanted if each not in failures)
             stored = sum(bool(entry and entry.stored) for entry in entries)
         return Ending(stored, self._lost + again, len(self._wanted) - stored - len(again))
 

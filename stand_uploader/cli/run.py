@@ -5,14 +5,13 @@ import os
 import sys
 import time
 from argparse import Namespace
+from collections import Counter
 from dataclasses import replace
 from typing import NoReturn
 
 from stand_uploader import logs
-from stand_uploader.activity import Step
 from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.status import describe
-from stand_uploader.core.model import SourceFile
 from stand_uploader.service import Service
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess
@@ -53,22 +52,21 @@ def serve(settings: Settings) -> int:
 
 def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
-    activity, done = service.activity, 0
-    furthest, moved_at = (0, 0, 0), time.monotonic()
+    seen, steps, moved_at = Counter[str](), 0, time.monotonic()
 
-    def count_done(step: Step, _shot: SourceFile, _preview: bytes | None) -> None:
-        nonlocal done
-        done += step in ("stored", "failed")
+    def show(progress: Progress) -> None:
+        done = seen["stored"] + seen["failed"]
+        progress.show(done, max(done, seen["moved"] + service.waiting))
 
     def is_over() -> bool:
-        nonlocal furthest, moved_at
-        if (now := (activity.steps, activity.sent_bytes, activity.rejected)) != furthest:
-            furthest, moved_at = now, time.monotonic()
+        nonlocal steps, moved_at
+        if service.snapshot.steps != steps:
+            steps, moved_at = service.snapshot.steps, time.monotonic()
         return service.is_idle or time.monotonic() - moved_at > GIVE_UP_S
 
-    activity.listeners.append(count_done)
+    service.listeners.append(lambda step: seen.update([step.name]))
     with Progress("Uploading") as progress:
-        service.on_tick.append(lambda: progress.show(done, done + service.undelivered))
+        service.on_tick.append(lambda: show(progress))
         service.start()
         service.run(until=is_over)
     status = replace(assess(settings), running=False)
@@ -77,6 +75,6 @@ def run_once(settings: Settings) -> int:
 
 
 def leave(exit_status: int) -> NoReturn:
-    """Python's own exit would wait for threads that may hang on a dead share or a silent link."""
+    """Python's own exit would wait for threads that may hang on a dead share or a silent connection."""
     sys.stdout.flush()
     os._exit(exit_status)

@@ -1,20 +1,19 @@
-"""A photo is its bytes and its place in the bucket. A shot is one file that held those bytes."""
+"""A photo is its bytes and its place in the bucket. A source file is one file that held those bytes."""
 
 import hashlib
 import io
 import os
 import re
-import time
 import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 from urllib.parse import quote
 
-from stand_uploader.errors import UploaderError
+from stand_uploader.core.bookings import Arrival
 from stand_uploader.settings import Folder, Settings
 
 CONTENT_TYPES = {
@@ -48,7 +47,7 @@ class FileStat(NamedTuple):
 
     def fingerprint(self, name: str) -> int:
         """A number that stands for this state of the file `name`, small enough to keep for every file."""
-        return _mark(b"%d %d %d %d" % self, name)
+        return _fingerprint(b"%d %d %d %d" % self, name)
 
 
 class PreviewStyle(NamedTuple):
@@ -93,7 +92,7 @@ class Photo:
             size=stamp.size,
             extension=extension,
             taken_ms=min(max(stamp.modified_ns // 10**6, 0), LAST_MS_OF_9999),
-            original_name=quote(os.fsencode(os.path.basename(name))),
+            original_name=quoted_name(name),
             camera=camera_name(first) if slash else "",
             stand_id=settings.stand_id,
             bucket=settings.store.bucket,
@@ -167,70 +166,52 @@ class Photo:
         return photo
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class SourceFile:
-    """One file on its way from a watched folder to `processed/` or `failed/`."""
+class Record(NamedTuple):
+    """What the database holds of a photo."""
 
     photo: Photo
+    arrival: Arrival | None = None  # while it is set, nothing has left the stand and the event may still change
+    stored: bool = False
+    preview_stored: bool = False
+    withdrawn: bool = False
+    erased: bool = False
+    transfer: Transfer = Transfer()
+    repeated_in: str | None = None  # another event, during which these bytes turned up again
+
+
+class SourceFile(NamedTuple):
+    """One file that held a photo's bytes, on its way from a watched folder to processed/ or failed/."""
+
+    id: str  # it names the safety copy
     folder: Folder
     name: str  # inside the folder
-    stamp: FileStat
-    id: str = field(default_factory=lambda: os.urandom(8).hex())
-    former_folder: str | None = None  # where it was taken, if that is no longer watched
+    stat: FileStat
+    seen_at: float  # by the stand's clock
+    former_folder: str | None = None  # where it was picked up, if that is no longer watched
     failed_at: Path | None = None  # its place in failed/, if it is being sent again
-    seen_at: float  # the stand's clock
-    noticed: float = 0.0  # the monotonic clock
-    fresh: bool = False  # it arrived just now, and a guest may be waiting
-    repeat: bool = False  # the records say that the bucket has this photo
-    leaving: bool = False  # it is filed, and about to be forgotten
-    overwritten: bool = False  # the source has other bytes, though its stamp is the same
-    data: bytes | None = None  # only until the safety copy is written
-    proven_at: float | None = None  # the server's clock
-    failure: UploaderError | None = None
-    stage_ms: dict[str, float] = field(default_factory=dict)
 
     @property
-    def source(self) -> str:
-        if self.failed_at and (not self.folder.keep or self.failed_at.exists()):
+    def path(self) -> str:
+        if self.failed_at:
             return str(self.failed_at)
         return f"{self.former_folder or self.folder.dir}/{self.name}"
 
     @property
     def fingerprint(self) -> int:
-        return self.stamp.fingerprint(self.name)
-
-    @property
-    def content_fingerprint(self) -> int:
-        """Stands for these bytes under this name, whatever happens to the file's owner, times or inode."""
-        return _mark(self.photo.sha256.encode(), self.name)
-
-    def note(self, stage: str, began: float, ended: float | None = None) -> None:
-        self.stage_ms[stage] = round(((ended or time.monotonic()) - began) * 1000, 1)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "photo": self.photo.to_json(),
-            "folder": self.former_folder or str(self.folder.dir),
-            "name": self.name,
-            "stamp": self.stamp,
-            "seen_at": self.seen_at,
-        }
+        return self.stat.fingerprint(self.name)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], folders: Sequence[Folder]) -> Self:
-        """A shot from a folder that is no longer watched is filed with the first folder's."""
-        home = next((folder for folder in folders if str(folder.dir) == stored["folder"]), None)
-        return cls(
-            id=stored["id"],
-            photo=Photo.from_json(stored["photo"]),
-            folder=home or folders[0],
-            name=stored["name"],
-            stamp=FileStat(*stored["stamp"]),
-            former_folder=None if home else stored["folder"],
-            seen_at=stored["seen_at"],
-            proven_at=stored.get("proven_at"),
-        )
+    def restore(
+        cls, id: str, folder: str, name: str, stat: Sequence[int], seen_at: float, among: Sequence[Folder]
+    ) -> Self:
+        """A file from a folder that is no longer watched ends up with the first folder's files."""
+        home = next((each for each in among if str(each.dir) == folder), None)
+        return cls(id, home or among[0], name, FileStat(*stat), seen_at, None if home else folder)
+
+
+def content_fingerprint(sha256: str, name: str) -> int:
+    """Stands for these bytes under this name, whatever happens to the file's owner, times or inode."""
+    return _fingerprint(sha256.encode(), name)
 
 
 def _is_sound(style: PreviewStyle) -> bool:
@@ -238,9 +219,13 @@ def _is_sound(style: PreviewStyle) -> bool:
     return is_typed and min(style[:3]) > 0 and bool(re.fullmatch(r"([0-9a-f]{64})?", style.logo))
 
 
-def _mark(facts: bytes, name: str) -> int:
+def _fingerprint(facts: bytes, name: str) -> int:
     text = b"%b %b" % (facts, name.encode(errors="surrogateescape"))
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+def quoted_name(name: str) -> str:
+    return quote(os.fsencode(os.path.basename(name)))
 
 
 def camera_name(subfolder: str) -> str:

@@ -1,1 +1,1 @@
-"""From a file in a watched folder to a shot in the spool. The folder is the truth; events make it quick."""
+"""Finds each file, waits until it is whole and reads it. The folder's contents decide; file events make it quick."""

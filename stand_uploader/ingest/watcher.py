@@ -1,4 +1,4 @@
-"""File events, from watchdog."""
+"""File events. Every use of watchdog, its internals included, is in this file."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGroupe
 from stand_uploader.settings import Folder
 
 # To pair the halves of a rename, watchdog holds all events for half a second after a file leaves the
-# folder, which every filed photo does. Only the arriving half matters here.
+# folder, as every finished photo does. Only the arriving half matters here.
 InotifyMoveEventGrouper.delay = 0
 
 WANTED: list[type[events.FileSystemEvent]] = [

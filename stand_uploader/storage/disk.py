@@ -103,6 +103,16 @@ def remove(path: str | Path) -> None:
         os.unlink(path)
 
 
+def set_aside(folder: Path, *files: Path) -> Path:
+    """State that cannot be read is kept, in case a person or a later version can read it."""
+    place = folder / os.urandom(4).hex()
+    make_folder(place)
+    for file in files:
+        with suppress(FileNotFoundError):
+            file.rename(place / file.name)
+    return place
+
+
 def fit(name: str, suffix: str = "", *, room: int = 0) -> str:
     """`name` with `suffix` before its extension, cut short if need be to leave `room` bytes."""
     stem, extension = os.path.splitext(name)

@@ -11,15 +11,20 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import BadFileError, FileCause, LostError, RefusedError, UploaderError
+from stand_uploader.errors import BadFileError, FileCause, LostError, RefusedError, UploaderError, WithdrawnError
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.storage import disk
 from stand_uploader.storage.state_dir import StateDir
 
-VERSION = 1
+VERSION = 2  # version 1 has no series or style, and fewer kinds and states
 ENDING = ".reason.json"
-State = Literal["failed", "retry", "dismissed"]
-KINDS: dict[type, str] = {BadFileError: "bad-file", RefusedError: "refused", LostError: "lost"}
+State = Literal["failed", "retry", "dismissed", "replaced"]  # replaced: by a good copy
+KINDS: dict[type, str] = {
+    BadFileError: "bad-file",
+    RefusedError: "refused",
+    LostError: "lost",
+    WithdrawnError: "withdrawn",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +50,7 @@ class Reason:
             hint=error.hint,
             at=datetime.now(UTC).isoformat(timespec="seconds"),
             original_stored=error.cause == FileCause.NO_PREVIEW,
+            state="dismissed" if isinstance(error, WithdrawnError) else "failed",
             photo=photo,
         )
 
@@ -58,7 +64,7 @@ class Failure:
 
     @property
     def counts(self) -> bool:
-        return self.reason.state != "dismissed" and (self.file is not None or self.reason.kind == "lost")
+        return self.reason.state in ("failed", "retry") and (self.file is not None or self.reason.kind == "lost")
 
     def set_state(self, state: State) -> None:
         write(self.place, replace(self.reason, state=state))
@@ -77,7 +83,7 @@ def read(place: Path) -> Reason | None:
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
         stored: dict[str, Any] = json.loads(beside(place).read_bytes())
         # The name becomes a path, and others can write in failed/.
-        if stored.pop("version") == VERSION and not {"", ".", ".."} & set(stored["name"].split("/")):
+        if stored.pop("version") in (1, VERSION) and not {"", ".", ".."} & set(stored["name"].split("/")):
             photo = stored.pop("photo")
             if not all(isinstance(stored[text], str) for text in ("kind", "cause", "reason", "hint", "state")):
                 return None

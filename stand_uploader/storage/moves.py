@@ -4,7 +4,7 @@ import errno
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -44,53 +44,62 @@ def places(wanted: Path, tag: str, *, room: int = 0) -> Iterator[Path]:
 
 def move(
     source: str,
-    stamp: FileStat,
+    stat: FileStat,
     wanted: Path,
     photo: Photo | None,
     *,
     leases: bool,
     announce: Announce | None = None,
 ) -> Path:
-    """Moves the file only if it is still the one that `stamp` describes. Nothing is ever replaced.
+    """Moves the file only if it is still the one that `stat` describes. Nothing is ever replaced."""
+    disk.make_folder(wanted.parent)
+    with _claimed(source, stat, leases) as (claim, file):
+        try:
+            return _rename(claim, wanted, photo, announce)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        place = copy(file, stat, wanted, photo, announce=announce)
+        os.unlink(claim)
+        return place
 
-    It is first claimed under a hidden name, where the camera cannot swap it, and checked there.
-    """
+
+def delete(source: str, stat: FileStat, *, leases: bool) -> None:
+    with _claimed(source, stat, leases) as (claim, _):
+        os.unlink(claim)
+
+
+@contextmanager
+def _claimed(source: str, stat: FileStat, leases: bool) -> Iterator[tuple[str, BinaryIO]]:
+    """Gives the file a hidden name, where the camera cannot swap it, and checks it there. Raises Busy."""
     parent, name = os.path.split(source)
     claim = os.path.join(parent, CLAIM + disk.fit(name, room=len(CLAIM)))
-    disk.make_folder(wanted.parent)
     with open_plain(source) as file:
-        if FileStat.of(os.fstat(file.fileno())) != stamp or (leases and has_writer(file.fileno())):
+        if FileStat.of(os.fstat(file.fileno())) != stat or (leases and has_writer(file.fileno())):
             raise Busy
         unclaim(claim)
         disk.rename_new(source, claim)
         try:
-            if not stamp.same_but_moved(FileStat.of(os.lstat(claim))) or (leases and has_writer(file.fileno())):
+            if not stat.same_but_moved(FileStat.of(os.lstat(claim))) or (leases and has_writer(file.fileno())):
                 raise Busy
-            try:
-                return _rename(claim, wanted, photo, announce)
-            except OSError as error:
-                if error.errno != errno.EXDEV:
-                    raise
-            place = copy(file, stamp, wanted, photo, announce=announce)
-            os.unlink(claim)
-            return place
+            yield claim, file
         finally:
             unclaim(claim, name)
 
 
 def copy(
-    content: BinaryIO, stamp: FileStat, wanted: Path, photo: Photo | None, *, announce: Announce | None = None
+    content: BinaryIO, stat: FileStat, wanted: Path, photo: Photo | None, *, announce: Announce | None = None
 ) -> Path:
     """Flushed on return. After a crash it finds its earlier work instead of making a second file."""
     disk.make_folder(wanted.parent)
     if photo and (place := find(wanted, photo, announce=announce)):
         return place
-    partial = wanted.with_name(f"{PARTIAL}-{_tag(photo) if photo else stamp.size}")
+    partial = wanted.with_name(f"{PARTIAL}-{_tag(photo) if photo else stat.size}")
     try:
         with disk.create(partial) as target:
-            disk.copy_bytes(content, stamp.size, target)
+            disk.copy_bytes(content, stat.size, target)
         with suppress(OSError, OverflowError):
-            os.utime(partial, ns=(stamp.modified_ns, stamp.modified_ns))
+            os.utime(partial, ns=(stat.modified_ns, stat.modified_ns))
         disk.flush(partial)
         place = _rename(str(partial), wanted, photo, announce)
     finally:
@@ -100,7 +109,7 @@ def copy(
 
 
 def find(wanted: Path, photo: Photo, *, announce: Announce | None = None) -> Path | None:
-    """The place where these bytes were already filed under this name."""
+    """The place where these bytes were already put under this name."""
     for place in itertools.islice(_places(wanted, photo, announce), 2):
         if holds(place, photo):
             if announce:

@@ -1,55 +1,51 @@
-"""At start-up, makes the records and the safety copies agree."""
+"""At start-up, makes the database and the safety copies agree."""
 
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from stand_uploader.core.model import SourceFile, digest
+from stand_uploader.core.model import Record, SourceFile, digest
 from stand_uploader.logs import log
 from stand_uploader.settings import Folder
 from stand_uploader.storage import copies, disk
-from stand_uploader.storage.database.writer import Recorder, changes, set_aside
+from stand_uploader.storage.database.changes import adopting
+from stand_uploader.storage.database.writer import Database
 from stand_uploader.storage.state_dir import StateDir
 
 
-def recover(state: StateDir, recorder: Recorder, folders: Sequence[Folder]) -> None:
-    """Afterwards every copy is whole by name, and belongs to a shot that the records list as waiting."""
-    adopted = _adopt(state, recorder, folders)
-    while batch := list(islice(adopted, 500)):
-        recorder.write(change for shot in batch for change in changes(shot))
+def recover(state: StateDir, database: Database, folders: Sequence[Folder]) -> None:
+    """Afterwards every copy is whole by name, and belongs to a file that the database lists as waiting."""
+    unrecorded = _unrecorded(state, database, folders)
+    while batch := list(islice(unrecorded, 500)):
+        database.write(change for record, source in batch for change in adopting(record, source))
 
 
-def _adopt(state: StateDir, recorder: Recorder, folders: Sequence[Folder]) -> Iterator[SourceFile]:
-    for shot_id, path in copies.listed(state.copies):
-        done = recorder.records.is_done(shot_id)
-        if done or not os.path.getsize(path):
+def _unrecorded(state: StateDir, database: Database, folders: Sequence[Folder]) -> Iterator[tuple[Record, SourceFile]]:
+    for copy_id, path in copies.listed(state.copies):
+        is_done, is_partial = database.records.is_done(copy_id), path.endswith(copies.PARTIAL)
+        if is_done or not os.path.getsize(path):
             disk.remove(path)
-        elif path.endswith(copies.PARTIAL):
-            shot = _described(path, folders)
-            if shot and _complete(path, shot):
-                yield shot
+        elif is_partial or is_done is None:
+            try:
+                record, source = copies.read(path, folders)
+                if is_partial:
+                    _complete(path, record)
+            except (OSError, ValueError):
+                if is_partial:
+                    disk.remove(path)  # it never counted as a copy
+                else:
+                    log.warning(
+                        "unreadable safety copy set aside", folder=str(disk.set_aside(state.set_aside, Path(path)))
+                    )
             else:
-                disk.remove(path)  # it never counted as a copy
-        elif done is None:
-            if shot := _described(path, folders):
-                yield shot
-            else:
-                log.warning("unreadable safety copy set aside", folder=str(set_aside(state, Path(path))))
+                yield record, source
 
 
-def _described(path: str, folders: Sequence[Folder]) -> SourceFile | None:
-    try:
-        return SourceFile.from_json(copies.describe(path), folders)
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def _complete(path: str, shot: SourceFile) -> bool:
+def _complete(path: str, record: Record) -> None:
     """A copy that was written but not renamed may be all that is left of its photo."""
     with open(path, "rb") as copy:
-        if digest(copy, shot.photo.size) != shot.photo.sha256:
-            return False
+        if digest(copy, record.photo.size) != record.photo.sha256:
+            raise ValueError("the copy is torn")
     disk.flush(path)
     os.rename(path, path.removesuffix(copies.PARTIAL) + copies.WHOLE)
-    return True

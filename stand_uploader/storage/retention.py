@@ -13,7 +13,7 @@ from stand_uploader.settings import Folder
 from stand_uploader.storage import moves
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
-from stand_uploader.storage.database.writer import Recorder
+from stand_uploader.storage.database.writer import Database
 from stand_uploader.storage.locks import has_writer
 from stand_uploader.storage.state_dir import StateDir
 
@@ -54,7 +54,7 @@ def stored(records: Records) -> Iterator[list[Photo]]:
 def file_of(records: Records, photo: Photo) -> Iterator[BinaryIO | None]:
     """A file that still hashes to the photo: where it was filed, or where it was taken."""
     sources = records.query("SELECT folder, name FROM shots WHERE sha256 = ?", photo.sha256)
-    for path in (*records.filed(photo.sha256), *(os.fsdecode(b"/".join(source)) for source in sources)):
+    for path in (*records.places_of(photo.sha256), *(os.fsdecode(b"/".join(source)) for source in sources)):
         if moves.holds(path, photo):
             with moves.open_plain(path) as file:
                 yield file
@@ -104,6 +104,6 @@ def delete(filed: Filed, *, leases: bool) -> bool:
     return True
 
 
-def forget(recorder: Recorder, deleted: list[Filed]) -> None:
+def forget(database: Database, deleted: list[Filed]) -> None:
     """The photos stay on record, for repeats and for `verify`."""
-    recorder.write(("UPDATE shots SET filed = NULL WHERE rowid = ?", (filed.row,)) for filed in deleted)
+    database.write(("UPDATE shots SET filed = NULL WHERE rowid = ?", (filed.row,)) for filed in deleted)

@@ -24,7 +24,6 @@ class RuntimeStatus:
     link: str = "unknown"
     problems: list[Problem] = field(default_factory=list)
     fix: str | None = None  # for whatever keeps photos waiting
-    partly_sent_bytes: int = 0
     clock_skew_s: int | None = None
     bytes_per_s: int | None = None
 

@@ -16,6 +16,7 @@ class StateDir:
         self.buckets = root / "buckets"  # those that have accepted a write
         self.refusals = root / "refusals"  # links to the failed folders that hold refused photos
         self.set_aside = root / "set-aside"  # state that could not be read
+        self.reserve = root / "reserve"  # space that the database can fall back on
         self.logos = root / "logos"
         self.calendar = root / "calendar.json"
         self.addresses = root / "addresses"  # what the server has said of each bucket and stand id

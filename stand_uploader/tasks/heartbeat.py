@@ -78,7 +78,7 @@ class Heart:
             self._beating.acquire()  # for good: no beat may follow this one
             self._beat(stopped=True)
 
-        if self._is_reachable and self._service.activity.link != "down":
+        if self._is_reachable and self._service.snapshot.link != "down":
             with suppress(TimeoutError):
                 within(LAST_WORD_S, last_word, about=self)
 
@@ -94,7 +94,6 @@ class Heart:
             was_early = (threading.Event() if was_early else self._caught_up).wait(pause_s)
 
     def _beat(self, *, stopped: bool) -> None:
-        activity = self._service.activity
         try:
             if not stopped:
                 self._look_for_twin()
@@ -107,13 +106,13 @@ class Heart:
             log.debug("heartbeat not sent", reason=str(error))
         except RefusedError as refusal:
             text = f"The office gets no heartbeats. {refusal}"
-            activity.report(
+            self._service.report(
                 "heartbeat",
                 Problem(StandCause.NO_HEARTBEAT, text, "Ask the office for a new key, or set HEARTBEAT_S=off."),
             )
         else:
             self._in_bucket, self._is_reachable = beat, True
-            activity.clear("heartbeat")
+            self._service.clear("heartbeat")
 
     def _look_for_twin(self) -> None:
         ours, self._in_bucket = self._in_bucket, None
@@ -123,11 +122,11 @@ class Heart:
                 if (theirs := Heartbeat.decode(answer.body)).run_id != self._run_id:
                     self._twins.overwritten(ours, theirs)
         if (host := self._twins.twin_host) is None:
-            self._service.activity.clear("twin")
+            self._service.clear("twin")
         else:
             text = f"Another machine, {printable(host)}, is also called {self._settings.stand_id}."
             fix = "Ask the office to provision one of them under a new STAND_ID. Photos are stored meanwhile."
-            self._service.activity.report("twin", Problem(StandCause.CLONED, text, fix))
+            self._service.report("twin", Problem(StandCause.CLONED, text, fix))
 
     def _describe(self, stopped: bool) -> Heartbeat:
         status = assess(self._settings)

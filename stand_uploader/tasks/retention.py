@@ -9,6 +9,7 @@ from functools import partial
 from itertools import takewhile
 
 from stand_uploader.errors import Problem, RefusedError, RetryableError, ServerCause, StandCause, UploaderError
+from stand_uploader.ingest import mounts
 from stand_uploader.logs import log
 from stand_uploader.s3.inspection import Inspector, look_up
 from stand_uploader.service import Service
@@ -48,25 +49,23 @@ class Cleaner:
             except RetryableError:
                 continue  # an outage; a stand that is only on for an evening should not wait hours for the next try
             if obstacle:
-                self._service.activity.report(
-                    TOPIC, Problem(StandCause.NOT_CLEANED_UP, f"{KEPT} {obstacle.text}", obstacle.fix)
-                )
+                self._service.report(TOPIC, Problem(StandCause.NOT_CLEANED_UP, f"{KEPT} {obstacle.text}", obstacle.fix))
             else:
-                self._service.activity.clear(TOPIC)
+                self._service.clear(TOPIC)
             pause(min(self._keep_s / 24, LONGEST_PAUSE_S))
 
     def _round(self) -> Problem | None:
         """The last thing that kept an old file from being deleted."""
-        bucket, recorder = self._service.bucket, self._service.spool.recorder
+        bucket, database = self._service.bucket, self._service.database
         if bucket.clock.skew_s is None:
-            if not (any_file := next(retention.filed_before(recorder.records, math.inf), None)):
+            if not (any_file := next(retention.filed_before(database.records, math.inf), None)):
                 return None
             with suppress(RefusedError):  # every answer from S3 tells the time, a refusal too
                 look_up(bucket, bucket.store.bucket, any_file.photo.full_object)
             if bucket.clock.skew_s is None:
                 return NO_CLOCK
         inspector, obstacle = Inspector(bucket), None
-        old = retention.filed_before(recorder.records, bucket.clock.now() - self._keep_s)
+        old = retention.filed_before(database.records, bucket.clock.now() - self._keep_s)
         try:
             for filed in takewhile(lambda _: not self._service.draining, old):
                 obstacle = self._clean(inspector, filed) or obstacle
@@ -77,17 +76,15 @@ class Cleaner:
         return obstacle
 
     def _clean(self, inspector: Inspector, filed: Filed) -> Problem | None:
-        photo, filers = filed.photo, self._service.spool.filers.values()
+        photo, folders = filed.photo, self._service.settings.folders
         try:
-            if not (
-                filer := next((each for each in filers if retention.is_in_processed(filed.path, each.folder)), None)
-            ):
+            if not (folder := next((each for each in folders if retention.is_in_processed(filed.path, each)), None)):
                 return None
             if photo.has_preview and inspector.preview(photo) != "fine":
                 return UNCONFIRMED
             if inspector.original(photo, partial(moves.open_plain, filed.path)) != "fine":
                 return UNCONFIRMED
-            if retention.delete(filed, leases=filer.shelf.leases):
+            if retention.delete(filed, leases=mounts.strategy(folder).leases):
                 self._deleted.append(filed)
                 log.info("deleted from processed", path=str(filed.path), key=photo.key)
         except UploaderError as error:
@@ -106,5 +103,5 @@ class Cleaner:
 
     def _record(self) -> None:
         if self._deleted:
-            retention.forget(self._service.spool.recorder, self._deleted)
+            retention.forget(self._service.database, self._deleted)
             self._deleted.clear()

@@ -43,11 +43,10 @@ class Notifier:
 
     def _status_line(self) -> str:
         """Facts only. Whether it is safe to pack up takes a look at the disk, and is for `status` to say."""
-        service, problems = self._service, self._service.activity.problems.copy()
-        parts = ["Stopping."] * service.draining
-        parts += [f"{count(service.waiting, 'photo')} waiting.", f"Server: {LINK[service.activity.link]}."]
-        if problem := problems.get("link") or next(iter(problems.values()), None):
-            parts.append(problem.text)
+        service, snapshot = self._service, self._service.snapshot
+        parts = ["Stopping."] if service.draining else []
+        parts += [f"{count(service.waiting, 'photo')} waiting.", f"Server: {LINK[snapshot.link]}."]
+        parts += [problem.text for problem in snapshot.problems[:1]]
         return printable(" ".join(parts))[:MOST_STATUS_CHARS]
 
     def _send(self, news: dict[str, object]) -> bool:

@@ -20,8 +20,8 @@ def attach(service: "Service") -> None:
     from stand_uploader.web.supervisor import supervise
 
     publisher = Publisher(service)
-    service.activity.listeners.append(publisher.on_step)
+    service.listeners.append(publisher.on_step)
     service.on_tick.append(publisher.on_tick)
-    spawn("pages", supervise, service.settings, service.activity, publisher)
+    spawn("pages", supervise, service.settings, service, publisher)
     if not service.settings.guest_base_url:
         spawn("links", publisher.check_links)

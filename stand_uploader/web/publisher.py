@@ -6,8 +6,9 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 
-from stand_uploader.activity import Step
-from stand_uploader.core.model import Photo, SourceFile
+from stand_uploader.core.effects import Step
+from stand_uploader.core.model import Photo
+from stand_uploader.core.state import FileState, PhotoState
 from stand_uploader.errors import RefusedError
 from stand_uploader.s3.links import UNREADABLE, may_read
 from stand_uploader.service import Service
@@ -16,14 +17,15 @@ from stand_uploader.threads import pause
 from stand_uploader.web.snapshot import MOST_RECENT, Recent, Snapshot, Stage
 
 ASK_AGAIN_S = 15
-STATES: dict[Step, State] = {"taken": "waiting", "preview stored": "online", "stored": "stored", "failed": "failed"}
+STATES: dict[str, State] = {"picked up": "waiting", "preview stored": "online", "stored": "stored", "failed": "failed"}
 
 
 class Publisher:
     def __init__(self, service: Service) -> None:
         self.changed = threading.Event()
-        self._service, self._activity = service, service.activity
+        self._service = service
         self._lock = threading.Lock()
+        self._links_closed = False
         self._healthy_at = -math.inf
         self._recent: dict[str, Recent] = {}
         self._previews: dict[str, bytes] = {}
@@ -37,25 +39,26 @@ class Publisher:
             self._healthy_at = time.monotonic()
         self.changed.set()
 
-    def on_step(self, step: Step, shot: SourceFile, preview: bytes | None) -> None:
-        with self._lock:
-            if step != "filed":
-                self._remember(step, shot, preview)
-            if step in ("stored", "failed"):
-                self._count(step, shot)
-        if step == "preview stored":
-            self._last_online = shot.photo
-            self._any_online.set()
+    def on_step(self, step: Step) -> None:
+        if step.state and step.file:
+            with self._lock:
+                if step.name in (*STATES, "previewed"):
+                    self._remember(step.name, step.state, step.file)
+                if step.name in ("stored", "failed"):
+                    self._count(step.name, step.state, step.file)
+            if step.name == "preview stored":
+                self._last_online = step.state.photo
+                self._any_online.set()
         self.changed.set()
 
     def news(self) -> Snapshot:
-        activity, waiting = self._activity, self._service.waiting
+        activity, waiting = self._service.snapshot, self._service.waiting
         # A link that is signed with a refused key will not work later either.
-        key_is_bad = activity.link == "refused" or "links" in activity.problems
+        key_is_bad = activity.link == "refused" or self._links_closed
         with self._lock:
             return Snapshot(
                 healthy_at=self._healthy_at,
-                mark=(activity.steps, activity.rejected, set(activity.problems.copy())),
+                mark=(activity.steps, activity.rejected, {each.cause for each in activity.problems}),
                 waiting=waiting,
                 link=activity.link,
                 clock_skew_s=self._service.bucket.clock.skew_s,
@@ -76,36 +79,38 @@ class Publisher:
             self._any_online.wait(ASK_AGAIN_S)
         while self._any_online.wait() and (photo := self._last_online):
             if readable := may_read(bucket, photo.bucket, photo.low_object):
-                self._activity.clear("links")
+                self._links_closed = False
+                self._service.clear("links")
                 return
             if readable is False:
-                self._activity.report("links", UNREADABLE)
+                self._links_closed = True
+                self._service.report("links", UNREADABLE)
             pause(ASK_AGAIN_S)
 
-    def _remember(self, step: Step, shot: SourceFile, preview: bytes | None) -> None:
+    def _remember(self, step: str, shot: PhotoState, file: FileState) -> None:
         key = shot.photo.key
         earlier = self._recent.get(key)
         state = STATES.get(step) or (earlier.view.state if earlier else "waiting")
-        if state == "failed" and isinstance(shot.failure, RefusedError):
+        if state == "failed" and isinstance(file.failure, RefusedError):
             state = "refused"
         if earlier:
-            if step != "taken":  # which would be a twin, or a file that was only touched
+            if step != "picked up":  # which would be a twin, or a file that was only touched
                 self._recent[key] = earlier._replace(view=replace(earlier.view, photo=shot.photo, state=state))
-        elif shot.failed_at:
+        elif file.source.failed_at:
             return  # sent again, and no newer for that: the records know its place
         elif shot.photo.has_preview:
-            view = PhotoView(shot.photo, shot.source, shot.seen_at, state)
-            for_guest = shot.fresh and not shot.repeat and step == "taken"
+            view = PhotoView(shot.photo, file.source.path, file.source.seen_at, state)
+            for_guest = shot.fresh and not file.repeat and step == "picked up"
             self._recent[key] = Recent(view, for_guest, shot.noticed, time.monotonic())
-        if preview:
-            self._previews[key] = preview
+        if shot.preview:
+            self._previews[key] = shot.preview
         if len(self._recent) > MOST_RECENT:
             oldest = min(self._recent.values(), key=_rank).view.photo.key
             del self._recent[oldest]
             self._previews.pop(oldest, None)
 
-    def _count(self, step: Step, shot: SourceFile) -> None:
-        self._outcomes["repeat" if step == "stored" and shot.repeat else step] += 1
+    def _count(self, step: str, shot: PhotoState, file: FileState) -> None:
+        self._outcomes["repeat" if step == "stored" and file.repeat else step] += 1
         if step == "stored":
             for stage, ms in shot.stage_ms.copy().items():
                 self._stages[stage] = self._stages[stage].plus(ms / 1000)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 import stand_uploader
-from stand_uploader.activity import Activity
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
+from stand_uploader.service import Service
 from stand_uploader.settings import Settings
 from stand_uploader.threads import pause
 from stand_uploader.web.publisher import Publisher
@@ -24,7 +24,7 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
 BETWEEN_NEWS_S = 0.025  # so a backlog's many steps travel together
 
 
-def supervise(settings: Settings, activity: Activity, publisher: Publisher) -> NoReturn:
+def supervise(settings: Settings, service: Service, publisher: Publisher) -> NoReturn:
     assert settings.http_listen
     host, port = settings.http_listen
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -42,12 +42,12 @@ def supervise(settings: Settings, activity: Activity, publisher: Publisher) -> N
                 assert server.stdin and server.stdout
                 _send(settings, server.stdin)
                 if server.stdout.readline():
-                    activity.clear(TOPIC)
+                    service.clear(TOPIC)
                     log.info("serving pages", attendant=f"http://{address}/", guest=f"http://{address}/guest")
                     _feed(publisher, server.stdin)
             text = f"The pages' server ended with status {server.wait()}."
             fix = "Nothing to do: it is started again. Uploads go on meanwhile."
-        activity.report(TOPIC, Problem(StandCause.NO_PAGES, text, fix))
+        service.report(TOPIC, Problem(StandCause.NO_PAGES, text, fix))
         pause_s = FIRST_PAUSE_S if time.monotonic() - began > LONGEST_PAUSE_S else min(pause_s * 2, LONGEST_PAUSE_S)
         pause(pause_s)
 

@@ -1,11 +1,11 @@
-"""Backlogs longer than the spool keeps in memory. An emulated MinIO would take minutes over them."""
+"""Backlogs longer than the engine keeps in memory. An emulated MinIO would take minutes over them."""
 
 import shutil
 import subprocess
 
 import pytest
 
-from stand_uploader.storage.keeper import WINDOW
+from stand_uploader.core.engine import WINDOW
 from tests.support import photos
 from tests.support.disks import tmpfs
 from tests.support.proxy import page

@@ -32,7 +32,7 @@ def before(owner, name, act):
 def die_at_step(number, mount_point=None):
     """Just before the numbered step that changes the disk, dies; with a mount point, by a power cut."""
     from stand_uploader.storage import disk
-    from stand_uploader.storage.database import writer as recording
+    from stand_uploader.storage.database import writer
     from tests.support.disks import cut_power
 
     steps = itertools.count(1)
@@ -46,7 +46,7 @@ def die_at_step(number, mount_point=None):
 
     for owner, name in [(os, "fsync"), (os, "rename"), (os, "unlink"), (disk, "rename_new")]:
         before(owner, name, step)
-    before(recording.Recorder, "write", step)
+    before(writer.Database, "write", step)
 
 
 def swap_before_filing(newcomer):

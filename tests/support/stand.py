@@ -70,7 +70,8 @@ class Stand:
 
     def environment(self, extra=None):
         """Without the developer's own settings, which would win over the file."""
-        return {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ} | (extra or {})
+        usual = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
+        return usual | {"XDG_STATE_HOME": str(self.root / "xdg")} | (extra or {})
 
     def start(self, *, under=(), env=None, wait=True, capture=True):
         """Starts the service, perhaps `under` a wrapper command, and waits until it watches."""

@@ -7,9 +7,9 @@ import pytest
 
 PACKAGE = Path(__file__).parents[2] / "stand_uploader"
 LAYERS = [
-    {"__init__", "settings", "core", "activity", "errors", "layout", "logs", "text", "threads"},
+    {"__init__", "settings", "core", "errors", "layout", "logs", "text", "threads"},
     {"storage", "media", "s3"},
-    {"ingest", "delivery", "workers"},
+    {"ingest", "workers"},
     {"service", "status", "guests"},
     {"web", "tasks", "doctor", "office", "pibooth"},
     {"cli", "install", "__main__"},

@@ -9,13 +9,14 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stand_uploader.activity import Activity
-from stand_uploader.core.model import FileStat, Photo, SourceFile
+from stand_uploader.core.model import FileStat, Photo, Record, SourceFile
+from stand_uploader.core.state import FileState, PhotoState, Stage
 from stand_uploader.settings import Source
 from stand_uploader.storage import disk
+from stand_uploader.storage.content import open_content
 from stand_uploader.storage.copies import PARTIAL, WHOLE, Copies
-from stand_uploader.storage.database.writer import Recorder, changes
-from stand_uploader.storage.hand import Hand
+from stand_uploader.storage.database.changes import saving
+from stand_uploader.storage.database.writer import Database
 from stand_uploader.storage.recovery import recover
 from stand_uploader.storage.state_dir import StateDir
 from tests.support.stand import files, sha256
@@ -46,27 +47,29 @@ def test_recovery_keeps_every_whole_copy_and_can_be_repeated(fates, lose_records
         stand = Source(Path(os.devnull), given_settings | server).stand()
         state = StateDir(stand.state_dir)
         disk.make_folder(state.copies)
-        copies, recorder, owed = Copies(state.copies, reserve_bytes=0), Recorder(state, Activity()), {}
-        for fate in fates:
-            stamp = FileStat(1, len(fate["data"]), 2**70, 3)
-            photo = Photo.new(stand, name=fate["name"], stamp=stamp, sha256=sha256(fate["data"]), extension="jpg")
-            shot = SourceFile(photo=photo, folder=stand.folders[0], name=fate["name"], stamp=stamp, seen_at=time.time())
-            copies.write(shot, io.BytesIO(fate["data"]))
-            os.rename(copies.path(shot, PARTIAL), path := copies.path(shot, fate["ending"]))
+        copies, database, owed = Copies(state.copies), Database(state, lambda problem: None), {}
+        for number, fate in enumerate(fates):
+            stat = FileStat(1, len(fate["data"]), 2**70, 3)
+            photo = Photo.new(stand, name=fate["name"], stamp=stat, sha256=sha256(fate["data"]), extension="jpg")
+            source = SourceFile(f"{number:016x}", stand.folders[0], fate["name"], stat, time.time())
+            copies.write(Record(photo), source, io.BytesIO(fate["data"]))
+            os.rename(copies.path(source.id, PARTIAL), path := copies.path(source.id, fate["ending"]))
             if fate["cut"]:
                 os.truncate(path, max(os.path.getsize(path) - fate["cut"], 0))
             if fate["record"] and not lose_records:
-                recorder.write(changes(shot, done=fate["record"] == "done"))
+                stage = Stage.FINISHING if fate["record"] == "done" else Stage.SAVING
+                database.write(saving(PhotoState(Record(photo), files=(FileState(source, stage),))))
             if not fate["cut"] and (lose_records or fate["record"] != "done"):
-                owed[shot.id] = (fate["name"], photo, fate["data"])
+                owed[source.id] = (fate["name"], photo, fate["data"])
 
-        recover(state, recorder, stand.folders)
-        once = files(state.copies), list(recorder.records.waiting())
-        recover(state, recorder, stand.folders)
-        assert (files(state.copies), list(recorder.records.waiting())) == once
+        recover(state, database, stand.folders)
+        once = files(state.copies), list(database.records.unfinished(stand.folders))
+        recover(state, database, stand.folders)
+        assert (files(state.copies), list(database.records.unfinished(stand.folders))) == once
 
-        waiting = {stored["id"]: SourceFile.from_json(stored, stand.folders) for stored in once[1]}
-        assert set(once[0]) <= {f"{shot_id}{WHOLE}" for shot_id in waiting}
-        for shot_id, expected in owed.items():
-            with Hand(copies).content(shot := waiting[shot_id]) as content:
-                assert (shot.name, shot.photo, content.read(shot.photo.size)) == expected
+        waiting = {source.id: (database.records.record(digest), source) for digest, source, _ in once[1]}
+        assert set(once[0]) <= {f"{source_id}{WHOLE}" for source_id in waiting}
+        for source_id, expected in owed.items():
+            record, source = waiting[source_id]
+            with open_content(PhotoState(record, files=(FileState(source, Stage.SAVED),)), copies) as content:
+                assert (source.name, record.photo, content.read(record.photo.size)) == expected

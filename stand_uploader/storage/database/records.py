@@ -4,19 +4,17 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from stand_uploader.core.model import Photo
+from stand_uploader.core.addresses import Address
+from stand_uploader.core.model import Record, SourceFile
+from stand_uploader.settings import Folder
 from stand_uploader.storage.database import schema
-from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 
-
-class Entry(NamedTuple):
-    photo: Photo
-    stored: bool
+FILE_COLUMNS = "id, folder, name, stamp, seen_at"
 
 
 class Tally(NamedTuple):
@@ -30,9 +28,9 @@ class Tally(NamedTuple):
 class Records:
     """Safe across threads. Every method may raise sqlite3.Error."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, lock: "threading.Lock | None" = None) -> None:
         self._connection = connection
-        self._lock = threading.Lock()
+        self._lock = lock or threading.Lock()
 
     @classmethod
     def open(cls, file: Path) -> Self:
@@ -57,44 +55,42 @@ class Records:
         with self._lock:
             return self._connection.execute(sql, values).fetchall()
 
-    def photo(self, sha256: str) -> Entry | None:
-        rows = self.query(f"SELECT {PHOTO_COLUMNS}, stored FROM photos WHERE sha256 = ?", sha256)
-        return Entry(photo_from(rows[0][:-1]), bool(rows[0][-1])) if rows else None
+    def record(self, sha256: str) -> Record | None:
+        rows = self.query(f"SELECT {', '.join(schema.RECORD_NAMES)} FROM photos WHERE sha256 = ?", sha256)
+        return schema.record_from(rows[0]) if rows else None
 
-    def filed(self, sha256: str) -> list[str]:
+    def is_erased(self, sha256: str) -> bool:
+        return bool(self.query("SELECT 1 FROM erased WHERE sha256 = ?", sha256))
+
+    def places_of(self, sha256: str) -> list[str]:
         """Where this photo's files were put in processed/."""
         rows = self.query("SELECT filed FROM shots WHERE sha256 = ? AND filed IS NOT NULL", sha256)
         return [os.fsdecode(path) for (path,) in rows]
 
-    def is_done(self, shot_id: str) -> bool | None:
-        """None for a shot that is not on record."""
-        rows = self.query("SELECT done FROM shots WHERE id = ?", shot_id)
+    def is_done(self, source_id: str) -> bool | None:
+        """None for a file that is not on record."""
+        rows = self.query("SELECT done FROM shots WHERE id = ?", source_id)
         return bool(rows[0][0]) if rows else None
 
-    def waiting(self, only_id: str | None = None) -> Iterator[dict[str, Any]]:
-        """Unfinished shots in the order they were taken, as `Shot.from_json` reads them."""
-        after, wanted = 0, "id = ?" if only_id else "? IS NULL"
-        while rows := self.query(
-            f"SELECT shots.rowid, id, folder, name, stamp, shots.seen_at, proven_at, {PHOTO_COLUMNS} FROM shots"
-            f" JOIN photos USING (sha256) WHERE done = 0 AND {wanted} AND shots.rowid > ?"
-            " ORDER BY shots.rowid LIMIT 500",
-            only_id,
-            after,
-        ):
+    def unfinished_files(self, sha256: str, folders: Sequence[Folder]) -> list[tuple[SourceFile, float | None]]:
+        """One photo's, and when each was proven."""
+        sql = f"SELECT proven_at, {FILE_COLUMNS} FROM shots INDEXED BY shots_by_photo WHERE sha256 = ? AND done = 0"
+        return [(_source(file, folders), proven_at) for proven_at, *file in self.query(sql, sha256)]
+
+    def unfinished(self, folders: Sequence[Folder]) -> Iterator[tuple[str, SourceFile, bool]]:
+        """Each unfinished file in the order of picking up, with its photo's hash and whether it is proven."""
+        sql = f"SELECT rowid, sha256, proven_at, {FILE_COLUMNS} FROM shots WHERE done = 0 AND rowid > ? ORDER BY rowid"
+        after = 0
+        while rows := self.query(f"{sql} LIMIT 500", after):
             after = rows[-1][0]
-            for _, shot_id, folder, name, stamp, seen_at, proven_at, *photo in rows:
-                yield {
-                    "id": shot_id,
-                    "photo": photo_from(photo).to_json(),
-                    "folder": os.fsdecode(folder),
-                    "name": os.fsdecode(name),
-                    "stamp": json.loads(stamp),
-                    "seen_at": seen_at,
-                    "proven_at": proven_at,
-                }
+            yield from ((sha256, _source(file, folders), at is not None) for _, sha256, at, *file in rows)
+
+    def waiting_addresses(self) -> set[Address]:
+        sql = "SELECT DISTINCT bucket, stand_id FROM shots JOIN photos USING (sha256) WHERE done = 0 AND NOT stored"
+        return {Address(*row) for row in self.query(sql)}
 
     def waiting_files(self) -> list[tuple[str, str, int, float]]:
-        """The id, path, bytes to send and time of each unfinished shot."""
+        """The id, path, bytes to send and time of each unfinished file."""
         rows = self.query(
             "SELECT id, folder, name, (size - kept_bytes) * (NOT stored), shots.seen_at"
             " FROM shots JOIN photos USING (sha256) WHERE done = 0"
@@ -104,3 +100,8 @@ class Records:
     def tallies(self) -> list[Tally]:
         sql = "SELECT event, camera, count(*), sum(stored), max(seen_at) FROM photos GROUP BY event, camera"
         return [Tally(*row) for row in self.query(sql)]
+
+
+def _source(columns: Sequence[Any], folders: Sequence[Folder]) -> SourceFile:
+    source_id, folder, name, stat, seen_at = columns
+    return SourceFile.restore(source_id, os.fsdecode(folder), os.fsdecode(name), json.loads(stat), seen_at, folders)

@@ -5,7 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from stand_uploader.core.model import Photo, PreviewStyle
+from stand_uploader.core.bookings import Arrival
+from stand_uploader.core.model import Photo, PreviewStyle, Record, Transfer
 
 # Each leads from one version to the next. A row of `shots` is one source file.
 MIGRATIONS = (
@@ -42,6 +43,8 @@ MIGRATIONS = (
 )
 VERSION = len(MIGRATIONS)
 PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
+STATE_NAMES = ("arrival", "stored", "preview_stored", "withdrawn", "kept_bytes", "progress", "repeated_in")
+RECORD_NAMES = (*Photo.__match_args__, *STATE_NAMES)
 
 
 class NewerRecords(sqlite3.DatabaseError):
@@ -66,3 +69,23 @@ def photo_from(columns: Sequence[Any]) -> Photo:
     *plain, style = columns
     plain.append(style and PreviewStyle(*json.loads(style)))
     return Photo(*plain)
+
+
+def record_from(columns: Sequence[Any]) -> Record:
+    """From the columns in RECORD_NAMES."""
+    *photo, arrival, stored, preview_stored, withdrawn, kept_bytes, progress, repeated_in = columns
+    return Record(
+        photo_from(photo),
+        arrival=Arrival(*json.loads(arrival)) if arrival else None,
+        stored=bool(stored),
+        preview_stored=bool(preview_stored),
+        withdrawn=bool(withdrawn),
+        transfer=Transfer(kept_bytes, progress),
+        repeated_in=repeated_in,
+    )
+
+
+def row_of(record: Record) -> tuple[object, ...]:
+    *photo, style = record.photo.to_json().values()
+    texts = (value and json.dumps(value) for value in (style, record.arrival))
+    return *photo, *texts, record.stored, record.preview_stored, record.withdrawn, *record.transfer, record.repeated_in

@@ -1,95 +1,105 @@
 """Writes the records. Neither a damaged file nor a full disk stops the service."""
 
-import json
-import os
-import shutil
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from stand_uploader.activity import Activity
-from stand_uploader.core.model import Photo, SourceFile
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.storage import disk
+from stand_uploader.storage.database.changes import Change
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.database.schema import migrate, version_of
 from stand_uploader.storage.state_dir import StateDir
 
-Change = tuple[str, Sequence[object]]
-
-DISK_TROUBLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-SAVE_PHOTO = f"""
-INSERT INTO photos ({", ".join(Photo.__match_args__)}, key, seen_at, stored)
-VALUES ({"?, " * len(Photo.__match_args__)} ?, ?, ?)
-ON CONFLICT DO UPDATE SET bucket = excluded.bucket, stored = max(stored, excluded.stored)
-"""
-SAVE_SHOT = """
-INSERT INTO shots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT DO UPDATE SET stamp = excluded.stamp, proven_at = excluded.proven_at,
-    done = max(done, excluded.done), filed = coalesce(excluded.filed, filed)
-"""
+DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+RESERVE_BYTES = 2**19
 
 
-def changes(shot: SourceFile, *, done: bool = False, filed: Path | None = None) -> Iterable[Change]:
-    """Saves the shot as it is now, so the order in which changes arrive does not matter."""
-    photo, stored = shot.photo, shot.to_json()
-    yield SAVE_PHOTO, (*stored["photo"].values(), photo.key, shot.seen_at, shot.proven_at is not None)
-    if done or not shot.failed_at:  # until then its reason file stands for it
-        folder, name = os.fsencode(stored["folder"]), os.fsencode(shot.name)
-        state = shot.proven_at, done, os.fsencode(filed) if filed else None
-        yield SAVE_SHOT, (shot.id, photo.sha256, folder, name, json.dumps(shot.stamp), shot.seen_at, *state)
+class Database:
+    """Safe across threads. `records` reads on a connection of its own, so a flush never holds up a new photo.
 
+    On a full disk it gives up a reserve file, so that `status` still gets a true count. Past that it lives in memory.
+    """
 
-class Recorder:
-    """`records` reads on a connection of its own, so a flush never holds up a new photo."""
-
-    def __init__(self, state: StateDir, activity: Activity) -> None:
-        self._state = state
-        self._activity = activity
+    def __init__(self, state: StateDir, report: Callable[[Problem | None], None]) -> None:
+        self._state, self._report = state, report
         self._lock = threading.Lock()
-        self._in_memory = False
+        self._writer: sqlite3.Connection | None = None
+        self._in_memory = self._is_short = False
         try:
             self._open_or_replace()
+            with suppress(OSError):
+                self._make_reserve()
         except sqlite3.OperationalError as error:
-            self._move_to_memory(error)
-
-    def write(self, batch: Iterable[Change]) -> None:
-        """Flushed on return, unless the disk is full: then the records live in memory until there is room."""
-        batch = list(batch)
-        with self._lock:
+            self._run_short(error)
             try:
-                self._apply(batch)
-            except sqlite3.OperationalError as error:
-                if not _is_disk_trouble(error):
-                    raise
-                self._move_to_memory(error)
-                self._apply(batch)
+                self._open_or_replace()
+            except sqlite3.OperationalError:
+                self._move_to_memory()
+
+    def write(self, changes: Iterable[Change]) -> None:
+        """In one transaction, which is flushed on return."""
+        batch = list(changes)
+        with self._lock:
+            for remedy in (self._reuse_space, self._move_to_memory):
+                try:
+                    return self._apply(batch)
+                except sqlite3.OperationalError as error:
+                    if _code(error) not in DISK_ERRORS:
+                        raise
+                    self._run_short(error)
+                    remedy()
+            return self._apply(batch)
 
     def return_to_disk(self) -> None:
-        if not self._in_memory or shutil.disk_usage(self._state.root).free < 2**22:
+        """Does nothing unless the disk was full and has room again."""
+        if not self._is_short:
             return
-        with self._lock, suppress(sqlite3.Error), closing(sqlite3.connect(self._state.records)) as file:
-            self._writer.backup(file)
-            self._open()
-            self._in_memory = False
-            self._activity.clear("records")
+        with self._lock, suppress(sqlite3.Error, OSError):
+            if self._in_memory and self._writer:
+                with closing(sqlite3.connect(self._state.records)) as file:
+                    self._writer.backup(file)
+                self._open()
+                self._in_memory = False
+            self._make_reserve()
+            self._is_short = False
+            self._report(None)
 
     def _apply(self, batch: list[Change]) -> None:
+        assert self._writer
         with self._writer:
             for sql, values in batch:
                 self._writer.execute(sql, values)
+
+    def _make_reserve(self) -> None:
+        if not self._state.reserve.exists():
+            disk.replace_file(self._state.reserve, bytes(RESERVE_BYTES), durably=False)
+
+    def _run_short(self, error: sqlite3.Error) -> None:
+        disk.remove(self._state.reserve)
+        self._is_short = True
+        fix = f"Make room on the disk that holds {self._state.root}. Uploads go on meanwhile."
+        self._report(Problem(StandCause.RECORDS, f"The records cannot be saved: {error}.", fix))
+
+    def _reuse_space(self) -> None:
+        """After a checkpoint SQLite writes its log from the start again, in space that it already has."""
+        assert self._writer
+        with suppress(sqlite3.Error):
+            self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
 
     def _open_or_replace(self) -> None:
         try:
             self._open()
         except sqlite3.DatabaseError as error:
-            if _is_disk_trouble(error) or _code(error) == sqlite3.SQLITE_BUSY:
+            if _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY):
                 raise
-            place = set_aside(self._state, *(Path(f"{self._state.records}{end}") for end in ("-wal", "-shm", "")))
-            log.warning("records set aside", reason=str(error), folder=str(place))
+            files = (Path(f"{self._state.records}{ending}") for ending in ("-wal", "-shm", ""))
+            log.warning(
+                "records set aside", reason=str(error), folder=str(disk.set_aside(self._state.set_aside, *files))
+            )
             self._open()
 
     def _open(self) -> None:
@@ -106,35 +116,19 @@ class Recorder:
             raise error if isinstance(error, sqlite3.Error) else sqlite3.DatabaseError(error) from None
         self._writer = writer
 
-    def _move_to_memory(self, error: sqlite3.Error) -> None:
+    def _move_to_memory(self) -> None:
         memory = sqlite3.connect(":memory:", check_same_thread=False)
-        if hasattr(self, "_writer"):
-            with suppress(sqlite3.Error):
+        with suppress(sqlite3.Error):
+            if self._writer:
                 self._writer.backup(memory)
-        else:
-            with suppress(sqlite3.Error), closing(sqlite3.connect(self._state.records)) as file:
-                file.execute("PRAGMA locking_mode = EXCLUSIVE")  # reads without making a -shm file
-                version_of(file)
-                file.backup(memory)
+            else:
+                with closing(sqlite3.connect(self._state.records)) as file:
+                    file.execute("PRAGMA locking_mode = EXCLUSIVE")  # reads without making a -shm file
+                    version_of(file)
+                    file.backup(memory)
         migrate(memory)
-        self._writer, self.records, self._in_memory = memory, Records(memory), True
-        fix = f"Make room on the disk that holds {self._state.root}. Uploads go on meanwhile."
-        self._activity.report("records", Problem(StandCause.RECORDS, f"The records cannot be saved: {error}.", fix))
-
-
-def set_aside(state: StateDir, *files: Path) -> Path:
-    """State that cannot be read is kept, in case a person or a later version can read it."""
-    place = state.set_aside / os.urandom(4).hex()
-    disk.make_folder(place)
-    for file in files:
-        with suppress(FileNotFoundError):
-            file.rename(place / file.name)
-    return place
+        self._writer, self.records, self._in_memory = memory, Records(memory, self._lock), True
 
 
 def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
-
-
-def _is_disk_trouble(error: sqlite3.Error) -> bool:
-    return _code(error) in DISK_TROUBLE

@@ -12,30 +12,33 @@ from stand_uploader.core.model import FileStat
 from stand_uploader.media.completeness import Inspection
 
 
-class Glimpse(NamedTuple):
+class BufferedFile(NamedTuple):
     """A closed file that may be finished after all, kept in case its name is used again before we know."""
 
     data: bytes
-    stamp: FileStat
-    shape: Inspection
+    stat: FileStat
+    inspection: Inspection
 
 
 @dataclass(slots=True, eq=False)
 class Candidate:
     name: str
-    fresh: bool = False
+    fresh: bool = False  # it arrived just now, and a guest may be waiting
+    found_at_start: bool = False
     noticed: float = field(default_factory=time.monotonic)  # the latest event, or the sweep
     finishes: int = 0  # how often a writer closed it or moved it here
     # The rest belongs to the thread that examines it.
     finishes_seen: int = 0
-    stamp: FileStat | None = None
+    stat: FileStat | None = None
     unchanged_since: float = 0.0
-    shape: Inspection | None = None
+    inspection: Inspection | None = None
     due: float | None = None
-    glimpse: Glimpse | None = None
+    buffered: BufferedFile | None = None
+    was_announced: bool = False
+    has_problem: bool = False
 
 
-class Lane:
+class FileQueue:
     """Events go first, newest first: that guest is still there, and that name may soon be used again."""
 
     def __init__(self) -> None:
@@ -45,6 +48,7 @@ class Lane:
         self._resting: list[tuple[float, int, Candidate]] = []
         self._rested: deque[Candidate] = deque()
         self._backlog: deque[str] = deque()  # bare names, because there may be very many
+        self._is_from_start = False
         self._order = itertools.count()
 
     def __len__(self) -> int:
@@ -54,10 +58,15 @@ class Lane:
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
 
+    @property
+    def has_urgent(self) -> bool:
+        return bool(self._urgent)
+
     def offer(self, name: str, *, finished: bool = False, fresh: bool = True) -> None:
         with self._changed:
             candidate = self._by_name.setdefault(name, Candidate(name))
             candidate.fresh |= fresh
+            candidate.found_at_start &= not fresh
             candidate.finishes += finished
             candidate.noticed, candidate.due = time.monotonic(), None
             self._urgent.pop(name, None)
@@ -65,15 +74,16 @@ class Lane:
             self._changed.notify()
 
     def adopt(self, candidate: Candidate) -> None:
-        """Takes over from another lane, with the waiting that the file has done there."""
+        """Takes over from another queue, with the waiting that the file has done there."""
         with self._changed:
             if candidate.name not in self._by_name:
-                self._by_name[candidate.name] = replace(candidate, glimpse=None, due=None)
+                self._by_name[candidate.name] = replace(candidate, buffered=None, has_problem=False, due=None)
             self.offer(candidate.name, finished=candidate.finishes > candidate.finishes_seen, fresh=candidate.fresh)
 
-    def set_backlog(self, names: list[str]) -> list[str]:
+    def set_backlog(self, names: list[str], *, found_at_start: bool) -> list[str]:
         """Returns the names that were not in the backlog before."""
         with self._changed:
+            self._is_from_start = found_at_start or (self._is_from_start and bool(self._backlog))
             before, self._backlog = set(self._backlog), deque(names)
             self._changed.notify()
         return [name for name in names if name not in before]
@@ -91,7 +101,7 @@ class Lane:
                 elif not self._backlog:
                     self._changed.wait(self._resting[0][0] - now if self._resting else None)
                 elif (name := self._backlog.popleft()) not in self._by_name:
-                    return self._by_name.setdefault(name, Candidate(name))
+                    return self._by_name.setdefault(name, Candidate(name, found_at_start=self._is_from_start))
 
     def put_back(self, candidate: Candidate, after_s: float | None) -> None:
         """None means done with, unless another event came meanwhile."""

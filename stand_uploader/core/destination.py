@@ -1,0 +1,33 @@
+"""Where a photo goes, and what else the lifecycle needs to know of the world."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from stand_uploader.core.addresses import AddressBook
+from stand_uploader.core.bookings import Arrival, Calendar
+from stand_uploader.core.model import Photo
+from stand_uploader.layout import UNSORTED
+from stand_uploader.settings import Settings
+
+
+class Context(NamedTuple):
+    now: float  # monotonic
+    settings: Settings
+    calendar: Calendar
+    addresses: AddressBook
+    draining: bool
+
+    def delay_s(self, failures: int) -> float:
+        """For a photo that fails by itself, while the connection works."""
+        doubled = self.settings.retry_initial_delay_ms << min(failures - 1, 30)
+        return min(doubled, self.settings.retry_max_delay_ms) / 1000
+
+
+def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Photo:
+    """With no `arrival`, the photo's event and logo are final."""
+    photo = context.addresses.corrected(photo)
+    if not arrival or context.calendar.bookings is None:
+        return photo
+    booking = context.calendar.booking_for(arrival)
+    style = photo.style and photo.style._replace(logo=booking.logo if booking else "")
+    return replace(photo, event=booking.event if booking else UNSORTED, style=style)

@@ -1,0 +1,159 @@
+"""Which job goes next. It is told each photo's state, and does nothing itself."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Literal
+
+from stand_uploader.core.messages import Job
+from stand_uploader.core.model import LARGE_BYTES
+from stand_uploader.core.state import PhotoState
+
+MOST_AHEAD = 8  # previews that a backlog has ready before they can be sent
+
+Key = tuple[str, Job]  # a photo's hash, and one of its jobs
+Lane = Literal["render", "preview", "original", "large"]
+FRESH, BACKLOG = 0, 1
+
+
+class Scheduler:
+    """One upload slot is kept for previews, the newest guest's first. Originals go oldest first on the others."""
+
+    def __init__(self, slots: int, cores: int) -> None:
+        self.originals_at_once = slots  # the uploader lowers it where more would not raise the total
+        self.draining = False
+        self.needs_contact = False  # the office's instructions come before any upload
+        self.is_contacting = False
+        self._slots, self._cores = slots, cores
+        self._queues: dict[Lane, dict[Key, tuple[int, float]]] = {
+            "render": {},
+            "preview": {},
+            "original": {},
+            "large": {},
+        }
+        self._running: dict[Key, tuple[Lane, int]] = {}
+        # During an outage.
+        self._may_probe = False
+        self._probes: set[Key] = set()
+        self._tried: dict[Key, int] = {}
+        self._order = itertools.count(1)
+
+    @property
+    def backlog(self) -> int:
+        return max(map(len, self._queues.values()))
+
+    @property
+    def has_uploads(self) -> bool:
+        return any(self._queues[lane] for lane in ("preview", "original", "large"))
+
+    def update(self, state: PhotoState) -> None:
+        sha256, ready = state.photo.sha256, state.ready_jobs
+        for job in Job:
+            key, lane = (sha256, job), _lane(job, state)
+            if job in ready and (not self.draining or state.begun or job is Job.PREVIEW):
+                self._queues[lane][key] = _rank(lane, state)
+            else:
+                self._queues[lane].pop(key, None)
+            if job not in state.running:
+                self._running.pop(key, None)
+                self._probes.discard(key)
+
+    def forget(self, sha256: str) -> None:
+        for job in Job:
+            self._tried.pop((sha256, job), None)
+            for queue in self._queues.values():
+                queue.pop((sha256, job), None)
+
+    def allow_probe(self) -> None:
+        self._may_probe = True
+
+    def note_outage(self, key: Key) -> None:
+        """Others get their try before this one goes again."""
+        self._tried[key] = next(self._order)
+
+    def note_failed_contact(self) -> None:
+        """It was the try of every preview that waited for it."""
+        for key in self._queues["preview"].keys() - self._tried.keys():
+            self._tried[key] = 0
+
+    def end_outage(self) -> None:
+        self._may_probe = False
+        self._tried.clear()
+
+    def next(self, *, is_down: bool) -> Key | Literal["contact"] | None:
+        """The caller must start what it gets."""
+        if key := self._next_render():
+            return self._begin(key, "render")
+        lanes = [lane for lane in self._open_lanes() if self._queues[lane]]
+        if not lanes:
+            return None
+        lane, key = self._next_probe(lanes) if is_down else (lanes[0], self._first(lanes[0]))
+        is_probe = is_down and not self._is_new_preview(key)  # a new photo tries at once
+        # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
+        if is_probe and not (self._may_probe and len(self._probes) < max(self._slots - 2, 1)):
+            return None
+        if self.needs_contact and self.is_contacting:
+            return None
+        self._may_probe &= not is_probe
+        if self.needs_contact:
+            self.is_contacting = True
+            return "contact"
+        if is_probe:
+            self._probes.add(key)
+        return self._begin(key, lane)
+
+    def _begin(self, key: Key, lane: Lane) -> Key:
+        self._running[key] = lane, self._queues[lane].pop(key)[0]
+        return key
+
+    def _first(self, lane: Lane) -> Key:
+        return min(self._queues[lane], key=self._queues[lane].__getitem__)
+
+    def _next_render(self) -> Key | None:
+        """A guest's preview never waits for an old one. A backlog is rendered only as fast as it is sent."""
+        if not self._queues["render"]:
+            return None
+        running = [urgency for lane, urgency in self._running.values() if lane == "render"]
+        if running.count(FRESH) >= self._cores:
+            return None
+        key = self._first("render")
+        if self._queues["render"][key][0] == FRESH:
+            return key
+        has_room = len(running) < self._cores and len(self._queues["preview"]) < MOST_AHEAD
+        return key if has_room and FRESH not in running else None
+
+    def _open_lanes(self) -> Iterator[Lane]:
+        """Those that may start an upload now, the most deserving first."""
+        running = [lane for lane, _ in self._running.values() if lane != "render"]
+        if len(running) >= self._slots:
+            return
+        if "preview" not in running:
+            yield "preview"
+        most_originals = min(max(self._slots - 1, 1), self.originals_at_once)
+        if len(running) - running.count("preview") < most_originals:
+            large: list[Lane] = [] if "large" in running else ["large"]
+            yield from [*large, "original"] if most_originals > 1 else ["original", *large]
+        yield "preview"
+
+    def _next_probe(self, lanes: list[Lane]) -> tuple[Lane, Key]:
+        candidates = ((lane, key) for lane in lanes for key in self._queues[lane])
+        return min(
+            candidates,
+            key=lambda each: (self._tried.get(each[1], 0), each[0] != "preview", self._queues[each[0]][each[1]]),
+        )
+
+    def _is_new_preview(self, key: Key) -> bool:
+        return key not in self._tried and self._queues["preview"].get(key, (BACKLOG,))[0] == FRESH
+
+
+def _lane(job: Job, state: PhotoState) -> Lane:
+    if job is Job.RENDER:
+        return "render"
+    if job is Job.PREVIEW:
+        return "preview"
+    return "large" if state.photo.size > LARGE_BYTES else "original"
+
+
+def _rank(lane: Lane, state: PhotoState) -> tuple[int, float]:
+    if state.fresh and lane in ("render", "preview"):
+        return FRESH, -state.noticed
+    return BACKLOG, state.photo.taken_ms

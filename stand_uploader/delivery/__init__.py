@@ -1,1 +1,0 @@
-"""From a shot in the spool to two proven objects: slots, order and backoff."""

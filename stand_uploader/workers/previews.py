@@ -1,0 +1,36 @@
+"""Renders previews."""
+
+from contextlib import nullcontext
+
+from stand_uploader.core.effects import Run
+from stand_uploader.core.messages import JobDone
+from stand_uploader.logs import log
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.storage.attempts import Attempts
+from stand_uploader.storage.content import open_content
+from stand_uploader.storage.copies import Copies
+from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.threads import Liveness, Pool
+from stand_uploader.workers import Send
+from stand_uploader.workers.jobs import attempt
+
+
+class Previews:
+    def __init__(
+        self, state_dir: StateDir, renderer: PreviewRenderer, attempts: Attempts, cores: int, send: Send
+    ) -> None:
+        self._state_dir, self._renderer, self._attempts, self._send = state_dir, renderer, attempts, send
+        self._copies = Copies(state_dir.copies)
+        # One thread more than a backlog may use, so that a new photo never waits for an old one's decode.
+        self.pool = Pool("preview", cores + 1, self._run, limit_s=180)
+
+    def _run(self, run: Run, _liveness: Liveness) -> None:
+        self._send(attempt(run, self._state_dir, self._render))
+
+    def _render(self, run: Run, done: JobDone) -> JobDone:
+        photo = run.state.photo
+        log.debug("resize started", key=photo.key)
+        # A new photo is spared the count on the disk: after a crash it is no longer new.
+        counting = nullcontext() if run.state.fresh else self._attempts.counting(photo.sha256)
+        with open_content(run.state, self._copies) as content, counting:
+            return done._replace(preview=self._renderer.preview(content, photo.size, photo.style))

@@ -1,0 +1,67 @@
+"""Gets back in touch with the server: it paces the tries in an outage, and hears the office before uploads go on."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from stand_uploader.core.effects import Contact
+from stand_uploader.core.messages import Contacted, ProbeDue, TimeTold
+from stand_uploader.errors import RetryableError, UploaderError
+from stand_uploader.s3 import errors
+from stand_uploader.s3.client import Bucket
+from stand_uploader.settings import Settings
+from stand_uploader.storage.calendar import uptime_s
+from stand_uploader.threads import Liveness, Pool, spawn
+from stand_uploader.workers import Send
+
+
+class Reconnector:
+    def __init__(self, settings: Settings, bucket: Bucket, on_contact: list[Callable[[], None]], send: Send) -> None:
+        self._settings, self._bucket, self._on_contact, self._send = settings, bucket, on_contact, send
+        self._restored = threading.Event()
+        self._booted_at = 0.0
+        self.pool = Pool("contact", 1, self._contact, limit_s=900)
+
+    def connection_lost(self) -> None:
+        self._restored = threading.Event()
+        spawn("reconnect", self._keep_trying, self._restored)
+
+    def connection_restored(self) -> None:
+        self._restored.set()
+
+    def tell_time(self) -> None:
+        clock = self._bucket.clock
+        if clock.skew_s is not None and abs((booted_at := clock.now() - uptime_s()) - self._booted_at) > 1:
+            self._booted_at = booted_at
+            self._send(TimeTold(booted_at))
+
+    def _keep_trying(self, restored: threading.Event) -> None:
+        """The try itself is a real upload, which the scheduler picks."""
+        from tenacity import Retrying, retry_if_not_result, wait_exponential, wait_random_exponential
+
+        def sleep_then_allow_try(seconds: float) -> None:
+            if not restored.wait(seconds):
+                self._send(ProbeDue())
+
+        first_s, cap_s = self._settings.retry_initial_delay_ms / 1000, self._settings.retry_max_delay_ms / 1000
+        # A quarter of each delay is random, so that a venue's stands do not try in step.
+        delay = wait_exponential(0.75 * first_s, 0.75 * cap_s) + wait_random_exponential(0.25 * first_s, 0.25 * cap_s)
+        Retrying(wait=delay, sleep=sleep_then_allow_try, retry=retry_if_not_result(bool))(restored.is_set)
+
+    def _contact(self, _contact: Contact, _liveness: Liveness) -> None:
+        began, failure = time.monotonic(), None
+        try:
+            for hear_office in self._on_contact or [self._knock]:
+                hear_office()
+        except RetryableError as error:
+            failure = error
+        except UploaderError:
+            pass  # a refusal is an answer too
+        self.tell_time()
+        self._send(Contacted(began, failure))
+
+    def _knock(self) -> None:
+        """Any answer from S3 itself will do, and tells the time."""
+        answer = self._bucket.request("GET", self._settings.store.bucket, f"{self._settings.layout.low_prefix}/hello")
+        if not answer.is_from_s3:
+            raise errors.from_answer(answer.status, answer.body)
