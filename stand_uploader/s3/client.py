@@ -66,9 +66,9 @@ class Bucket:
             )
         except RetryableError as error:
             if error.cause == ServerCause.BROKEN:
-                # A server that dislikes our clock may hang up mid-body; a short request gets to hear its time.
-                with suppress(RetryableError):
-                    self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
+                # A server that dislikes our clock may hang up mid-body, and a short request gets to hear its time.
+                # If that fails too, its error says more.
+                self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
             raise
         if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
             raise errors.from_answer(answer.status, answer.body)

@@ -23,6 +23,7 @@ JUDGE_AFTER_S, JUDGE_AFTER_BYTES = 0.5, 2**16
 REMEMBER_WAY_S = 120
 REMEMBER_FAILURE_S = 1800
 MOST_MISSING = 4
+NO_LIMIT = 1000
 
 
 class _TooSlow(Exception):
@@ -32,12 +33,15 @@ class _TooSlow(Exception):
 class OriginalUploader:
     """One for all threads."""
 
-    at_once = 3  # they take turns to send, and meanwhile the others are joined
-
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._connection = SharedConnection()
         self._ways: dict[str, tuple[Way, float]] = {}  # for each bucket, with when to ask again
+
+    @property
+    def at_once(self) -> int:
+        """How many originals are worth having under way: those that send, one that is joined, and the next."""
+        return int(min(self._connection.throughput.lanes + 2, NO_LIMIT))
 
     def store(
         self,
@@ -70,7 +74,7 @@ class OriginalUploader:
             except _TooSlow:
                 continue
             except CutOff:
-                if (cuts := cuts + 1) > 1:
+                if (cuts := cuts + 1) > 1:  # the caller has a backoff, and tells people
                     raise
             except Missing as error:
                 if isinstance(error, FinalUploadMissing):

@@ -110,6 +110,8 @@ class SharedConnection:
                     self._waste.cut(size, sent, now - began, now)
                 is_for_size = error.cause == ServerCause.TOO_LARGE or now - began > 5 * LONG_REQUEST_S
                 self.throughput.cut(size, began=began, now=now, for_its_size=is_for_size)
+            if error.cause == ServerCause.STALLED:
+                raise  # it has taken long already
             raise CutOff.of(error.problem) from error
         with self._changed:
             self._waste.carried(size)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Self
 STALL_S = 25.0  # for a peer that is alive but moves nothing, such as a proxy whose buffer is full
 CONNECT_S = 8.0
 NEXT_ATTEMPT_S = 0.25
-LEAST_SILENCE_S, MOST_SILENCE_S = 1.0, 6.0
+LEAST_SILENCE_S, MOST_SILENCE_S = 0.6, 6.0
 TICK_S = 0.1
 QUEUE_S = 0.1
 LEAST_WINDOW_BYTES = 2**14
@@ -140,7 +140,7 @@ class TcpInfo(NamedTuple):
 
     @property
     def awaits_peer(self) -> bool:
-        return bool(self.unacknowledged_segments or self.unanswered_probes)
+        return self.unacknowledged_segments > 0 or self.unanswered_probes > 1  # one probe may simply be lost
 
     @property
     def fills_a_queue(self) -> bool:
@@ -227,7 +227,7 @@ class WatchedSocket:
         if after_s != self._keepalive_s:
             self._keepalive_s = after_s
             self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, after_s)
-            self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, min(2 * after_s, 5))
+            self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, min(after_s, 5))
 
 
 class _Incoming(io.RawIOBase):

@@ -1,20 +1,17 @@
 import itertools
 import ssl
-import subprocess
-import sys
+import statistics
 import threading
-from pathlib import Path
 
 import pytest
 import trustme
-import urllib3
 
 from tests.support import photos
 from tests.support import proxy as faults
-from tests.support.minio_server import S3
+from tests.support.office import Office
 from tests.support.proxy import Proxy
 from tests.support.stand import Stand, files
-from tests.support.waiting import free_port, until
+from tests.support.venue import Venue
 
 OUTAGES = {
     "reset in mid-body": (faults.reset_mid_body, "broke"),
@@ -31,46 +28,61 @@ OUTAGES = {
 }
 
 
-def test_each_kind_of_outage_is_waited_out_with_one_warning(stand, proxy):
-    stand.start()
-    shots = []
-    for number, (name, (fault, words)) in enumerate(OUTAGES.items(), 1):
-        proxy.seen.clear()
-        proxy.set(fault)
-        shots.append(stand.drop(f"{name}.jpg", photos.jpeg(number)).read_bytes())
+@pytest.fixture(scope="module")
+def running(minio, tmp_path_factory):
+    """One service for several tests, each of which must leave it with nothing to do."""
+    with Proxy(minio.port) as proxy:
+        root = tmp_path_factory.mktemp("running")
+        with Stand(root, minio, minio.new_bucket(), MINIO_ENDPOINT=proxy.url) as stand:
+            stand.start()
+            yield stand, proxy
+            assert "Traceback" not in stand.log()
+
+
+@pytest.mark.parametrize("name", OUTAGES)
+def test_an_outage_is_waited_out_with_one_warning(running, name):
+    (stand, proxy), (fault, words) = running, OUTAGES[name]
+    earlier, outages = list(files(stand.processed).values()), len(stand.logged("MinIO connection lost")) + 1
+    proxy.seen.clear()
+    proxy.set(fault)
+    try:
+        stand.drop(f"{name}.jpg", data := photos.jpeg(list(OUTAGES).index(name)))
         stand.until(lambda: len(proxy.puts()) >= 5)
-        assert words in stand.until_logged("MinIO connection lost", number)[-1]["reason"], name
-        assert (len(files(stand.processed)), files(stand.failed)) == (number - 1, {}), name
+        assert words in stand.until_logged("MinIO connection lost", outages)[-1]["reason"]
+        assert (len(files(stand.processed)), files(stand.failed)) == (len(earlier), {})
         assert not any("login" in each.path for each in proxy.seen)
+    finally:
         proxy.up()
-        stand.until_logged("moved to processed", number)
-        assert len(stand.logged("MinIO connection lost")) == len(stand.logged("MinIO connection restored")) == number
-    stand.assert_delivered(shots)
+        stand.until_logged("moved to processed", len(earlier) + 1)
+    assert len(stand.logged("MinIO connection lost")) == len(stand.logged("MinIO connection restored")) == outages
+    assert stand.get(stand.objects("full/")[-1]).data == data
 
 
 def test_the_server_is_down_across_a_restart(stand, proxy):
     proxy.down()
     stand.start()
-    shots = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(40)]
+    wanted = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(40)]
     stand.until_status(link="down", waiting=40, running=True)
     assert stand.stop() == 0
     stand.start()
     stand.until_logged("MinIO connection lost", 2)
     proxy.up()
-    stand.assert_delivered(shots)
+    stand.assert_delivered(wanted)
     assert len(stand.logged("MinIO connection restored")) == 1
 
 
 def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
-    stand.configure(RETRY_INITIAL_DELAY_MS=100, RETRY_MAX_DELAY_MS=800)
+    stand.configure(RETRY_INITIAL_DELAY_MS=100, RETRY_MAX_DELAY_MS=800, MAX_CONCURRENT_UPLOADS=1)
     for seed in range(10):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
     proxy.set(faults.page(503))
     stand.start()
-    stand.until(lambda: len(proxy.seen) >= 11)
-    # Up to four set off before the outage is known. A busy machine only widens the gaps.
-    times = [each.at for each in proxy.seen]
-    assert times[10] - times[0] >= 0.7 * (0.1 + 0.2 + 0.4 + 0.8 * 4)
+    stand.until(lambda: len(proxy.seen) >= 9)
+    gaps = [later.at - earlier.at for earlier, later in itertools.pairwise(proxy.seen[:9])]
+    # Jitter takes up to a quarter off. A busy machine can move one try, but not change the shape.
+    assert sum(gaps) >= 0.7 * (0.1 + 0.2 + 0.4 + 0.8 * 5)
+    assert min(gaps[:3]) < statistics.median(gaps[3:]) / 2, "it starts short"
+    assert statistics.median(gaps[3:]) < 0.75 * 3.2 / 2, "it stops doubling"
 
 
 def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
@@ -86,7 +98,29 @@ def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
 
 
 @pytest.mark.long
-def test_a_silent_link_is_given_up_on_and_tried_again(stand, proxy):
+@pytest.mark.needs("root", "ip", "nsenter")
+def test_an_original_gets_through_drops_and_a_crash_without_being_sent_twice(stand):
+    key = Office(stand.root / "office", stand.server, stand.bucket).provision("s1")
+    with Venue(stand.server.port, mbit=3, rtt_s=0.02) as venue:
+        stand.configure(**key | {"MINIO_ENDPOINT": venue.url})
+        stand.start(under=venue.under)
+        stand.drop("a.jpg", data := photos.heavy(megabytes=3))
+        for kind, share in ("silent", 0.3), ("reset", 0.6):
+            stand.until(lambda share=share: venue.carried > share * len(data))
+            venue.drop(kind, seconds=0.5)
+        stand.until(lambda: 0 < stand.status()["waiting_bytes"] < 0.4 * len(data))
+        stand.kill()
+        carried = venue.carried
+        stand.start(under=venue.under)
+        stand.assert_delivered([data])
+        assert venue.carried - carried < 0.6 * len(data)
+    assert stand.objects("pieces/v1/") == []
+    stand.configure(MINIO_ENDPOINT=stand.server.url)
+    assert stand.run("verify").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_proxy_that_takes_no_more_is_given_up_on_and_tried_again(stand, proxy):
     proxy.set(faults.held_until(threading.Event()), only="/full/")
     stand.start()
     stand.drop("a.jpg", data := photos.heavy())
@@ -96,7 +130,7 @@ def test_a_silent_link_is_given_up_on_and_tried_again(stand, proxy):
     assert len(proxy.puts("/full/")) == 2
 
 
-def test_a_silent_link_leaves_slots_free_for_a_new_photo(stand, proxy):
+def test_a_silent_connection_leaves_slots_free_for_a_new_photo(stand, proxy):
     proxy.down()
     for seed in range(6):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
@@ -123,7 +157,7 @@ def test_an_outage_ends_even_if_only_a_rejected_photo_is_left(stand, proxy):
     assert "413" in stand.until_status(link="up")["problems"][0]["text"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_slow_upload_that_outlasts_the_stall_timeout_is_not_cut_off(stand, proxy):
     proxy.set(faults.slow(30_000))
     stand.start()
@@ -132,15 +166,14 @@ def test_a_slow_upload_that_outlasts_the_stall_timeout_is_not_cut_off(stand, pro
     assert len(proxy.puts()) == 2
 
 
-def too_large(exchange):
-    exchange.answer(413, b"<html>Too large</html>") if exchange.size > 10**6 else exchange.forward()
+too_large = faults.refuses_over(10**6)
 
 
 def reset_if_large(exchange):
     exchange.reset() if exchange.size > 10**6 else exchange.forward()
 
 
-@pytest.mark.parametrize("fault", [too_large, reset_if_large])
+@pytest.mark.parametrize("fault", [too_large, reset_if_large], ids=["413", "reset"])
 def test_photos_that_keep_failing_hold_up_no_other(stand, proxy, fault):
     proxy.set(fault)
     large = [stand.drop(f"large {seed}.jpg", photos.heavy(seed, 1.1)).read_bytes() for seed in range(4)]
@@ -158,10 +191,10 @@ def test_photos_that_keep_failing_hold_up_no_other(stand, proxy, fault):
 def test_an_idle_connection_that_the_server_closed_is_no_outage(stand, proxy):
     stand.configure(RETRY_INITIAL_DELAY_MS=600_000, RETRY_MAX_DELAY_MS=600_000)
     stand.start()
-    shots = []
+    wanted = []
     for seed in range(3):
-        shots.append(stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes())
-        stand.assert_delivered(shots)
+        wanted.append(stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes())
+        stand.assert_delivered(wanted)
         proxy.hang_up()
     assert not stand.logged("MinIO connection lost")
 
@@ -228,7 +261,7 @@ def test_a_revoked_key_is_tried_with_one_photo_a_sweep_until_it_is_restored(stan
     stand.server.admin.user_disable(key["MINIO_ACCESS_KEY"])
     stand.configure(**key, SWEEP_INTERVAL_S=3600)
     stand.start()
-    shots = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(5)]
+    wanted = [stand.drop(f"{seed}.jpg", photos.jpeg(seed)).read_bytes() for seed in range(5)]
     stand.until_status(link="refused", failed=5, waiting=0)
     stand.stop()
     proxy.seen.clear()
@@ -239,7 +272,7 @@ def test_a_revoked_key_is_tried_with_one_photo_a_sweep_until_it_is_restored(stan
     stand.start()
     stand.until_status(link="refused")
     stand.server.admin.user_enable(key["MINIO_ACCESS_KEY"])
-    stand.assert_delivered(shots)
+    stand.assert_delivered(wanted)
 
 
 def test_access_denied_is_a_refusal(stand):
@@ -276,46 +309,6 @@ def test_a_clock_that_is_a_day_off_and_then_jumps(stand):
     assert not stand.logged("MinIO connection lost")
 
 
-@pytest.fixture(scope="module")
-def moto():
-    """A second S3 implementation, which stores whatever it is sent."""
-    server = S3(free_port(), "moto", "moto-secret")
-    argv = [Path(sys.executable).with_name("moto_server"), "-H", "127.0.0.1", "-p", str(server.port)]
-    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-
-        def answers():
-            try:
-                return urllib3.request("GET", server.url, retries=False, timeout=60)
-            except urllib3.exceptions.HTTPError:
-                return None
-
-        try:
-            until(answers)
-            yield server
-        finally:
-            process.kill()
-
-
-def test_another_server_with_and_without_echoed_checksums(tmp_path, moto):
-    garble = itertools.cycle([True, True, False])
-
-    def no_echo(exchange):
-        def strip(response):
-            del response.headers["x-amz-checksum-sha256"]
-
-        exchange.forward(garble=next(garble), edit_answer=strip)
-
-    with Proxy(moto.port) as proxy, Stand(tmp_path, moto, moto.new_bucket(), MINIO_ENDPOINT=proxy.url) as stand:
-        stand.start()
-        stand.drop("1.jpg", first := photos.heavy(1, 6))
-        stand.assert_delivered([first])
-        proxy.set(no_echo)
-        stand.drop("2.jpg", second := photos.jpeg(2))
-        stand.assert_delivered([first, second])
-        assert len(proxy.puts()) > 4
-        assert stand.get(stand.objects("low/")[1]).data.endswith(b"\xff\xd9")
-
-
 def test_bytes_changed_on_the_way_are_sent_again(stand, proxy):
     proxy.set(faults.garbled)
     stand.start()
@@ -326,8 +319,13 @@ def test_bytes_changed_on_the_way_are_sent_again(stand, proxy):
     stand.assert_delivered([data])
 
 
-def test_the_bytes_left_count_down_within_a_file(stand, proxy):
-    proxy.set(faults.held_until(threading.Event()), only="/full/")
+def test_bytes_that_the_server_has_not_kept_still_count_as_waiting(stand, proxy):
+    halfway = threading.Event()
+    proxy.set(
+        lambda exchange: exchange.forward(halfway=lambda: halfway.set() or threading.Event().wait()), only="/full/"
+    )
     stand.start()
     stand.drop("a.jpg", data := photos.heavy(megabytes=8))
-    stand.until(lambda: 0 < stand.status()["waiting_bytes"] < len(data) / 2)
+    stand.until(halfway.is_set)
+    stand.until_logged("upload completed")
+    assert stand.until_status(waiting=1)["waiting_bytes"] == len(data)

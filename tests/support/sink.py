@@ -76,7 +76,8 @@ class Handler(BaseHTTPRequestHandler):
             self.server.stored[path := self.path.partition("?")[0]] = Arrival(
                 time.monotonic(), size, self.headers["x-amz-meta-sha256"]
             )
-            self.server.large += [path] * (size > 300_000)
+            if size > 300_000:
+                self.server.large.append(path)
             self.server.arrived.notify_all()
         return self.answer(200, {"ETag": f'"{hasher.hexdigest()[:32]}"', CHECKSUMS[name]: stated})
 
@@ -87,6 +88,12 @@ class Handler(BaseHTTPRequestHandler):
         checksum = base64.b64encode(bytes.fromhex(found.sha256)).decode()
         facts = {"ETag": '"0"', "Content-Length": found.size, "x-amz-meta-sha256": found.sha256}
         return self.answer(200, facts | {CHECKSUMS["sha256"]: checksum})
+
+    def do_GET(self):
+        """Like a key that may only put, so no upload is resumed."""
+        body = b"<Error><Code>AccessDenied</Code></Error>"
+        self.answer(403, {"Content-Length": len(body)})
+        self.wfile.write(body)
 
     def answer(self, status, headers):
         self.send_response(status)

@@ -93,18 +93,22 @@ def behind_backlog(contender, access, pictures, *, bbr):
 
 def after_forgetting(contender, access, pictures):
     """The photos are small, so that the connection is soon idle again. Their previews are of the usual size."""
-    small = [photos.encode(photos.decode(each).convert("RGB").reduce(4)) for each in cycle(pictures, NEW_PHOTOS + 1)]
+    small = [photos.encode(photos.decode(each).convert("RGB").reduce(4)) for each in cycle(pictures, NEW_PHOTOS)]
     with at_venue(contender, access, mbit=2, rtt_s=0.2) as (venue, stand):
+
+        def stored_s(picture):
+            seconds = preview_s(stand, picture)
+            until(lambda: len(stand.objects("full/")) == len(stand.objects("low/")), MOST_S)
+            time.sleep(1)
+            return seconds
+
         stand.start(under=venue.under)
         times = []
-        for number, picture in enumerate(small, 1):
-            times.append(preview_s(stand, picture))
-            until(lambda number=number: len(stand.objects("full/")) == number, MOST_S)
-            time.sleep(1)
+        for picture in small:
+            stored_s(picture)  # which leaves open connections to forget
             venue.drop("silent", seconds=0)
-            if sum(times) > 60:
-                break
-        return statistics.median(times[1:])
+            times.append(stored_s(picture))
+        return statistics.median(times)
 
 
 @contextmanager
