@@ -4,10 +4,8 @@ import ftplib
 import io
 import json
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -15,19 +13,11 @@ import redis
 
 from tests.support import photos
 from tests.support.minio_server import MinioServer
+from tests.support.recipes import block, settings
 from tests.support.stand import Stand, files, sha256
 from tests.support.waiting import free_port, until
 
-RECIPES = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
 DATA, OTHER = photos.jpeg(1, size=(1200, 800)), photos.jpeg(2)
-
-
-def block(heading, language):
-    return re.search(rf"(?s)## {heading}\n.*?```{language}\n(.*?)```", RECIPES)[1]
-
-
-def settings(heading):
-    return dict(line.split("=") for line in block(heading, "ini").splitlines())
 
 
 def follow(stand, heading):
