@@ -1,48 +1,88 @@
 """`link`: a photo's address for a guest. Standard output gets the address alone, unless it is a terminal."""
 
 import os
+import sqlite3
 import sys
+import time
 from argparse import Namespace
+from contextlib import closing, suppress
+from functools import partial
 
 from stand_uploader.errors import UploaderError
+from stand_uploader.guests import access
+from stand_uploader.guests.access import Access
 from stand_uploader.guests.finding import USUAL_WAIT_S, find
-from stand_uploader.guests.making import make, qr_code
+from stand_uploader.guests.links import LOOK_AGAIN_S, Links, qr_code
+from stand_uploader.guests.publisher import Publisher
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.links import UNREADABLE, may_read
-from stand_uploader.settings import Source, WrongSettings
-from stand_uploader.storage import runtime_status
+from stand_uploader.settings import Settings, Source, WrongSettings
+from stand_uploader.status.events import events_of
+from stand_uploader.storage import bookings, runtime_status
+from stand_uploader.storage.database.guests import GuestRecords
+from stand_uploader.storage.database.lookup import PhotoView
+from stand_uploader.storage.database.records import Records
+from stand_uploader.storage.owner import become_owner
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import printable
+from stand_uploader.threads import pause, within
 
 WHITE_ON_BLACK, PLAIN = "\x1b[97;40m", "\x1b[0m"  # or a light terminal would show a negative
 NOT_ONLINE = "The photo is not online yet. The link will work once it is."
-STAND_CLOCK = "The server's time is not known, so the link is right only if the stand's clock is."
+ANSWER_S = 5
 
 
 def main(arguments: Namespace, source: Source) -> int:
     settings, name = source.stand(), arguments.name
     if name == "":  # most likely a script's empty variable, and the newest photo may be another guest's
         raise WrongSettings(["NAME: must be a file name or a key; leave it out for the newest photo"])
-    service = runtime_status.read(StateDir(settings.state_dir))
+    state, bucket = StateDir(settings.state_dir), Bucket(settings.store)
     if name and "/" in name and os.path.isdir(os.path.dirname(name)):
         name = os.path.realpath(name)  # as the records spell it
-    found = find(settings, name, wait_s=USUAL_WAIT_S if service.running else 0)
+    become_owner(state.root)
+    service = runtime_status.read(state)
+    events = events_of(settings)
+    # An edited EVENT counts only once the service has been restarted.
+    event = events.event if events.booked or service.event is None else service.event
+    found = find(settings, name, event=event, wait_s=USUAL_WAIT_S if service.running else 0)
 
-    bucket, readable = Bucket(settings.store), None
-    if not settings.guest_base_url and service.link != "down":
-        readable = may_read(bucket, found.photo.bucket, found.photo.low_object)
-    if readable is False and found.state != "waiting":  # S3 may also say no about an object that is not there
-        raise UploaderError.of(UNREADABLE)
-    heard_s = bucket.clock.skew_s
-    link = make(settings, bucket, found.photo, service.clock_skew_s if heard_s is None else heard_s)
+    checked = None if service.link == "down" else _check(settings, bucket, found)
+    links = Links(settings, bucket)
+    link = links.show(found, known=checked)
+    if link.is_page and checked and not service.running:
+        _publish(settings, bucket, found)
+    elif link.is_page and checked and found.is_online:
+        deadline = time.monotonic() + USUAL_WAIT_S
+        while not links.is_ready(found) and time.monotonic() < deadline:
+            pause(LOOK_AGAIN_S)
 
     if sys.stdout.isatty():
         print(end=WHITE_ON_BLACK)
         qr_code(link.url).terminal(compact=True)
         print(f"{PLAIN}{printable(found.name)}, photo {found.code}")
     print(link.url)
-    if not (found.is_online or readable):
+    if not links.is_ready(found):
         print(f"Warning: {NOT_ONLINE}", file=sys.stderr)
-    if link.trusts_stand_clock:
-        print(f"Warning: {STAND_CLOCK}", file=sys.stderr)
     return 0
+
+
+def _check(settings: Settings, bucket: Bucket, found: PhotoView) -> Access | None:
+    """What opens now, or None if the server does not say in time."""
+    stored = found.photo if found.is_online and found.photo.bucket == settings.store.bucket else None
+    try:
+        checked = within(ANSWER_S, partial(access.check, settings, bucket, stored), about=bucket)
+    except (UploaderError, TimeoutError):
+        return None
+    access.remember(settings, checked)
+    return checked
+
+
+def _publish(settings: Settings, bucket: Bucket, found: PhotoView) -> None:
+    """Whatever is left undone, the service does at its next start."""
+    state = StateDir(settings.state_dir)
+    with (
+        suppress(UploaderError, sqlite3.Error),
+        closing(GuestRecords.open(state, write=True)) as guests,
+        closing(Records.open(state.records)) as records,
+    ):
+        if page := guests.page_of(found.photo):
+            Publisher(settings, bucket, guests, lambda: records).publish_one(page, bookings.load(state) or (), {})

@@ -16,6 +16,7 @@ from stand_uploader.service import Service
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess
 from stand_uploader.storage.owner import become_owner
+from stand_uploader.tasks import guests
 from stand_uploader.threads import share_one_heap
 
 GIVE_UP_S = 60
@@ -36,6 +37,7 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
 
 def serve(settings: Settings) -> int:
     service = Service(settings)
+    guests.attach(service)
     tasks = {
         "tasks.systemd": os.environ.get("NOTIFY_SOCKET"),
         "tasks.retention": settings.keep_processed_days,
@@ -52,6 +54,7 @@ def serve(settings: Settings) -> int:
 
 def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
+    guests.attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()
 
     def show(progress: Progress) -> None:

@@ -12,7 +12,7 @@ from stand_uploader.core.model import Photo
 from stand_uploader.errors import CommandCause, Problem, UploaderError
 from stand_uploader.guests import access, plan
 from stand_uploader.guests.access import Access, Key
-from stand_uploader.guests.series import Series
+from stand_uploader.guests.series import DAY_S, Series
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.links import presigned
 from stand_uploader.settings import Settings
@@ -25,7 +25,6 @@ from stand_uploader.threads import pause
 if TYPE_CHECKING:
     import segno
 
-DAY_S = 86400
 LOOK_AGAIN_S = 0.05
 UNSURE = Problem(
     CommandCause.UNREADABLE,

@@ -9,8 +9,9 @@ from dataclasses import replace
 from stand_uploader.core.bookings import Booking
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, RetryableError, UploaderError
-from stand_uploader.guests import plan
+from stand_uploader.guests import access, plan
 from stand_uploader.guests.publishing import advance
+from stand_uploader.guests.series import DAY_S
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
@@ -25,20 +26,23 @@ NEVER_COMING_S = 900  # a file that was shown and has not been picked up by now 
 class Publisher:
     """For one thread. Every method may raise sqlite3.Error."""
 
-    def __init__(self, settings: Settings, bucket: Bucket, guests: GuestRecords, records: Records) -> None:
+    def __init__(
+        self, settings: Settings, bucket: Bucket, guests: GuestRecords, records: Callable[[], Records]
+    ) -> None:
         self._settings, self._bucket, self._guests, self._records = settings, bucket, guests, records
         self._bookings: Sequence[Booking] = ()
         self._removals = 0
         self._changed_at: dict[str, float] = {}  # by token
         self._failed: set[str] = set()  # these go last, so that one bad page holds up no other
 
-    def notice_changes(self, photos: Iterable[Photo], bookings: Sequence[Booking], lasts_s: float) -> None:
+    def notice_changes(self, photos: Iterable[Photo], bookings: Sequence[Booking]) -> None:
         """Reopens the pages that these photos, a withdrawal, an erasure or a changed booking bear on."""
         self._guests.reopen_for(photos)
-        if (removals := count_removals(self._records)) != self._removals:
-            self._guests.reopen_for_removals(self._records)
+        if (removals := count_removals(self._records())) != self._removals:
+            self._guests.reopen_for_removals(self._records())
             self._removals = removals
         if bookings != self._bookings and self._bucket.clock.skew_s is not None:
+            lasts_s = access.remembered(self._settings).page_days * DAY_S
             self._guests.reopen_for_looks(map(plan.look_of, bookings), self._bucket.clock.now() - lasts_s)
             self._bookings = bookings
 
@@ -84,7 +88,7 @@ class Publisher:
         return has_changed
 
     def _members(self, page: Page, just_online: Mapping[str, Photo]) -> list[Member]:
-        members = {member.sha256: member for member in self._guests.members(page, self._records)}
+        members = {member.sha256: member for member in self._guests.members(page, self._records())}
         for photo in just_online.values():
             if member := members.get(photo.sha256):
                 if not member.preview_stored:

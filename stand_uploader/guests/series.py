@@ -1,11 +1,12 @@
 """A series in the bucket: its link, its objects' names, and the manifest that the phone's page reads.
 
     guests/v1/{STAND_ID}/{token}/series.json
-                                 {stem}.jpg
+                                 {stem}.preview.jpg
                                  {stem}.original.{extension}
                                  logo.png
 
 A photo's stem holds only its stand, its time and part of its hash, so it tells a guest nothing new.
+A copy is not named quite like a photo, since a stand's policy denies such names in this folder.
 """
 
 import json
@@ -17,13 +18,14 @@ from urllib.parse import unquote
 
 from stand_uploader import layout
 
+DAY_S = 86400
 MANIFEST, LOGO = "series.json", "logo.png"
 MANIFEST_VERSION = 1
 MANIFEST_TYPE = "application/json"
 NO_CACHE = "no-cache"
 
 _FRAGMENT = re.compile(r"#(?P<stand_id>[\w-]+)/(?P<token>[\w-]{22})(?![\w-])", re.ASCII)
-_COPY = re.compile(r"(?P<stem>.+-[0-9a-f]{12})\.(jpg|original\.[a-z0-9]+)")
+_COPY = re.compile(r"(?P<stem>.+-[0-9a-f]{12})\.(preview|original)\.[a-z0-9]+")
 
 
 class Series(NamedTuple):
@@ -35,7 +37,7 @@ class Series(NamedTuple):
         return f"{layout.guests_of(self.stand_id)}{self.token}/"
 
     def preview(self, stem: str) -> str:
-        return f"{self.folder}{stem}.jpg"
+        return f"{self.folder}{stem}.preview.jpg"
 
     def original(self, stem: str, extension: str) -> str:
         return f"{self.folder}{stem}.original.{extension}"

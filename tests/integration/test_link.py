@@ -1,4 +1,4 @@
-"""`stand-uploader link`."""
+"""`stand-uploader link`, and the publishing behind it."""
 
 import json
 import re
@@ -7,7 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from PIL import Image
 
+from stand_uploader.guests.series import parse_link
 from tests.support import photos
+from tests.support.guests import beside, manifest, provision
 from tests.support.screens import fetch, preview_of, scan, wrong_clock
 from tests.support.terminal import on_terminal
 
@@ -18,10 +20,19 @@ def link(stand, *name, **options):
     return result.stdout.removesuffix("\n")
 
 
-def assert_no_link(stand, *name, because):
-    result = stand.run("link", *name)
+def assert_no_link(stand, *name, because, **options):
+    result = stand.run("link", *name, **options)
     assert (result.returncode, result.stdout) == (1, "")
     assert because in result.stderr
+
+
+def open_previews(stand, folder):
+    previews = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    policy = {
+        "Version": "2012-10-17",
+        "Statement": [previews | {"Resource": f"arn:aws:s3:::{stand.bucket}/{folder}/*"}],
+    }
+    stand.server.client.set_bucket_policy(stand.bucket, json.dumps(policy))
 
 
 def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
@@ -48,12 +59,15 @@ def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
     stand.drop("ba.jpg", photos.jpeg(9))
     assert_no_link(stand, "ba.jpg", because="A newer ba.jpg has not been taken yet")
 
+    stand.configure(EVENT="the next client")
+    assert_no_link(stand, because="No photo has been taken yet")
+    assert_no_link(stand, "a.jpg", because="No photo called a.jpg has been taken at this event")
+    assert urlsplit(link(stand, key[-10:-4])).path.endswith(f"/low/{key}")
+
 
 def test_a_terminal_gets_a_qr_code_of_a_public_link(stand):
     stand.configure(GUEST_BASE_URL=f"{stand.server.url}/{stand.bucket}", EVENT="a #1 day")
-    previews = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
-    policy = {"Version": "2012-10-17", "Statement": [previews | {"Resource": f"arn:aws:s3:::{stand.bucket}/*/low/*"}]}
-    stand.server.client.set_bucket_policy(stand.bucket, json.dumps(policy))
+    open_previews(stand, "*/low")
     stand.drop("a.jpg", photos.jpeg())
     stand.run("run", "--once")
 
@@ -69,15 +83,18 @@ def test_a_terminal_gets_a_qr_code_of_a_public_link(stand):
 @pytest.mark.needs("faketime")
 def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
     stand.drop("a.jpg", photos.jpeg())
-    stand.run("run", "--once")
+    stand.start()
+    stand.until(lambda: stand.logged("moved to processed") and (stand.state / "calendar.json").exists())
+    stand.stop()
     preview = preview_of(stand, "a.jpg")
     for offset in ("-30d", "+30d"):
         assert fetch(link(stand, **wrong_clock(offset))).data == preview
 
     proxy.down()
-    offline = stand.run("link", **wrong_clock("-10y"))  # signs with the time of the last upload
+    offline = stand.run("link", **wrong_clock("-10y"))  # the server has told the time since the stand was switched on
+    (stand.state / "calendar.json").unlink()  # as if it had been off since
+    assert_no_link(stand, because="No link is sure to open", **wrong_clock("-14d"))
     proxy.up()
-    assert "right only if the stand's clock is" in offline.stderr
     assert fetch(offline.stdout.strip()).data == preview
 
 
@@ -89,8 +106,39 @@ def test_a_photo_that_will_go_has_a_link_and_one_that_will_not_has_none(stand):
     stand.run("run", "--once")
 
     assert_no_link(stand, because="links do not open")  # it would be signed with the key that is refused
-    stand.configure(GUEST_BASE_URL=stand.server.url)
+    stand.configure(GUEST_BASE_URL=f"{stand.server.url}/{stand.bucket}")
+    assert_no_link(stand, because="neither to the guests' page nor to public previews")
+    open_previews(stand, "low")
     result = stand.run("link")
     assert (result.returncode, "/low/" in result.stdout, "not online yet" in result.stderr) == (0, True, True)
     assert_no_link(stand, "bad.jpg", because="bad.jpg failed: The file is not a JPEG")
     assert_no_link(stand, "clip.mp4", because="is a video")
+
+
+def test_only_a_shown_series_is_published_with_or_without_a_network(stand, proxy):
+    provision(stand)
+    stand.configure(GUEST_SERIES_S=0)
+    for number, name in enumerate(["secret-name.jpg", "offline.jpg", "unshown.jpg"]):
+        stand.drop(name, photos.jpeg(number))
+    stand.state.mkdir(exist_ok=True)
+    (stand.state / "guests.db").write_bytes(b"damaged" * 1000)
+    assert stand.run("run", "--once").returncode == 0
+    assert stand.objects("guests/v1/") == []
+
+    online = link(stand, "secret-name.jpg")
+    [entry] = manifest(online)["photos"]
+    copy = beside(online, f"{entry['stem']}.preview.jpg")
+    assert copy.data == preview_of(stand, "secret-name.jpg")
+    assert not [name for name in copy.headers if name.lower().startswith("x-amz-meta-")]
+    assert b"secret-name" not in beside(online, "series.json").data
+
+    proxy.down()
+    offline = stand.run("link", "offline.jpg")
+    assert "not online yet" in offline.stderr
+    assert not stand.status()["safe_to_pack_up"]
+    proxy.up()
+    assert stand.run("run", "--once").returncode == 0
+    assert len(manifest(offline.stdout.strip())["photos"]) == 1
+    folders = {parse_link(each).folder for each in (online, offline.stdout)}
+    assert {name.rpartition("/")[0] + "/" for name in stand.objects("guests/v1/")} == folders
+    assert max(each.size for each in proxy.puts("/guests/")) < 1000  # no picture was sent twice

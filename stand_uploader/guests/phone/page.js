@@ -147,7 +147,7 @@ function showPhoto({ stem, original }, place) {
   const number = stem.slice(-6);
   if (!cards.has(stem)) {
     const figure = $("#photo").content.firstElementChild.cloneNode(true);
-    cards.set(stem, { stem, figure, url: `${folder}${stem}.jpg` });
+    cards.set(stem, { stem, figure, url: `${folder}${stem}.preview.jpg` });
     $("#photos").insertBefore(figure, $("#photos").children[place] || null);
     $("img", figure).alt = $(".number", figure).textContent = say("number", { number });
     $(".save span", figure).textContent = say("save");

@@ -107,9 +107,11 @@ class GuestRecords:
     def close(self) -> None:
         self._connection.close()
 
-    def check(self) -> None:
-        if (verdict := self._query("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
+    @classmethod
+    def check(cls, state: StateDir) -> None:
+        with closing(cls.open(state, write=True)) as guests:
+            if (verdict := guests._query("PRAGMA quick_check(1)")[0][0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
 
     def generation(self) -> int:
         """It changes whenever another connection has written."""
