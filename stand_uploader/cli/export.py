@@ -1,71 +1,70 @@
-"""`export`: an event's originals in a folder, under readable names, with a contact sheet."""
+"""`export`: one event's originals in a folder, under readable names, with a contact sheet."""
 
-import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
 
+from stand_uploader.cli.options import event_option, photo_filter
 from stand_uploader.cli.progress import Progress
-from stand_uploader.errors import BadFileError, CommandCause, UploaderError
-from stand_uploader.office import heartbeat
-from stand_uploader.office.album import Album, Saved
-from stand_uploader.office.names import EXTENSIONS, Original
+from stand_uploader.cli.table import remark
+from stand_uploader.errors import BadFileError
+from stand_uploader.office import schedule
+from stand_uploader.office.album import Album, Saved, exported_in, locked, remove
+from stand_uploader.office.catalog import Catalog, Item
+from stand_uploader.office.handover import Handover
+from stand_uploader.office.names import EXTENSIONS, extension_of
 from stand_uploader.office.sheet import ContactSheet
-from stand_uploader.s3.reader import Reader
-from stand_uploader.settings import Layout, Source, WrongSettings, values
+from stand_uploader.s3.objects import Objects
+from stand_uploader.settings import Source
 from stand_uploader.text import count, printable
 
-CONNECTIONS = 8
-MOST_LISTED = 20
+DOWNLOADS = 8
 
-Outcomes = dict[Original, Saved | BadFileError]
+Outcomes = dict[Item, Saved | BadFileError]
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    office = source.office()
-    event = office.layout.event if arguments.event is None else _option("--event", values.prefix, arguments.event)
-    stand_id = _option("--stand", values.stand_id, arguments.stand)
+    office, only = source.office(), photo_filter(arguments)
+    folder: Path = arguments.folder
+    event = office.layout.event if arguments.event is None else event_option("--event", arguments.event)
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd EXIF is no concern of a thumbnail's
-    reader = Reader(office.store, connections=CONNECTIONS)
-    found = _find(reader, office.layout, event, stand_id)
-    album, sheet = Album(arguments.folder, reader), ContactSheet(arguments.folder)
-    outcomes = _export([each for each in found if each.extension in EXTENSIONS], album, sheet)
-    sheet.write(event or "Photos")
+    objects = Objects(office.store)
+    handover = Handover(Catalog(objects, office.layout), office.layout, event)
+    handover.choose(folder, only, all_days=arguments.all_days)  # a refusal leaves not even an empty folder
+    with locked(folder):
+        label, chosen = handover.choose(folder, only, all_days=arguments.all_days)
+        label.write(folder)
+        removed = remove(folder, handover.is_gone)
+        album, sheet = Album(folder, objects.reader, label), ContactSheet(folder)
+        title, logo = handover.booking and handover.booking.title, schedule.logo_of(objects, handover.booking)
+        try:
+            for original in handover.in_bucket:
+                album.update_names(original)
+            outcomes = _export([each for each in chosen if extension_of(each) in EXTENSIONS], album, sheet)
+        finally:
+            sheet.write(title or event or "Photos", logo, label.utc_offset)
+        lost = sorted(each.name for each in exported_in(folder) if not handover.original_of(each))
 
-    saved = {original: outcome for original, outcome in outcomes.items() if isinstance(outcome, Saved)}
-    failed = {original: outcome for original, outcome in outcomes.items() if isinstance(outcome, BadFileError)}
-    _list("Skipped", [f"{each.name}: It is not a photo or a video." for each in found if each not in outcomes])
-    _list("Note", [f"{each.path.name}: {each.note}" for each in saved.values() if each.note])
-    _list("Not exported", [f"{each.name}: {why} {why.hint}" for each, why in failed.items()])
-    new = sum(each.is_new for each in saved.values())
+    saved = [outcome for outcome in outcomes.values() if isinstance(outcome, Saved)]
+    failed = [f"{each.name}: {why} {why.hint}" for each, why in outcomes.items() if isinstance(why, BadFileError)]
+    shortfalls = handover.shortfalls(only.stand_id)
+    remark("Skipped", *(f"{each.name}: It is not a photo or a video." for each in chosen if each not in outcomes))
+    remark("Note", *sorted(f"{each.path.name}: {each.note}" for each in saved if each.note))
+    remark("Kept", *(f"{name}: It has left the bucket unerased. If that was meant, run `erase`." for name in lost))
+    remark("Check", *handover.doubts(chosen))
+    remark("Not exported", *sorted(failed))
+    remark("Incomplete", *shortfalls)
+    new = sum(each.is_new for each in saved)
     print(f"{count(new, 'photo')} downloaded, {len(saved) - new:,} already here, {len(failed):,} failed.")
+    if removed:
+        print(f"{count(removed, 'photo')} removed from the folder: erased, withdrawn or moved away.")
     print(f"Contact sheet: {printable(sheet.path)}")
-    return 1 if failed else 0
+    return 1 if failed or shortfalls else 0
 
 
-def _option(name: str, read: Callable[[str], str], given: str | None) -> str:
-    try:
-        return read(given) if given else ""
-    except ValueError as wanted:
-        raise WrongSettings([f"{name}: {wanted}"]) from None
-
-
-def _find(reader: Reader, layout: Layout, event: str, stand_id: str) -> list[Original]:
-    above = f"{event}/".lstrip("/")
-    folder = f"{above}{layout.full_prefix}/"
-    found = [Original(name) for name in reader.names(folder + stand_id) if not name.endswith("/")]
-    if found := [each for each in found if not stand_id or each.stand_id == stand_id]:
-        return found
-    ours = (heartbeat.FOLDER, folder, f"{above}{layout.low_prefix}/")
-    events = [name[:-1] for name in reader.names(above) or reader.names("") if name.endswith("/") and name not in ours]
-    hint = f"Folders for --event: {', '.join(events[:MOST_LISTED])}." if events else "Check --event and --stand."
-    whose = f" of stand {stand_id}" if stand_id else ""
-    raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos{whose} in {folder}.", printable(hint))
-
-
-def _export(originals: list[Original], album: Album, sheet: ContactSheet) -> Outcomes:
-    def export_one(original: Original) -> tuple[Original, Saved | BadFileError]:
+def _export(originals: list[Item], album: Album, sheet: ContactSheet) -> Outcomes:
+    def export_one(original: Item) -> tuple[Item, Saved | BadFileError]:
         try:
             saved = album.save(original)
         except BadFileError as error:
@@ -76,17 +75,10 @@ def _export(originals: list[Original], album: Album, sheet: ContactSheet) -> Out
     outcomes: Outcomes = {}
     try:
         # Unlike an executor, this pool does not wait for a stalled download after Ctrl-C.
-        with Progress("Exporting", len(originals)) as progress, ThreadPool(CONNECTIONS) as pool:
+        with Progress("Exporting", len(originals)) as progress, ThreadPool(DOWNLOADS) as pool:
             for original, outcome in pool.imap_unordered(export_one, originals):
                 outcomes[original] = outcome
-                progress.show(len(outcomes), len(originals))
+                progress.tick()
     finally:
         album.remove_unfinished()
     return outcomes
-
-
-def _list(label: str, lines: list[str]) -> None:
-    for line in sorted(lines)[:MOST_LISTED]:
-        print(f"{label}: {printable(line)}", file=sys.stderr)
-    if len(lines) > MOST_LISTED:
-        print(f"{label}: {len(lines) - MOST_LISTED:,} more.", file=sys.stderr)

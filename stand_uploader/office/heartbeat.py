@@ -1,18 +1,21 @@
 """What a stand says of itself in the bucket. It is the stand's word, so reading one trusts nothing."""
 
-import json
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from typing import Self
+
+from stand_uploader import layout
+from stand_uploader.office.orders import SHORT_HASH
+from stand_uploader.storage import documents
 
 FORMAT = 1  # goes up only when a field changes its meaning: readers skip fields that they do not know
-FOLDER = "status/"
 MAX_BYTES = 2**14
-MAX_TEXT = 500
-MAX_NUMBER = 10**18
+MOST_WITHDRAWN = 200
+MOST_EVENTS = 10
+CONTAINERS = {"withdrawn": list, "unstored": dict}
 
 
 def object_name(stand_id: str) -> str:
-    return f"{FOLDER}{stand_id}.json"
+    return f"{layout.STATUS}{stand_id}.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,32 +39,39 @@ class Heartbeat:
     verdict: str
     problem: str | None
 
+    # Release 1 sent none of these.
+    bookings_revision: str | None = None  # of the instruction that it has received
+    log_id: str | None = None
+    orders_done: int | None = None
+    erased_files_kept: int = 0  # in a kept folder, for a person to delete
+    withdrawn_count: int = 0
+    withdrawn: list[str] = field(default_factory=list)  # short hashes; the rest follow once these are erased
+    unstored: dict[str, int] = field(default_factory=dict)  # photos that have yet to reach the bucket, by event
+
+    def holds(self, event: str) -> int:
+        """How many photos of the event have yet to reach the bucket."""
+        if self.orders_done is None:  # release 1 counts all events together
+            return self.waiting + self.failed if event == self.event else 0
+        return self.unstored.get(event, 0)
+
     def encode(self) -> bytes:
-        facts = {name: value[:MAX_TEXT] if isinstance(value, str) else value for name, value in asdict(self).items()}
-        return json.dumps({"format": FORMAT} | facts, indent=1, ensure_ascii=False).encode(errors="replace")
+        facts = asdict(self)
+        facts |= {name: value[: documents.MAX_TEXT] for name, value in facts.items() if isinstance(value, str)}
+        facts["withdrawn"] = self.withdrawn[:MOST_WITHDRAWN]
+        facts["unstored"] = dict(list(self.unstored.items())[:MOST_EVENTS])
+        return documents.encode(FORMAT, facts)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
         """Raises ValueError with what is wrong."""
-        if len(data) > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES // 1024} KiB")
-        try:
-            facts = json.loads(data)
-        except (ValueError, RecursionError):
-            raise ValueError("it is not JSON") from None
-        if not isinstance(facts, dict) or "format" not in facts:
-            raise ValueError("it is not a heartbeat")
-        if facts["format"] != FORMAT:
-            raise ValueError("its format is unknown; update stand-uploader on this computer")
-        for field in fields(cls):
-            if not _is_sound(facts.get(field.name), field.type):
-                raise ValueError(f"its {field.name} is missing or wrong")
-        return cls(**{field.name: facts.get(field.name) for field in fields(cls)})  # type: ignore[arg-type]
-
-
-def _is_sound(value: object, kind: Any) -> bool:
-    if isinstance(value, bool):
-        return kind is bool
-    if isinstance(value, int | float) and not 0 <= value <= MAX_NUMBER:
-        return False
-    return isinstance(value, kind) and not (isinstance(value, str) and len(value) > MAX_TEXT)
+        facts = documents.decode(FORMAT, data, MAX_BYTES)
+        known = {
+            each.name: documents.field(facts, each.name, CONTAINERS.get(each.name, each.type))
+            for each in fields(cls)
+            if each.name in facts or (each.default, each.default_factory) == (MISSING, MISSING)
+        }
+        beat = cls(**known)
+        documents.texts(asdict(beat), "withdrawn", SHORT_HASH)
+        if not all(documents.is_sound(number, int) for number in beat.unstored.values()):
+            raise ValueError("its unstored is missing or wrong")
+        return beat

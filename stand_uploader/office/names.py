@@ -6,82 +6,78 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from email.utils import parsedate_to_datetime
+from datetime import datetime, tzinfo
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from stand_uploader.core.model import CONTENT_TYPES, Photo
+from stand_uploader.core.model import CONTENT_TYPES
+from stand_uploader.office.catalog import Item
+from stand_uploader.storage.bookings import LAST_SECOND
 
-KEY = re.compile(r"(?P<stand_id>[\w-]+)-(?P<ms>[0-9a-f]{8}-[0-9a-f]{4})-7\w{3}-\w{4}-\w{12}\.\w+", re.ASCII)
 EXTENSIONS = (*CONTENT_TYPES, "jpeg")
 FILE_NAME = re.compile(
-    rf"(\d{{4}}-\d\d-\d\d)_(\d\d-\d\d-\d\d)_(.*)_([0-9a-f]{{8}})\.({'|'.join(EXTENSIONS)})", re.ASCII
+    rf"(\d{{4}}-\d\d-\d\d)_(\d\d-\d\d-\d\d)_(.*?)(?:_no-([0-9a-f]{{6}}))?_([0-9a-f]{{8}})\.({'|'.join(EXTENSIONS)})",
+    re.ASCII,
 )
 LONGEST_TITLE_BYTES = 150
-LAST_SECOND = 2**33  # in the year 2242; disks hold no dates much later
-
-
-@dataclass(frozen=True)
-class Original:
-    """An object in an event's folder of originals."""
-
-    name: str
-
-    @property
-    def key(self) -> str:
-        return self.name.rpartition("/")[2]
-
-    @property
-    def extension(self) -> str:
-        return self.key.rpartition(".")[2].lower()
-
-    @property
-    def stand_id(self) -> str | None:
-        return found["stand_id"] if (found := KEY.fullmatch(self.key)) else None
-
-    @property
-    def tag(self) -> str:
-        """Keeps namesakes apart, and finds the file again whatever the time zone. It gives away no key."""
-        return hashlib.sha256(self.name.encode()).hexdigest()[:8]
-
-    def is_named_after(self, sha256: str) -> bool:
-        """A key holds 74 bits of its photo's hash. Whoever overwrites a photo can forge the metadata, but not those."""
-        if not (found := KEY.fullmatch(self.key)):
-            return False
-        taken_ms = int(found["ms"].replace("-", ""), 16)
-        return Photo(sha256, 0, self.extension, taken_ms, "", "", found["stand_id"], "", "", "", "").key == self.key
-
-    def file_name(self, headers: Mapping[str, str]) -> str:
-        """Valid on Windows and macOS too. The extension is the key's, never the metadata's."""
-        given = unquote(headers.get("x-amz-meta-original-name", "")) or self.key
-        stem = unicodedata.normalize("NFC", os.path.splitext(given)[0])
-        title = re.sub(r'[<>:"/\\|?*]', "_", "".join(char if char.isprintable() else "_" for char in stem))
-        title = title.encode()[:LONGEST_TITLE_BYTES].decode(errors="ignore")
-        return f"{datetime.fromtimestamp(taken_at(headers)):%Y-%m-%d_%H-%M-%S}_{title}_{self.tag}.{self.extension}"
 
 
 class Exported(NamedTuple):
-    """What an exported file's name says."""
+    """An exported file's name, in its parts."""
 
-    name: str
     day: str
     time: str
     title: str
+    number: str  # empty in a folder of release 1, and for a picture that was put in the bucket by hand
     tag: str
     extension: str
 
     @classmethod
+    def of(cls, original: Item, title: str, moment: float, zone: tzinfo) -> Self:
+        day, time = f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H-%M-%S}".split()
+        return cls(day, time, title, number_of(original), tag_of(original.name), extension_of(original))
+
+    @classmethod
     def parse(cls, name: str) -> Self | None:
         found = FILE_NAME.fullmatch(name)
-        return cls(name, *found.groups()) if found and name.isprintable() else None
+        return cls(*found.groups("")) if found and name.isprintable() else None
+
+    @property
+    def name(self) -> str:
+        number = f"_no-{self.number}" if self.number else ""
+        return f"{self.day}_{self.time}_{self.title}{number}_{self.tag}.{self.extension}"
+
+    def is_of(self, original: Item) -> bool:
+        """In a large event two photos may share a tag, or a number, but hardly both."""
+        return self.tag == tag_of(original.name) and self.number in ("", number_of(original))
 
 
-def taken_at(headers: Mapping[str, str]) -> float:
+def tag_of(object_name: str) -> str:
+    """Keeps namesakes apart, and ties a file to its event and key without giving the key away."""
+    return hashlib.sha256(object_name.encode()).hexdigest()[:8]
+
+
+def number_of(original: Item) -> str:
+    return original.photo.number if original.photo else ""
+
+
+def extension_of(original: Item) -> str:
+    """The key's, never the metadata's."""
+    return original.key.rpartition(".")[2].lower()
+
+
+def title_of(original: Item, headers: Mapping[str, str]) -> str:
+    """Valid in a file's name on Windows and macOS too."""
+    given = unquote(headers.get("x-amz-meta-original-name", "")) or original.key
+    stem = unicodedata.normalize("NFC", os.path.splitext(given)[0])
+    title = re.sub(r'[<>:"/\\|?*]', "_", "".join(char if char.isprintable() else "_" for char in stem))
+    return title.encode()[:LONGEST_TITLE_BYTES].decode(errors="ignore")
+
+
+def taken_at(original: Item, headers: Mapping[str, str]) -> float:
     """With no usable date in the metadata, the time of the upload."""
     with suppress(ValueError, OverflowError):
         seconds = datetime.fromisoformat(headers.get("x-amz-meta-taken-at", "")).timestamp()
         if 0 <= seconds < LAST_SECOND:
             return seconds
-    return parsedate_to_datetime(headers.get("last-modified", "")).timestamp()
+    return original.version.modified

@@ -1,6 +1,7 @@
 """A stand's instruction from the office, and the copy that it keeps for use offline."""
 
 import hashlib
+import os
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -113,10 +114,8 @@ def saved(state: StateDir) -> Instruction | None:
     """A file that cannot be read still shows that EVENT no longer counts, so photos go to `unsorted`."""
     try:
         return Instruction.decode(_file(state).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return None
     except (OSError, ValueError):
-        return Instruction(log_id="", bookings=())
+        return Instruction(log_id="", bookings=()) if os.path.exists(_file(state)) else None
 
 
 def load(state: StateDir) -> tuple[Booking, ...] | None:

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from dataclasses import asdict, replace
 
@@ -8,43 +9,19 @@ from hypothesis import strategies as st
 
 from stand_uploader import __version__
 from stand_uploader.cli.fleet import describe
-from stand_uploader.office.fleet import Stand as Line
+from stand_uploader.office.fleet import Stand as Row
 from stand_uploader.office.heartbeat import Heartbeat
+from stand_uploader.storage.bookings import Instruction, instruction_object
 from stand_uploader.tasks.heartbeat import CloneDetector
 from tests.support import photos
-from tests.support.office import Office
+from tests.support.office import BEAT, Office
 from tests.support.proxy import Proxy, held_until, page, s3_error
 from tests.support.stand import Stand
-
-BEAT = Heartbeat(
-    stand_id="s1",
-    run_id="1",
-    host="booth",
-    twin_host=None,
-    interval_s=600,
-    stopped=False,
-    version="1.0",
-    event="smith",
-    full_prefix="full",
-    link="up",
-    stored=1234,
-    waiting=0,
-    oldest_waiting_s=None,
-    failed=0,
-    disk_free_bytes=12 * 10**9,
-    safe_to_pack_up=True,
-    verdict="Safe to pack up.",
-    problem=None,
-)
 
 
 @pytest.fixture
 def office(stand):
     return Office(stand.root / "office", stand.server, stand.bucket)
-
-
-def send(office, stand_id, **changes):
-    office.put(f"status/{stand_id}.json", replace(BEAT, stand_id=stand_id, **changes).encode())
 
 
 def until_beat(stand, **wanted):
@@ -54,7 +31,7 @@ def until_beat(stand, **wanted):
     return stand.until(lambda: (found := beat()).items() >= wanted.items() and found)
 
 
-def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_word(stand, proxy, office):
+def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(stand, proxy, office):
     stand.configure(HEARTBEAT_S=600, EVENT="smith")
     proxy.set(held_until(released := threading.Event()), only="/full/")
     stand.drop("a.jpg", photos.jpeg())
@@ -96,7 +73,7 @@ def test_heartbeats_that_fail_or_hang_touch_neither_uploads_nor_the_exit(stand, 
     assert len(stand.logged("problem")) == 1
 
 
-def test_a_restart_is_no_twin_but_a_clone_is_until_it_goes(stand, proxy, office):
+def test_a_restart_is_no_clone_but_a_copied_card_is_until_it_goes(stand, proxy, office):
     def beats(more):
         wanted = len(proxy.puts("/status/")) + more
         stand.until(lambda: len(proxy.puts("/status/")) >= wanted)
@@ -118,7 +95,7 @@ def test_a_restart_is_no_twin_but_a_clone_is_until_it_goes(stand, proxy, office)
     until_beat(stand, twin_host=None)
 
 
-def test_a_last_word_that_lands_late_is_no_twin():
+def test_a_last_heartbeat_that_lands_late_is_no_clone():
     watch = CloneDetector()
     watch.overwritten(BEAT, replace(BEAT, host="before"))
     assert watch.twin_host is None
@@ -128,12 +105,14 @@ def test_a_last_word_that_lands_late_is_no_twin():
 
 @pytest.mark.needs("faketime")
 def test_flags_go_by_the_server_s_clock_and_by_the_stands_that_run(office):
-    send(office, "quiet", interval_s=0.1, event="jones")
-    send(office, "packed", interval_s=0.1, event="jones", stopped=True)
-    send(office, "unplugged", event="jones", stopped=True, waiting=3, oldest_waiting_s=600, safe_to_pack_up=False)
-    send(office, "forgot", event="jones")
-    send(office, "s1", interval_s=100)
-    send(office, "s2", full_prefix="originals")
+    office.send_heartbeat("quiet", interval_s=0.1, event="jones")
+    office.send_heartbeat("packed", interval_s=0.1, event="jones", stopped=True)
+    office.send_heartbeat(
+        "unplugged", event="jones", stopped=True, waiting=3, oldest_waiting_s=600, safe_to_pack_up=False
+    )
+    office.send_heartbeat("forgot", event="jones")
+    office.send_heartbeat("s1", interval_s=100)
+    office.send_heartbeat("s2", full_prefix="originals")
     office.until(lambda: office.fleet()["quiet"]["flags"])
 
     fleet = office.fleet(under=["faketime", "-f", "+10m"])
@@ -152,10 +131,41 @@ def test_flags_go_by_the_server_s_clock_and_by_the_stands_that_run(office):
 
 
 def test_with_no_majority_the_office_s_event_decides(office):
-    send(office, "s1")
-    send(office, "s2", event="jones")
+    office.send_heartbeat("s1")
+    office.send_heartbeat("s2", event="jones")
     assert [line["flags"] for line in office.fleet().values()] == [[], []]
     assert [line["flags"] for line in office.fleet(env={"EVENT": "jones"}).values()] == [["other-event"], []]
+
+
+def test_booked_stands_are_judged_by_their_bookings(office):
+    office.book("smith", "right,stale,silent", -1, 1)
+    office.book("jones", "elsewhere", -1, 1)
+    office.book("friday", "late,right", -9, -1)
+    office.book("sunday", "right", 24, 30)
+    for stand_id, event in {"right": "smith", "stale": "friday", "elsewhere": "jones", "late": "friday"}.items():
+        revision = Instruction.decode(office.get(instruction_object(stand_id)).data).revision
+        office.send_heartbeat(stand_id, event=event, bookings_revision=revision)
+    office.send_heartbeat("unbooked", event="jones")
+    office.book("jones", "elsewhere", -1, 2)
+
+    fleet = office.fleet()
+    assert {name: (line["flags"], line["received"]) for name, line in fleet.items()} == {
+        "right": ([], True),
+        "late": ([], True),
+        "stale": (["other-event"], True),
+        "elsewhere": (["not-received"], False),
+        "silent": (["not-received"], False),
+        "unbooked": (["other-event"], None),
+    }
+    assert (fleet["right"]["booking"]["event"], fleet["right"]["next_booking"]["event"]) == ("smith", "sunday")
+    assert re.search(r"^right .* smith +sunday, .* yes$", office.call("fleet").stdout, re.MULTILINE)
+
+
+def test_the_fullest_heartbeat_can_still_be_read():
+    texts = dict.fromkeys(("verdict", "problem"), "\U0001f4f7" * 9999) | {"event": '"' * 200, "full_prefix": '"' * 200}
+    withdrawn, unstored = [f"{n:020x}" for n in range(5000)], {f"{n}" + '"' * 196: 10**6 for n in range(150)}
+    beat = replace(BEAT, withdrawn=withdrawn, withdrawn_count=5000, unstored=unstored, **texts)
+    assert Heartbeat.decode(beat.encode()).withdrawn == withdrawn[:200]
 
 
 def test_a_bad_heartbeat_spoils_only_its_own_line(office):
@@ -178,7 +188,7 @@ def test_a_bad_heartbeat_spoils_only_its_own_line(office):
         office.put(f"status/{stand_id}.json", data)
     office.put("status/rude.json", altered("rude", version="\x1b[2J\ns9\ud800" + "x" * 400, added_later=1))
     office.put("status/full/s1-photo.jpg", b"an event called status")
-    send(office, "s1")
+    office.send_heartbeat("s1")
 
     with Proxy(office.server.port) as proxy:
         proxy.set(lambda exchange: exchange.reset(), only="/status/cut-off")
@@ -194,13 +204,12 @@ def test_a_bad_heartbeat_spoils_only_its_own_line(office):
 
 @given(st.sampled_from(list(asdict(BEAT))), st.none() | st.booleans() | st.integers() | st.floats() | st.text())
 def test_any_field_is_either_refused_or_can_be_shown(name, value):
-
     try:
-        beat = Heartbeat.decode(replace(BEAT, **{name: value}).encode())
+        beat = Heartbeat.decode(json.dumps({"format": 1} | asdict(BEAT) | {name: value}).encode())
     except ValueError as why:
         assert name in str(why)
     else:
-        assert len(describe([Line("s1", beat)]).splitlines()) == 4
+        assert len(describe([Row("s1", beat)]).splitlines()) == 4
 
 
 def test_no_heartbeats_and_no_server_are_told_apart(office):

@@ -2,14 +2,43 @@
 
 import io
 import json
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 from dotenv import dotenv_values
 
+from stand_uploader.cli.main import main
 from stand_uploader.core.model import Photo
+from stand_uploader.office.heartbeat import Heartbeat
 from tests.support.stand import Stand, sha256
 
 NOON_MS = 1_750_507_200_000  # 2025-06-21 12:00 UTC
 STAND_ONLY = ("STAND_ID", "WATCH_DIR", "STATE_DIR")
+HOUR_MS = 3_600_000
+BEAT = Heartbeat(
+    stand_id="s1",
+    run_id="1",
+    host="booth",
+    twin_host=None,
+    interval_s=600,
+    stopped=False,
+    version="1.0",
+    event="smith",
+    full_prefix="full",
+    link="up",
+    stored=1234,
+    waiting=0,
+    oldest_waiting_s=None,
+    failed=0,
+    disk_free_bytes=12 * 10**9,
+    safe_to_pack_up=True,
+    verdict="Safe to pack up.",
+    problem=None,
+)
 
 
 def photo_of(data, name="a.jpg", *, stand_id="s1", event="", taken_ms=NOON_MS, extension="jpg"):
@@ -22,6 +51,7 @@ class Office(Stand):
         root.mkdir(exist_ok=True)
         super().__init__(root, server, bucket)
         self.configure(**dict.fromkeys(STAND_ONLY))
+        self.opened = datetime.now(UTC)
 
     def provision(self, stand_id, *options, **how):
         """The stand's settings."""
@@ -29,8 +59,41 @@ class Office(Stand):
         assert result.returncode == 0, result.stderr
         return dotenv_values(stream=io.StringIO(result.stdout), interpolate=False)
 
+    def call(self, *arguments, answer=""):
+        """Like `run`, but in this process, which spares a start-up. `answer` is typed in."""
+        argv, out, err = self.argv(*arguments), io.StringIO(), io.StringIO()
+        with (
+            patch.multiple(sys, argv=argv, stdin=io.StringIO(answer)),
+            patch.dict("os.environ", self.environment(), clear=True),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            return subprocess.CompletedProcess(argv, main(), out.getvalue(), err.getvalue())
+
     def fleet(self, **how):
-        return {line["stand_id"]: line for line in json.loads(self.run("fleet", "--json", **how).stdout)}
+        result = self.run("fleet", "--json", **how) if how else self.call("fleet", "--json")
+        return {line["stand_id"]: line for line in json.loads(result.stdout)}
+
+    def events(self):
+        return {each["event"]: each for each in json.loads(self.call("event", "list", "--json").stdout)}
+
+    def book(self, name, stands, from_hours, until_hours, *options):
+        """The hours count from when this office was made."""
+        since, until = ((self.opened + timedelta(hours=hours)).isoformat() for hours in (from_hours, until_hours))
+        result = self.call("event", "add", name, "--stands", stands, "--from", since, "--until", until, *options)
+        assert result.returncode == 0, result.stderr
+
+    def send_heartbeat(self, stand_id, **changes):
+        self.put(f"status/{stand_id}.json", replace(BEAT, stand_id=stand_id, **changes).encode())
+
+    def versions(self):
+        """Every version of every object, as pairs of name and bytes."""
+        found = []
+        for each in self.server.client.list_objects(self.bucket, recursive=True, include_version=True):
+            if not each.is_delete_marker:
+                with self.server.client.get_object(self.bucket, each.object_name, version_id=each.version_id) as got:
+                    found.append((each.object_name, got.read()))
+        return found
 
     def put(self, name, data, metadata=None):
         self.server.client.put_object(self.bucket, name, io.BytesIO(data), len(data), metadata=metadata)
@@ -38,4 +101,9 @@ class Office(Stand):
     def put_photo(self, data, name="a.jpg", *, metadata=None, **where):
         photo = photo_of(data, name, **where)
         self.put(photo.full_object, data, photo.metadata | (metadata or {}))
+        return photo
+
+    def put_with_preview(self, data, **where):
+        photo = self.put_photo(data, **where)
+        self.put(photo.low_object, b"preview of " + data, photo.metadata)
         return photo

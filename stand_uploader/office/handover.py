@@ -1,0 +1,174 @@
+"""Decides what belongs in one client's folder, and what the office should know before handing it over."""
+
+import math
+import shlex
+from functools import cached_property
+from pathlib import Path
+
+from stand_uploader import layout
+from stand_uploader.errors import CommandCause, UploaderError
+from stand_uploader.office import fleet, ledger, schedule, times
+from stand_uploader.office.album import Label, exported_in
+from stand_uploader.office.catalog import MOST_NAMED, Catalog, Filter, Item, grouped
+from stand_uploader.office.causes import OfficeCause
+from stand_uploader.office.names import Exported, tag_of
+from stand_uploader.settings import Layout
+from stand_uploader.text import count, printable
+
+GAP_S = 8 * 3600
+NEAR_S = 12 * 3600
+ANOTHER_FOLDER = "A folder holds one client's photos. Export into a new one."
+
+
+class Handover:
+    def __init__(self, catalog: Catalog, prefixes: Layout, event: str) -> None:
+        self._catalog, self._event = catalog, event
+        self.in_bucket = catalog.originals(event)
+        events = schedule.read(catalog.objects)
+        self.booking = events[event].booking if event in events else None
+        self._stands = fleet.survey(catalog.objects, prefixes, events)
+        self._ledger = ledger.read(catalog.objects)
+        self._withdrawn = {photo for stand in self._stands for photo in stand.withdrawn}
+        barred = self._ledger.photos | self._withdrawn
+        self._originals = [each for each in self.in_bucket if each.photo not in barred]
+        self._by_tag = grouped(self.in_bucket, lambda each: tag_of(each.name))
+
+    def choose(self, folder: Path, only: Filter, *, all_days: bool) -> tuple[Label, list[Item]]:
+        """The folder's label from now on, and the originals to put there. Raises UploaderError, and writes nothing."""
+        old = Label.read(folder)
+        self._refuse_other_event(folder, old)
+        if old and not only.has_times and not all_days:
+            only = only._replace(since=-math.inf if old.since is None else old.since, until=old.until or math.inf)
+            all_days = old.all_days
+        chosen = [each for each in self._originals if only.admits(each)]
+        if not chosen and not (old or exported_in(folder)):
+            raise self._no_photos(only.stand_id)
+        if not (self.booking or all_days):
+            self._refuse_several_days(folder, chosen, only)
+        middle = sorted(each.time for each in chosen)[len(chosen) // 2] if chosen else 0
+        since, until = (each if math.isfinite(each) else None for each in (only.since, only.until))
+        return Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, all_days), chosen
+
+    def is_gone(self, file: Exported) -> bool:
+        """Erased, withdrawn or moved away. A photo that the bucket has merely lost may be the last copy, and stays."""
+        if original := self.original_of(file):
+            return original.photo in self._withdrawn or original.photo in self._ledger.photos
+        return file.tag in self._erased_tags or file.tag in self._moved_tags
+
+    def original_of(self, file: Exported) -> Item | None:
+        return next((each for each in self._by_tag.get(file.tag, ()) if file.is_of(each)), None)
+
+    def shortfalls(self, stand_id: str) -> list[str]:
+        """Why the export is known to be incomplete."""
+        found = []
+        for stand in self._stands:
+            if not stand.beat or stand_id not in ("", stand.stand_id):
+                continue
+            if number := stand.beat.holds(self._event):
+                found.append(f"Stand {stand.stand_id} still holds {count(number, 'photo')} of this event.")
+            if stand.beat.withdrawn_count > len(stand.beat.withdrawn):
+                found.append(f"Stand {stand.stand_id} has withdrawn more than it can name. Run `erase --requested`.")
+        return found
+
+    def doubts(self, chosen: list[Item]) -> list[str]:
+        moments = [each.time for each in chosen if each.photo]
+        if not self.booking:
+            return self._unsorted_near(min(moments), max(moments)) if moments else []
+        start, end = self.booking.starts_at, self.booking.ends_at
+        found = self._unsorted_near(start, end)
+        if far := sum(not start - NEAR_S <= moment <= end + NEAR_S for moment in moments):
+            found.append(f"{count(far, 'photo')} dated far from the booking: a wrong clock, or another client's.")
+        for stand in self._stands:
+            if self.booking not in stand.bookings:
+                continue
+            if (stand.last_seen or 0) < start or ("quiet" in stand.flags and (stand.last_seen or 0) < end):
+                found.append(f"Stand {stand.stand_id} has been silent since before the event ended, and may hold more.")
+            elif stand.beat and (number := stand.beat.holds(layout.UNSORTED)):
+                found.append(f"Stand {stand.stand_id} still holds {count(number, 'unsorted photo')}.")
+        return found
+
+    def _unsorted_near(self, start: float, end: float) -> list[str]:
+        """By the time of the upload too, since a stand's wrong clock is the usual reason for an unsorted photo."""
+        if self._event == layout.UNSORTED:
+            return []
+        near = [
+            each
+            for each in self._catalog.originals(layout.UNSORTED)
+            if each.photo and each.photo not in self._ledger.photos and each.photo not in self._withdrawn
+            if any(start - NEAR_S <= moment <= end + NEAR_S for moment in (each.time, each.version.modified))
+        ]
+        by_stand = grouped(near, lambda each: each.photo.stand_id if each.photo else "")
+        return [
+            f"{count(len(stretch), 'unsorted photo')} of stand {stand_id} near these dates: {_numbers(stretch)}."
+            f" To add: event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {stand_id} {_options(stretch)}"
+            for stand_id, photos in sorted(by_stand.items())
+            for stretch in stretches(photos)
+        ]
+
+    def _no_photos(self, stand_id: str) -> UploaderError:
+        whose = f" of stand {stand_id}" if stand_id else ""
+        text = f"There are no photos{whose} to export in {self._catalog.folder(self._event)}."
+        others = [] if self.in_bucket else [each or "''" for each in sorted(self._everywhere)]
+        hint = f"Folders for --event: {', '.join(others[:MOST_NAMED])}." if others else "Check the options."
+        return UploaderError(CommandCause.NO_PHOTOS, text, printable(" ".join([*self.shortfalls(stand_id), hint])))
+
+    def _refuse_other_event(self, folder: Path, label: Label | None) -> None:
+        if label:
+            held = label.event
+        else:  # from release 1: the files' tags tell
+            files = exported_in(folder)
+            strangers = {each.tag for each in files if not self.original_of(each) and not self.is_gone(each)}
+            if not strangers:
+                return
+            homes = (
+                name for name, found in self._everywhere.items() if strangers & {tag_of(each.name) for each in found}
+            )
+            held = next(homes, self._event if len(strangers) < len({each.tag for each in files}) else "another event")
+        if held != self._event:
+            text = f"{folder} holds the photos of {held or 'no event'}, not of {self._event or 'no event'}."
+            raise UploaderError(OfficeCause.OTHER_EVENT, text, ANOTHER_FOLDER)
+
+    def _refuse_several_days(self, folder: Path, chosen: list[Item], only: Filter) -> None:
+        """With no booking, a long gap may be all that parts two clients."""
+        if not only.has_times and len(found := stretches(chosen)) > 1:
+            text = f"{self._event or 'The bucket'} has no booking, and its photos may be of several clients."
+            lines = [f"  {count(len(each), 'photo'):>14}: {_options(each)}" for each in found[: 5 * MOST_NAMED]]
+            hint = "\n".join([*lines, "Choose a stretch with --from and --until, or take all with --all-days."])
+            raise UploaderError(OfficeCause.SEVERAL_DAYS, text, hint)
+        held = [original for each in exported_in(folder) if (original := self.original_of(each))]
+        left_out = [each for each in held if not only.since <= each.time < only.until]
+        if len(stretches([*chosen, *left_out])) > max(len(stretches(chosen)), 1):
+            text = f"{folder} holds photos of another day, which may be another client's."
+            raise UploaderError(OfficeCause.OTHER_EVENT, text, f"{ANOTHER_FOLDER} Or add --all-days.")
+
+    @cached_property
+    def _everywhere(self) -> dict[str, list[Item]]:
+        return self._catalog.all_originals()
+
+    @cached_property
+    def _erased_tags(self) -> set[str]:
+        return {tag_of(self._catalog.folder(self._event) + key) for key in self._ledger.keys}
+
+    @cached_property
+    def _moved_tags(self) -> set[str]:
+        elsewhere = (each for event, found in self._everywhere.items() if event != self._event for each in found)
+        return {tag_of(self._catalog.folder(self._event) + each.key) for each in elsewhere}
+
+
+def stretches(originals: list[Item]) -> list[list[Item]]:
+    """Runs of photos with no long gap. A picture that was put in the bucket by hand has no date to go by."""
+    found: list[list[Item]] = []
+    for each in sorted((each for each in originals if each.photo), key=lambda each: each.time):
+        if not found or each.time - found[-1][-1].time > GAP_S:
+            found.append([])
+        found[-1].append(each)
+    return found
+
+
+def _options(stretch: list[Item]) -> str:
+    return f"--from {times.as_option(stretch[0].time)} --until {times.as_option(stretch[-1].time + 60)}"
+
+
+def _numbers(photos: list[Item]) -> str:
+    numbers = [each.photo.number for each in photos[:MOST_NAMED] if each.photo]
+    return ", ".join(numbers) + (" and more" if len(photos) > MOST_NAMED else "")

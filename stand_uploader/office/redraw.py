@@ -1,0 +1,58 @@
+"""Makes a moved photo's preview again, so that it does not carry one client's logo to another."""
+
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Self
+
+from stand_uploader.core.model import PreviewStyle
+from stand_uploader.errors import BadFileError
+from stand_uploader.media.logo import longest_side
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.office import schedule
+from stand_uploader.s3.objects import Objects
+from stand_uploader.s3.reader import Download
+from stand_uploader.s3.upload import Upload
+from stand_uploader.settings import PreviewSettings
+
+METADATA = "x-amz-meta-"
+
+
+class Redrawer:
+    def __init__(self, objects: Objects, logo: str) -> None:
+        """`logo` is a booking's, or empty for none."""
+        self._objects, self._logo = objects, logo
+        self._folder = TemporaryDirectory()
+        file = None
+        if logo:
+            file = Path(self._folder.name, "logo.png")
+            file.write_bytes(objects.reader.read(schedule.logo_object(logo), lambda each: b"".join(each.chunks)))
+        self._renderer = PreviewRenderer(PreviewSettings(watermark=file))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def redraw(self, preview: str, original: str, target: str) -> bool:
+        """Stores a preview of the same size and metadata as `target`. False if either object is no picture."""
+        reader, bucket = self._objects.reader, self._objects.bucket
+        headers, old = reader.read(preview, lambda download: (download.headers, b"".join(download.chunks)))
+        if not (side := longest_side(old)):
+            return False
+        style = PreviewStyle(max_width=side, max_height=side, logo=self._logo)
+
+        def render(download: Download) -> bytes | None:
+            with TemporaryFile() as file:
+                file.writelines(download.chunks)
+                with suppress(BadFileError):
+                    return self._renderer.preview(file, file.tell(), style)
+            return None
+
+        if not (new := reader.read(original, render)):
+            return False
+        lowered = {name.lower(): value for name, value in headers.items()}
+        metadata = {name.removeprefix(METADATA): value for name, value in lowered.items() if name.startswith(METADATA)}
+        bucket.put(Upload.of_bytes(bucket.store.bucket, target, new, "image/jpeg", metadata))
+        return True
