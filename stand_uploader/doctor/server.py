@@ -3,73 +3,106 @@
 import os
 import time
 from collections.abc import Iterator
-from urllib.parse import quote
 
-from stand_uploader.core.model import FileStat, Photo
-from stand_uploader.doctor import Check
+from stand_uploader.core.model import Photo
+from stand_uploader.doctor import Check, features
 from stand_uploader.errors import ServerCause, UploaderError
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.inspection import look_up
-from stand_uploader.s3.links import is_closed_to_guests
-from stand_uploader.s3.probe import WriteProbe
+from stand_uploader.s3.errors import CertificateNotYetValid, S3Cause
+from stand_uploader.s3.inspection import look_up, reads_photos_of
+from stand_uploader.s3.pool import proxy_for
+from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
+from stand_uploader.storage.database import lookup
 from stand_uploader.storage.runtime_status import clock_error
+from stand_uploader.storage.state_dir import StateDir
 
 STAGES = {
-    "tls": ("certificate", "tls"),
-    "clock": ("clock",),
-    "key": ("key",),
-    "bucket": ("no-bucket", "bucket-name", "region"),
-    "write": ("denied", "server-full"),
+    "tls": (ServerCause.CERTIFICATE, ServerCause.TLS),
+    "clock": (ServerCause.CLOCK,),
+    "key": (ServerCause.KEY,),
+    "bucket": (ServerCause.NO_BUCKET, ServerCause.BUCKET_NAME, ServerCause.REGION),
+    "write": (ServerCause.DENIED, ServerCause.SERVER_FULL),
 }
+UNCLEAR = (ServerCause.SERVER, S3Cause.UNSUPPORTED)
+MOST_RECENT = 50
 SET_CLOCK = "Run `sudo timedatectl set-ntp true`, or set it with `sudo date --set 'YYYY-MM-DD HH:MM'`."
 
 
 def check(settings: Settings) -> Iterator[Check]:
-    store, probe, reader = settings.store, WriteProbe(settings.store), Bucket(settings.store)
-    reader.clock = probe.clock
-    # Named like a real photo of this stand, since a key's policy may cover nothing else.
-    stamp = FileStat(0, 0, time.time_ns(), 0)
-    photo = Photo.new(settings, name="", stamp=stamp, sha256=os.urandom(32).hex(), extension="jpg")
+    bucket, trial, stored = Bucket(settings.store), _made_up_photo(settings), _stored_photo(settings)
     try:
-        probe.try_writing(photo.full_object)
-        probe.try_writing(photo.low_object)
+        try_writing(bucket, trial.bucket, trial.full_object)
+        try_writing(bucket, trial.bucket, trial.low_object)
     except UploaderError as error:
-        if error.cause == ServerCause.SERVER and _reading(reader, photo).result == "ok":
+        if error.cause in UNCLEAR and _reading(bucket, trial, stored).result == "ok":
             text = f"The bucket can be read, but a trial write got no clear answer. {error}"
-            yield Check.warning("write", "server", text, "Take a test photo, and run `stand-uploader status`.")
+            yield Check.warning("write", error.cause, text, "Take a test photo, and run `stand-uploader status`.")
         else:
             yield _failure(error)
     else:
-        yield Check.ok("network", f"{store.endpoint} answers.")
-        if store.endpoint.startswith("https:"):
-            yield Check.ok("tls", "The server's certificate is trusted.")
-        yield Check.ok("key", "The server accepts the key.")
-        yield Check.ok("bucket", f"The bucket {store.bucket} exists.")
-        yield Check.ok("write", "The key may store originals and previews.")
-        yield _reading(reader, photo)
-        # Any other address may be a gallery that only guests can reach.
-        base = settings.guest_base_url or ""
-        if base.startswith(f"{store.endpoint}/") and is_closed_to_guests(reader, base + quote(photo.low_object)):
-            fix = "Ask the office to run `provision --public-previews`, or leave GUEST_BASE_URL empty."
-            yield Check.warning("links", "closed-links", "Guests' links do not open: previews are not public.", fix)
-    if probe.clock.skew_s is not None:
-        yield _clock(probe.clock.skew_s)
+        yield from _writing(settings)
+        yield _reading(bucket, trial, stored)
+        yield from features.check(settings, bucket, trial, stored)
+    if bucket.clock.skew_s is not None:
+        yield _clock(bucket.clock.skew_s)
+
+
+def _made_up_photo(settings: Settings) -> Photo:
+    """Named like a real photo of this stand, since a key's policy may cover nothing else."""
+    return Photo(
+        sha256=os.urandom(32).hex(),
+        size=0,
+        extension="jpg",
+        taken_ms=time.time_ns() // 10**6,
+        original_name="",
+        camera="",
+        stand_id=settings.stand_id,
+        bucket=settings.store.bucket,
+        event=settings.layout.event,
+        full_prefix=settings.layout.full_prefix,
+        low_prefix=settings.layout.low_prefix,
+    )
+
+
+def _stored_photo(settings: Settings) -> Photo | None:
+    views = lookup.newest(StateDir(settings.state_dir), MOST_RECENT)
+    online = (view.photo for view in views if view.is_online and not view.withdrawn)
+    return next((each for each in online if (each.bucket, each.stand_id) == _destination(settings)), None)
+
+
+def _destination(settings: Settings) -> tuple[str, str]:
+    return settings.store.bucket, settings.stand_id
+
+
+def _writing(settings: Settings) -> Iterator[Check]:
+    store, proxy = settings.store, proxy_for(settings.store)
+    through = f", through the proxy {proxy.netloc}" if proxy else ""
+    yield Check.ok("network", f"{store.endpoint} answers{through}.")
+    if store.endpoint.startswith("https:"):
+        yield Check.ok("tls", "The server's certificate is trusted.")
+    yield Check.ok("key", "The server accepts the key.")
+    yield Check.ok("bucket", f"The bucket {store.bucket} exists.")
+    yield Check.ok("write", "The key may store originals and previews.")
 
 
 def _failure(error: UploaderError) -> Check:
-    if error.cause == ServerCause.CERTIFICATE and "not yet valid" in str(error):
+    if isinstance(error, CertificateNotYetValid):
         text = f"The stand's clock says {time.strftime('%Y-%m-%d %H:%M')}, before the server's certificate begins."
-        return Check.failed("clock", "clock", text, SET_CLOCK)
+        return Check.failed("clock", ServerCause.CLOCK, text, SET_CLOCK)
     stage = next((stage for stage, causes in STAGES.items() if error.cause in causes), "network")
     return Check.failed(stage, error.cause, str(error), error.hint)
 
 
-def _reading(bucket: Bucket, photo: Photo) -> Check:
+def _reading(bucket: Bucket, trial: Photo, stored: Photo | None) -> Check:
+    """AWS and Ceph deny a missing object even to a key that may read, so a denial needs a second look."""
     try:
-        look_up(bucket, photo.bucket, photo.low_object)
+        if not reads_photos_of(bucket, stored or trial):
+            look_up(bucket, trial.bucket, trial.low_object)
     except UploaderError as error:
         text = f"{error} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
+        if error.cause == ServerCause.NO_READ and not stored:
+            text = "Either this key may not read, or the server hides missing objects. Take a test photo to find out."
         return Check.warning("read", error.cause, text, error.hint)
     return Check.ok("read", "The key may read photos back.")
 
@@ -78,4 +111,4 @@ def _clock(skew_s: float) -> Check:
     if not (off := clock_error(skew_s)):
         return Check.ok("clock", "The stand's clock agrees with the server's.")
     text = f"The stand's clock is {off}. Uploads work, but photos may get wrong dates."
-    return Check.warning("clock", "clock", text, SET_CLOCK)
+    return Check.warning("clock", ServerCause.CLOCK, text, SET_CLOCK)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import urllib3
 
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import CommandCause, Problem, UploaderError
@@ -31,10 +30,3 @@ def may_read(bucket: Bucket, bucket_name: str, name: str) -> bool | None:
         if answer.is_from_s3:
             return {200: True, 401: False, 403: False}.get(answer.status)
     return None
-
-
-def is_closed_to_guests(bucket: Bucket, url: str) -> bool:
-    """Asks with no key, as a guest's phone would. Some servers give the same answer for a missing object."""
-    with suppress(urllib3.exceptions.HTTPError):
-        return bucket.pool.request("HEAD", url, redirect=False, timeout=TIMEOUT_S).status == 403
-    return False

@@ -18,8 +18,3 @@ def try_writing(bucket: Bucket, bucket_name: str, name: str) -> None:
     answer = bucket.request("PUT", bucket_name, name, body=b"doctor", stall_s=PATIENCE_S, query=query)
     if answer.error_code != "NoSuchUpload":  # S3 gets that far only for a key that may write there
         raise errors.from_answer(answer.status, answer.body)
-
-
-class WriteProbe(Bucket):
-    def try_writing(self, name: str) -> None:
-        try_writing(self, self.store.bucket, name)

@@ -135,15 +135,18 @@ def seaweedfs(folder, policies=None):
         {"name": name, "credentials": [{"accessKey": name, "secretKey": name}], "policyNames": [name]}
         for name in policies
     ]
-    config = {
-        "identities": [office | {"actions": ["Admin"]}, *stands],
-        "policies": [{"name": name, "content": json.dumps(policy)} for name, policy in policies.items()],
+    (folder / "s3.json").write_text(json.dumps({"identities": [office | {"actions": ["Admin"]}, *stands]}))
+    iam = {
+        "sts": {"signingKey": secrets.token_hex(32), "issuer": "weed", "tokenDuration": "1h", "maxSessionLength": "1h"},
+        "policy": {"defaultEffect": "Deny"},
+        "policies": [{"name": name, "document": policy} for name, policy in policies.items()],
     }
-    (folder / "s3.json").write_text(json.dumps(config))
+    (folder / "iam.json").write_text(json.dumps(iam))
     ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
     argv = [*programs.command("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *ports]
     argv += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=200", "-s3", "-s3.config=s3.json"]
     argv += [f"-s3.port={server.port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
+    argv += ["-s3.iam.config=iam.json"]
     with running(argv, folder, server.port):
         yield server
 
