@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import CommandCause, Problem, UploaderError
 from stand_uploader.s3.client import Bucket

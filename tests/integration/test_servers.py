@@ -1,0 +1,193 @@
+"""The same work on each real server other than a plain MinIO."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from tests.support import photos, servers
+from tests.support.office import Office, photo_of
+from tests.support.proxy import Proxy, garbled, s3_error
+from tests.support.rights import assert_confined_to_s1, assert_guests_see_only_their_pages, put, refusal
+from tests.support.stand import Stand
+
+TWO_DAYS_SLOW = ["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", "-2d"]
+ON_LOOPBACK = {"private-links", "not-running"}
+
+
+@pytest.fixture(scope="module")
+def garage(tmp_path_factory):
+    with servers.garage(tmp_path_factory.mktemp("garage")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def seaweedfs(tmp_path_factory):
+    """Its key `s1` has the policy that the docs give."""
+    with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs"), {"s1": documented_policy()}) as server:
+        yield server
+
+
+def documented_policy():
+    text = (Path(__file__).parents[2] / "docs/keys.md").read_text()
+    return json.loads(re.search(r"```json\n(.*?)```", text, re.DOTALL)[1])
+
+
+def findings(stand, **how):
+    """The causes of doctor's warnings and failures, but for those that every stand in a test has."""
+    stand.env_file.chmod(0o600)
+    checks = json.loads(stand.run("doctor", "--json", **how).stdout)["checks"]
+    return {check["cause"] for check in checks if check["result"] != "ok"} - ON_LOOPBACK
+
+
+def succeeds(result):
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def overwrite(stand, name):
+    """With other bytes of the same length, under the same metadata."""
+    data, headers = stand.get(name)
+    metadata = {name: value for name, value in headers.items() if "-meta-" in name.lower()}
+    stand.server.client.put_object(stand.bucket, name, io.BytesIO(data[::-1]), len(data), metadata=metadata)
+
+
+def upload_break_and_repair(stand):
+    """With a clock that is two days slow. Returns the photos."""
+    data = [photos.jpeg(seed) for seed in range(3)]
+    for number, each in enumerate(data):
+        stand.drop(f"{number}.jpg", each)
+    succeeds(stand.run("run", "--once", under=TWO_DAYS_SLOW))
+    stand.assert_in_bucket(data)
+
+    gone, overwritten, _ = stand.objects("full/")
+    for name in (gone, gone.replace("full/", "low/")):
+        stand.server.client.remove_object(stand.bucket, name)
+    overwrite(stand, overwritten)
+    report = succeeds(stand.run("verify", "--repair", under=TWO_DAYS_SLOW))
+    assert f"({gone}): original missing, preview missing." in report
+    assert f"({overwritten}): original different." in report
+    assert "of 3 stored photos, 2 repaired" in report
+    stand.assert_in_bucket(data)
+    return data
+
+
+def test_the_docs_give_the_policy_that_provision_prints(stand):
+    stand.configure(MINIO_BUCKET="photos")
+    assert json.loads(succeeds(stand.run("provision", "s1", "--policy"))) == documented_policy()
+
+
+@pytest.mark.needs("faketime")
+def test_garage(garage, tmp_path):
+    office = Office(tmp_path / "office", garage, garage.new_bucket())
+    done, by_hand = succeeds(office.run("provision", "--update")).split("Left to do by hand:")
+    assert ("expire after 30 days" in done, "old version" in done) == (True, False)
+    assert [line.split()[1] for line in by_hand.strip().splitlines()] == ["Switch", "Let", "Make"]
+    assert len(garage.client.get_bucket_lifecycle(office.bucket).rules) == 3
+
+    with Stand(tmp_path, garage, office.bucket, **garage.new_user(office.bucket, "read", "write")) as stand:
+        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "no-guest-page"}
+        upload_break_and_repair(stand)
+
+        overwrite(stand, stand.objects("full/")[0])
+        exported = office.run("export", tmp_path / "out")
+        assert (exported.returncode, "NotImplemented" in exported.stdout + exported.stderr) == (1, False)
+        assert len(list((tmp_path / "out").glob("*.jpg"))) == 2
+
+        garage.update_bucket(office.bucket, quotas={"maxSize": 1, "maxObjects": None})
+        stand.drop("too-much.jpg", photos.jpeg(9))
+        stand.configure(KEEP_PROCESSED_DAYS=0)
+        stand.start()
+        stand.until_problem("make room on the server")
+        stand.until(lambda: len(list(stand.processed.iterdir())) == 1)  # the overwritten photo's file stays
+        stand.kill()
+        assert not stand.reasons()
+
+        stand.configure(MINIO_SECRET_KEY="not-the-secret")
+        assert "key" in findings(stand)
+
+
+@pytest.mark.needs("faketime")
+def test_a_server_that_denies_missing_objects(stand, minio):
+    """As AWS and Ceph do to a key without s3:ListBucket."""
+
+    def deny_missing(exchange):
+        def edit(response):
+            if response.status == 404 and exchange.method in ("GET", "HEAD"):
+                s3_error(403, "AccessDenied")(exchange)
+                raise ConnectionResetError
+
+        exchange.forward(edit_answer=edit)
+
+    key = Office(stand.root / "office", minio, stand.bucket).provision("s1")
+    with Proxy(minio.port) as proxy:
+        proxy.set(deny_missing)
+        stand.configure(**key | {"MINIO_ENDPOINT": proxy.url})
+        assert findings(stand) == set()
+        upload_break_and_repair(stand)
+        assert 403 in {exchange.status for exchange in proxy.seen}
+
+
+def test_doctor_names_what_a_key_or_a_bucket_lacks(stand, minio):
+    stand.configure(HEARTBEAT_S=60, **minio.new_user(stand.bucket, "s3:PutObject"))
+    assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "no-bookings"}
+    stand.configure(**minio.new_user(stand.bucket, "s3:PutObject", "s3:GetObject"))
+    stand.configure(GUEST_BASE_URL=f"{minio.url}/{stand.bucket}")
+    report = json.loads(stand.run("doctor", "--json").stdout)
+    assert {check["cause"] for check in report["checks"]} == {None, "large-steps", "closed-links", *ON_LOOPBACK}
+    assert (report["ready"], stand.objects()) == (True, [])
+
+
+@pytest.mark.slow
+@pytest.mark.needs("faketime")
+def test_seaweedfs(seaweedfs, tmp_path):
+    office = Office(tmp_path / "office", seaweedfs, "photos")
+    by_hand = succeeds(office.run("provision", "--update")).split("Left to do by hand:")[1]
+    assert [line.split()[1] for line in by_hand.strip().splitlines()] == ["Make"]
+
+    with Stand(tmp_path, seaweedfs, "photos", MINIO_ACCESS_KEY="s1", MINIO_SECRET_KEY="s1") as stand:
+        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock"}
+        assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
+        upload_break_and_repair(stand)
+
+    assert_guests_see_only_their_pages(seaweedfs, "photos")
+    assert_confined_to_s1(seaweedfs.client_for("s1", "s1"), seaweedfs, "photos")
+    succeeds(office.run("provision", "--update", "--public-previews"))
+    guest = seaweedfs.client_for(None, None)
+    put(seaweedfs.client, "photos", preview := photo_of(b"x", event="2025/smith", stand_id="s-2").low_object)
+    assert guest.get_object("photos", preview).data == b"x"
+    for event in ("", "low", "x/low", "low/x"):
+        put(seaweedfs.client, "photos", original := photo_of(b"x", event=event).full_object)
+        assert refusal(guest.get_object, "photos", original) == "AccessDenied"
+
+
+@pytest.mark.slow
+def test_seaweedfs_ignores_checksums_so_its_etag_is_the_proof(seaweedfs, tmp_path):
+    with Proxy(seaweedfs.port) as proxy, Stand(tmp_path, seaweedfs, seaweedfs.new_bucket()) as stand:
+        stand.configure(MINIO_ENDPOINT=proxy.url)
+        proxy.set(garbled)
+        stand.start()
+        stand.drop("a.jpg", data := photos.jpeg())
+        stand.until_problem("checksum does not match")
+        proxy.up()
+        stand.assert_delivered([data])
+
+
+@pytest.mark.slow
+@pytest.mark.needs("faketime", "nginx")
+@pytest.mark.parametrize("caching", ["", "proxy_cache_valid 200 206 1h;"])
+def test_behind_a_caching_nginx(stand, minio, caching):
+    with servers.caching_nginx(stand.root / "nginx", minio, caching) as url:
+        office = Office(stand.root / "office", minio, stand.bucket)
+        key = office.provision("s1")
+        office.configure(MINIO_ENDPOINT=url)
+        stand.configure(**key | {"MINIO_ENDPOINT": url})
+        assert findings(stand) == set()
+        upload_break_and_repair(stand)
+        succeeds(stand.run("verify"))
+        succeeds(office.run("export", stand.root / "out"))
+        for name in stand.objects("full/"):
+            assert urllib3.request("GET", f"{url}/{stand.bucket}/{name}").status == 403
