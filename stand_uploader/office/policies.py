@@ -17,11 +17,14 @@ VERSION = "2012-10-17"
 # Exactly as long as a UUID and an extension. With a `*` here, stand s1 would reach the photos of s1-a.
 AFTER_STAND_ID = "-????????-????-7???-????-????????????.???"
 MOST_FOLDERS = 4
-GET, PUT, DELETE, ABORT = "s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"
+GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
+# SeaweedFS has an action for each step of a multipart upload. Other servers reject those names, but not these patterns.
+MULTIPART = ("s3:*MultipartUpload", "s3:*Part*")
 
 
 def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
     photo = stand_id + AFTER_STAND_ID
+    uploading = [GET, PUT, "s3:AbortMultipartUpload"] if on_minio else [GET, PUT, *MULTIPART]
     # A photo's pattern also matches inside the product's folders, where other stands keep their things.
     misplaced = [
         name
@@ -31,10 +34,10 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
     photos = _in_folders("", range(1, MOST_FOLDERS + 1), photo)
     own_folders = [f"{layout.guests_of(stand_id)}*", f"{layout.pieces_of(stand_id)}*"]
     statements = [
-        _statement("Allow", [GET, PUT, ABORT], bucket, [*photos, heartbeat.object_name(stand_id)]),
-        _statement("Allow", [GET, PUT, ABORT, DELETE], bucket, own_folders),
+        _statement("Allow", uploading, bucket, [*photos, heartbeat.object_name(stand_id)]),
+        _statement("Allow", [*uploading, DELETE], bucket, own_folders),
         _statement("Allow", [GET], bucket, [f"{layout.instructions_for(stand_id)}*", PAD]),
-        _statement("Deny", [GET, PUT, ABORT], bucket, misplaced),
+        _statement("Deny", uploading, bucket, misplaced),
     ]
     if on_minio:  # which otherwise lets every user make further keys and change its own secret
         statements.append({"Effect": "Deny", "Action": ["admin:CreateServiceAccount", "admin:CreateUser"]})

@@ -109,7 +109,3 @@ class Inspector:
             ):
                 return None
             raise
-
-
-def is_s3_error(answer: Answer, *codes: str) -> bool:
-    return answer.error_code in codes

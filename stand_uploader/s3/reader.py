@@ -32,7 +32,7 @@ class Reader:
 
     def names(self, prefix: str) -> list[str]:
         """Without what lies in folders further down; those folders' names end in a slash."""
-        return _patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
+        return patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
 
     def older_versions(self, name: str) -> list[str]:
         """The oldest first. A server without versions has none."""
@@ -71,14 +71,14 @@ class Reader:
 
     def _of_object(self, name: str, work: Callable[[], T]) -> T:
         try:
-            return _patiently(work)
+            return patiently(work)
         except UploaderError as error:
             with plain_errors():  # if a listing fails too, the object is not to blame
                 next(self._s3.list_objects(self._bucket, name), None)
             raise BadFileError(error.cause, str(error), error.hint) from error
 
 
-def _patiently(work: Callable[[], T]) -> T:
+def patiently(work: Callable[[], T]) -> T:
     retrying = Retrying(
         retry=retry_if_exception_type(RetryableError),
         stop=stop_after_attempt(TRIES),

@@ -26,8 +26,10 @@ def garage(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def seaweedfs(tmp_path_factory):
-    """Its key `s1` has the policy that the docs give."""
-    with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs"), {"s1": documented_policy()}) as server:
+    """Its key `s1` has the policy that the docs give, and `put-only` no right but s3:PutObject."""
+    put_only = {"Effect": "Allow", "Action": ["s3:PutObject"], "Resource": ["arn:aws:s3:::photos/*"]}
+    policies = {"s1": documented_policy(), "put-only": {"Version": "2012-10-17", "Statement": [put_only]}}
+    with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs"), policies) as server:
         yield server
 
 
@@ -99,7 +101,7 @@ def test_garage(garage, tmp_path):
 
         garage.update_bucket(office.bucket, quotas={"maxSize": 1, "maxObjects": None})
         stand.drop("too-much.jpg", photos.jpeg(9))
-        stand.configure(KEEP_PROCESSED_DAYS=0)
+        stand.configure(KEEP_PROCESSED_DAYS=0, SWEEP_INTERVAL_S=0.2)
         stand.start()
         stand.until_problem("make room on the server")
         stand.until(lambda: len(list(stand.processed.iterdir())) == 1)  # the overwritten photo's file stays
@@ -148,7 +150,9 @@ def test_seaweedfs(seaweedfs, tmp_path):
     by_hand = succeeds(office.run("provision", "--update")).split("Left to do by hand:")[1]
     assert [line.split()[1] for line in by_hand.strip().splitlines()] == ["Make"]
 
-    with Stand(tmp_path, seaweedfs, "photos", MINIO_ACCESS_KEY="s1", MINIO_SECRET_KEY="s1") as stand:
+    with Stand(tmp_path, seaweedfs, "photos", MINIO_ACCESS_KEY="put-only", MINIO_SECRET_KEY="put-only") as stand:
+        assert findings(stand) == {"no-read", "no-resume", "no-guest-page"}
+        stand.configure(MINIO_ACCESS_KEY="s1", MINIO_SECRET_KEY="s1")
         assert findings(stand, under=TWO_DAYS_SLOW) == {"clock"}
         assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
         upload_break_and_repair(stand)
