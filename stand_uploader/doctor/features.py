@@ -54,7 +54,8 @@ def _resuming(bucket: Bucket, photo: Photo) -> Check:
         return Check.ok("resume", "An interrupted upload resumes where it stopped.")
     if way == Way.PARTS:
         text = "An interrupted upload resumes only in steps of 5 MiB, which a bad connection may never finish."
-        return Check.warning("resume", FeatureCause.LARGE_STEPS, text, UPDATE)
+        fix = f"{UPDATE} If that is done, the server cannot join smaller pieces."
+        return Check.warning("resume", FeatureCause.LARGE_STEPS, text, fix)
     text = "Uploads cannot resume: each original goes in a single PUT, and starts over if the connection drops."
     return Check.warning("resume", FeatureCause.NO_RESUME, text, UPDATE)
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from stand_uploader.core.model import Photo
 from stand_uploader.doctor import Check, features
@@ -68,11 +69,8 @@ def _made_up_photo(settings: Settings) -> Photo:
 def _stored_photo(settings: Settings) -> Photo | None:
     views = lookup.newest(StateDir(settings.state_dir), MOST_RECENT)
     online = (view.photo for view in views if view.is_online and not view.withdrawn)
-    return next((each for each in online if (each.bucket, each.stand_id) == _destination(settings)), None)
-
-
-def _destination(settings: Settings) -> tuple[str, str]:
-    return settings.store.bucket, settings.stand_id
+    destination = settings.store.bucket, settings.stand_id
+    return next((photo for photo in online if (photo.bucket, photo.stand_id) == destination), None)
 
 
 def _writing(settings: Settings) -> Iterator[Check]:
@@ -97,14 +95,21 @@ def _failure(error: UploaderError) -> Check:
 def _reading(bucket: Bucket, trial: Photo, stored: Photo | None) -> Check:
     """AWS and Ceph deny a missing object even to a key that may read, so a denial needs a second look."""
     try:
-        if not reads_photos_of(bucket, stored or trial):
-            look_up(bucket, trial.bucket, trial.low_object)
+        look_up(bucket, trial.bucket, trial.low_object)
     except UploaderError as error:
-        text = f"{error} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
-        if error.cause == ServerCause.NO_READ and not stored:
-            text = "Either this key may not read, or the server hides missing objects. Take a test photo to find out."
-        return Check.warning("read", error.cause, text, error.hint)
+        is_denied = error.cause == ServerCause.NO_READ
+        if not (is_denied and _reads_after_all(bucket, stored or trial)):
+            text = f"{error} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
+            if is_denied and not stored:
+                text = "Either this key may not read, or the server hides missing objects. A test photo will tell."
+            return Check.warning("read", error.cause, text, error.hint)
     return Check.ok("read", "The key may read photos back.")
+
+
+def _reads_after_all(bucket: Bucket, photo: Photo) -> bool:
+    with suppress(UploaderError):
+        return reads_photos_of(bucket, photo)
+    return False
 
 
 def _clock(skew_s: float) -> Check:

@@ -153,7 +153,7 @@ def test_seaweedfs(seaweedfs, tmp_path):
     with Stand(tmp_path, seaweedfs, "photos", MINIO_ACCESS_KEY="put-only", MINIO_SECRET_KEY="put-only") as stand:
         assert findings(stand) == {"no-read", "no-resume", "no-guest-page"}
         stand.configure(MINIO_ACCESS_KEY="s1", MINIO_SECRET_KEY="s1")
-        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock"}
+        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps"}  # a copied part has a false ETag
         assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
         upload_break_and_repair(stand)
 
