@@ -32,7 +32,7 @@ class Reader:
 
     def names(self, prefix: str) -> list[str]:
         """Without what lies in folders further down; those folders' names end in a slash."""
-        return patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
+        return _patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
 
     def older_versions(self, name: str) -> list[str]:
         """The oldest first. A server without versions has none."""
@@ -58,8 +58,10 @@ class Reader:
     def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
         """`consume` may stop early, and is called afresh if the connection breaks."""
 
+        query = NO_STORE if name.endswith(".json") else {}  # heartbeats change, and photos never do
+
         def attempt() -> T:
-            response = self._s3.get_object(self._bucket, name, version_id=version, extra_query_params={**NO_STORE})
+            response = self._s3.get_object(self._bucket, name, version_id=version, extra_query_params={**query})
             try:
                 # As stored: a Content-Encoding is the uploader's word, and could unpack to any size.
                 return consume(Download(response.headers, response.stream(CHUNK_BYTES, decode_content=False)))
@@ -71,14 +73,14 @@ class Reader:
 
     def _of_object(self, name: str, work: Callable[[], T]) -> T:
         try:
-            return patiently(work)
+            return _patiently(work)
         except UploaderError as error:
             with plain_errors():  # if a listing fails too, the object is not to blame
                 next(self._s3.list_objects(self._bucket, name), None)
             raise BadFileError(error.cause, str(error), error.hint) from error
 
 
-def patiently(work: Callable[[], T]) -> T:
+def _patiently(work: Callable[[], T]) -> T:
     retrying = Retrying(
         retry=retry_if_exception_type(RetryableError),
         stop=stop_after_attempt(TRIES),

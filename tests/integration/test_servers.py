@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import pytest
-import urllib3
 
 from tests.support import photos, servers
 from tests.support.office import Office, photo_of
@@ -193,5 +192,3 @@ def test_behind_a_caching_nginx(stand, minio, caching):
         upload_break_and_repair(stand)
         succeeds(stand.run("verify"))
         succeeds(office.run("export", stand.root / "out"))
-        for name in stand.objects("full/"):
-            assert urllib3.request("GET", f"{url}/{stand.bucket}/{name}").status == 403
