@@ -1,7 +1,8 @@
-"""`retry`: marks failed photos, lets the service send them, and says how each ended."""
+"""`retry`: has the service send failed photos again and says how each ended, or gives them up."""
 
 import io
 import os
+import sys
 import time
 from argparse import Namespace
 from contextlib import redirect_stdout, suppress
@@ -10,11 +11,12 @@ from typing import NamedTuple, NoReturn
 from stand_uploader import logs
 from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
+from stand_uploader.core.addresses import Address
 from stand_uploader.core.model import FileStat, digest
 from stand_uploader.errors import UploaderError
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess, giving_up
-from stand_uploader.storage import failure_files, moves, retention, runtime_status
+from stand_uploader.storage import addresses, failure_files, moves, retention, runtime_status
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.storage.owner import become_owner
 from stand_uploader.storage.state_dir import StateDir
@@ -33,17 +35,22 @@ class Ending(NamedTuple):
 
 
 def main(arguments: Namespace, source: Source) -> NoReturn:
+    if arguments.readdress and (arguments.names or arguments.dismiss):
+        print("--readdress is for all stuck photos, so it takes no NAME and no --dismiss.", file=sys.stderr)
+        leave(2)
     settings = source.stand()
     become_owner(settings.state_dir)
     ending, lines = Ending(0, [], 0), []
     if arguments.dismiss:
         lines = _describe_dismissed(giving_up.dismiss(settings, arguments.names))
+    elif arguments.readdress:
+        ending, lines = _readdress(settings)
     elif chosen := giving_up.choose_failures(settings, arguments.names):
         ending = _send_again(settings, chosen)
         lines = _describe(ending)
     status, did_nothing = assess(settings), not lines
     lines = [*(lines or ["There are no failed photos."]), "", status.verdict]
-    if not ending.failed:
+    if arguments.readdress or not ending.failed:
         lines.append(status.instruction)
     print("\n".join(map(printable, lines)))
     # With a folder out of sight, "no failed photos" is not the whole truth.
@@ -53,14 +60,31 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
 def _describe_dismissed(dismissed: giving_up.Dismissed) -> list[str]:
     failures, lines = dismissed.failures, []
     if failures:
-        lines.append(
-            f"Dismissed {count(len(failures), 'photo')}: nothing is deleted, and `retry NAME` still sends one."
-        )
+        photos = count(len(failures), "photo")
+        lines.append(f"Dismissed {photos}: nothing is deleted, and `retry NAME` still sends one.")
     if refused := sum(failure.reason.kind == "refused" for failure in failures):
         lines.append(f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent.")
     if names := [file.name for file in dismissed.unsent]:
         lines.append(f"Gave up {count(len(names), 'file')} that the stand does not upload: {listed(names)}.")
     return lines + [f"The disk at {point} is no longer expected back." for point in dismissed.disks]
+
+
+def _readdress(settings: Settings) -> tuple[Ending, list[str]]:
+    """The service gives the photos their new address. With none running, one is run here."""
+    if not (old := addresses.give_up(settings)):
+        return Ending(0, [], 0), ["No photo is stuck on an earlier bucket or stand id."]
+    failures = giving_up.choose_failures(settings, [])
+    refused = [each for each in failures if each.reason.photo and Address.of(each.reason.photo) in old]
+    ending = _send_again(settings, refused)
+    status, moved_at = assess(settings), time.monotonic()
+    while status.running and status.waiting and status.link != "down" and time.monotonic() - moved_at < GIVE_UP_S:
+        pause(LOOK_S)
+        before, status = status, assess(settings)
+        if status.waiting_bytes != before.waiting_bytes:
+            moved_at = time.monotonic()
+    new = f"{settings.store.bucket} as stand {settings.stand_id}"
+    lines = [f"Photos for {each.bucket} as stand {each.stand_id} now go to {new}." for each in old]
+    return Ending(ending.stored, status.failures, status.waiting), lines
 
 
 def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
@@ -109,9 +133,9 @@ class Tracker:
 
     def _hash(self, failure: Failure) -> str:
         with suppress(OSError), moves.open_plain(failure.file or failure.place) as file:
-            if (stamp := FileStat.of(os.fstat(file.fileno()))) not in self._hashes:
-                self._hashes[stamp] = digest(file, stamp.size)
-            return self._hashes[stamp]
+            if (stat := FileStat.of(os.fstat(file.fileno()))) not in self._hashes:
+                self._hashes[stat] = digest(file, stat.size)
+            return self._hashes[stat]
         return failure.reason.photo.sha256 if failure.reason.photo else str(failure.place)  # it has just moved on
 
 
@@ -122,9 +146,12 @@ def _describe(ending: Ending) -> list[str]:
         f"Not all stored: {ending.stored:,} stored, {len(ending.failed):,} failed again, {ending.waiting:,} waiting."
     ]
     lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_LISTED])
-    lines += [DISMISS] * any(failure.reason.kind != "refused" for failure in ending.failed)
-    lines += ["Waiting photos go by themselves while the service runs."] * bool(ending.waiting)
-    lines += [""] * bool(ending.failed)
-    lines += [f"Failed: {each.reason.name}: {each.reason.reason}" for each in ending.failed[:MOST_LISTED]]
-    more = len(ending.failed) - MOST_LISTED
-    return lines + [f"And {more:,} more."] * (more > 0)
+    if any(failure.reason.kind != "refused" for failure in ending.failed):
+        lines.append(DISMISS)
+    if ending.waiting:
+        lines.append("Waiting photos go by themselves while the service runs.")
+    if ending.failed:
+        lines += ["", *(f"Failed: {each.reason.name}: {each.reason.reason}" for each in ending.failed[:MOST_LISTED])]
+    if len(ending.failed) > MOST_LISTED:
+        lines.append(f"And {len(ending.failed) - MOST_LISTED:,} more.")
+    return lines

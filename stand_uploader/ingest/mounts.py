@@ -83,6 +83,13 @@ def disks_out(folder: Folder, state: StateDir) -> list[str]:
     ]
 
 
+def require_disks(folder: Folder, state: StateDir) -> None:
+    """Raises OSError unless a file that is missing from the folder is really gone."""
+    look_for(folder, state)
+    for point in disks_out(folder, state):
+        raise DiskOutError(point)
+
+
 def disk_out(mount_point: str) -> Problem:
     shown = printable(mount_point)
     text = f"The disk or share at {shown} is not mounted, and may hold photos that are not stored."

@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 
 from stand_uploader.errors import MEND_RECORDS, Problem, StandCause
 from stand_uploader.guests.plan import unpublished
@@ -19,7 +20,7 @@ from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.events import events_of
 from stand_uploader.status.verdict import MOST_NAMED, Status
 from stand_uploader.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
-from stand_uploader.storage import copies, runtime_status, state_history
+from stand_uploader.storage import addresses, copies, runtime_status, state_history
 from stand_uploader.storage.database import accounts
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.failure_files import Failure
@@ -73,7 +74,7 @@ def _from_the_service(settings: Settings) -> Status:
     events = events_of(settings)
     status = Status(
         stand_id=settings.stand_id,
-        event=events.event if now.event is None else now.event,
+        event=events.event if events.booked or now.event is None else now.event,
         booked=events.booked,
         booking=events.present,
         next_booking=events.upcoming,
@@ -152,6 +153,11 @@ def _add_notices(status: Status, settings: Settings, found: Sequence[Contents]) 
     status.disk_free_bytes = min(free_bytes, default=None)
     status.notices += notices.low_disk(status.disk_free_bytes, settings.min_free_mb)
     status.notices += notices.wrong_clock(status.clock_skew_s)
+    if status.waiting or status.failures:
+        with suppress(OSError):  # a folder that cannot be read is a doubt already
+            stuck = within(LISTING_S, partial(addresses.stuck_problems, settings), about=settings.state_dir)
+            status.notices += stuck
+            status.holdup = status.holdup or next(iter(stuck), None)
     status.delayed_folders = notices.delayed_folders(settings)
     if in_memory := notices.in_memory(settings):
         status.in_memory = True

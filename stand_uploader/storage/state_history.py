@@ -15,15 +15,17 @@ from stand_uploader.settings.model import INSTALLED_STATE_DIR, default_state_dir
 from stand_uploader.storage import copies, disk
 from stand_uploader.storage.state_dir import StateDir
 
-NOTES = "state-dirs.v1"
+NOTES, EARLIER = "state-dirs.v1", "earlier.v1"
 
 
 def register(settings: Settings) -> None:
     """Call it when the service starts, before it reads what is known of the watched folders."""
-    state = StateDir(settings.state_dir)
+    state, before = StateDir(settings.state_dir), earlier(settings)
+    for each in before:  # `status` may be run by a user with another home
+        _note(state.root / EARLIER / _hash(each.root), each.root)
     for folder in settings.folders:
         # Without its list of seen files, a kept folder's old photos would all go to today's event.
-        known = [each.of(folder) for each in earlier(settings) if os.path.isdir(each.of(folder))]
+        known = [each.of(folder) for each in before if os.path.isdir(each.of(folder))]
         if known and not state.of(folder).exists():
             with suppress(OSError):
                 _copy_folder(max(known, key=os.path.getmtime), state.of(folder))
@@ -36,13 +38,12 @@ def register(settings: Settings) -> None:
 
 def earlier(settings: Settings) -> list[StateDir]:
     """The other state folders that have served these watched folders or this env file."""
-    roots: set[Path] = set()
+    roots = _targets(settings.state_dir / EARLIER)
     for home in _homes():
         if _has_served(StateDir(home), settings):  # a version that kept no notes most likely used one of these
             roots.add(home)
         for notes in _note_folders(home, settings):
-            with suppress(OSError):
-                roots.update(link.readlink() for link in notes.iterdir())
+            roots |= _targets(notes)
     return [StateDir(root) for root in sorted(roots - {settings.state_dir})]
 
 
@@ -71,6 +72,12 @@ def _note(link: Path, target: Path) -> None:
         disk.flush(link.parent)
 
 
+def _targets(notes: Path) -> set[Path]:
+    with suppress(OSError):
+        return {link.readlink() for link in notes.iterdir()}
+    return set()
+
+
 def _has_served(state: StateDir, settings: Settings) -> bool:
     if state.root == settings.state_dir or any(os.path.isdir(state.of(folder)) for folder in settings.folders):
         return True
@@ -94,7 +101,6 @@ def _hash(path: Path) -> str:
 def _copy_folder(source: Path, target: Path) -> None:
     """All or nothing, across a power cut too."""
     partial = target.with_suffix(".part")
-    target.parents[1].mkdir(mode=0o750, parents=True, exist_ok=True)
     shutil.copytree(source, partial, dirs_exist_ok=True)
     for path in (*partial.rglob("*"), partial):
         disk.flush(path)

@@ -1,4 +1,5 @@
 import hashlib
+import io
 import os
 import time
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.support import media, photos
+from tests.support.fuzzing import RENDERER
 from tests.support.sink import Sink
 from tests.support.stand import Stand, files
 from tests.support.usage import peak_bytes
@@ -16,7 +18,7 @@ from tests.support.usage import peak_bytes
 def test_pictures_are_what_their_bytes_are_and_videos_get_no_preview(stand):
     stand.configure(WATCH_EXTENSIONS="jpg, PNG, .gif, mp4, mov, mkv, avi")
     stand.start()
-    shots = {
+    sent = {
         "a png.jpg": (photos.encode(photos.picture(1), "PNG"), ".png", "image/png"),
         "a jpeg.png": (photos.jpeg(2), ".jpg", "image/jpeg"),
         "a.GIF": (photos.encode(photos.picture(3), "GIF"), ".gif", "image/gif"),
@@ -25,23 +27,23 @@ def test_pictures_are_what_their_bytes_are_and_videos_get_no_preview(stand):
         "a.mkv": (media.mkv(b"3"), ".mkv", "video/x-matroska"),
         "a.avi": (media.avi(b"4"), ".avi", "video/x-msvideo"),
     }
-    for name, (data, _, _) in shots.items():
+    for name, (data, _, _) in sent.items():
         stand.drop(name, data)
     stand.until_status(stored=7, safe_to_pack_up=True)
 
     originals = {name: stand.get(name) for name in stand.objects("full/")}
     found = {(each.data, Path(name).suffix, each.headers["Content-Type"]) for name, each in originals.items()}
-    assert found == set(shots.values())
+    assert found == set(sent.values())
     pictures = [name for name, each in originals.items() if each.headers["x-amz-meta-media-type"] == "image"]
     assert stand.objects("low/") == [f"low/{Path(name).stem}.jpg" for name in pictures]
     assert [photos.decode(stand.get(name).data).format for name in stand.objects("low/")] == ["JPEG"] * 3
 
 
 def test_a_watermark_is_read_once_and_touches_previews_only(stand):
-    Image.new("RGB", (64, 64), "red").save(mark := stand.root / "mark.png")
-    stand.configure(LOW_WATERMARK="mark.png")
+    Image.new("RGB", (64, 64), "red").save(logo := stand.root / "logo.png")
+    stand.configure(LOW_WATERMARK="logo.png")
     stand.start()
-    mark.unlink()
+    logo.unlink()
     stand.drop("a.jpg", data := photos.encode(Image.new("RGB", (800, 600), "blue")))
     stand.assert_delivered([data])
     preview = photos.decode(stand.get(stand.objects("low/")[0]).data)
@@ -58,11 +60,11 @@ def test_the_upload_limit_holds_for_all_originals_together_and_spares_previews(s
     stand.kill()
 
     stand.configure(UPLOAD_LIMIT_KBPS=4000)
-    shots = list(files(stand.inbox).values())
+    sent = list(files(stand.inbox).values())
     began = time.monotonic()
     assert stand.run("run", "--once").returncode == 0
-    assert time.monotonic() - began >= sum(map(len, shots)) * 8 / 4e6
-    stand.assert_delivered(shots)
+    assert time.monotonic() - began >= sum(map(len, sent)) * 8 / 4e6
+    stand.assert_delivered(sent)
 
 
 @contextmanager
@@ -115,3 +117,25 @@ def test_a_video_is_streamed_and_proven_without_being_held_in_memory(stand):
     stand.until_logged("moved to processed")
     assert hashlib.sha256(stand.get(*stand.objects()).data).digest() == hashlib.sha256(video).digest()
     assert peak_bytes(stand.process.pid) < len(video)
+
+
+def test_odd_jpegs_that_wait_out_a_restart_get_their_previews_from_safety_copies(stand, proxy):
+    sent = {
+        "arithmetic.jpg": photos.across_two_reads(photos.arithmetic(photos.jpeg(1))),
+        "progressive with no end.jpg": photos.jpeg(2, progressive=True)[:-2],
+        "cut in the last row.jpg": photos.jpeg(3)[:-200],
+        "upright by xmp.jpg": photos.jpeg(4, xmp=b'<a tiff:Orientation="6"/>'),
+    }
+    stand.configure(READY_TIMEOUT_S=0.1)
+    proxy.down()
+    stand.start()
+    paths = [stand.drop(name, data) for name, data in sent.items()]
+    stand.until_logged("photo detected", len(sent))
+    stand.stop()
+    for path in paths:
+        path.unlink()
+    proxy.up()
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_in_bucket(sent.values())
+    from_memory = {RENDERER.preview(io.BytesIO(data), len(data)) for data in sent.values()}
+    assert {stand.get(name).data for name in stand.objects("low/")} == from_memory

@@ -1,4 +1,4 @@
-"""KEEP_PROCESSED_DAYS. Age is made by editing the records, where it is kept in the server's time."""
+"""KEEP_PROCESSED_DAYS. Age is made by editing the records, which have it by both clocks."""
 
 import io
 import os
@@ -15,14 +15,13 @@ DELETED = "deleted from processed"
 
 
 def store(stand, *names, aged):
-    """The `aged` ones a month ago. Clean-up goes in order of taking, so the last name shows that a round is over."""
+    """The `aged` ones a month ago. Clean-up goes oldest first, so the last name shows that a round is over."""
     for seed, name in enumerate(names):
         os.utime(stand.drop(name, photos.jpeg(seed)), (0, 1000 + seed))
     assert stand.run("run", "--once").returncode == 0
     with closing(sqlite3.connect(stand.state / "records.db")) as records, records:
-        records.executemany(
-            "UPDATE shots SET proven_at = proven_at - 30 * 86400 WHERE name = ?", [[each.encode()] for each in aged]
-        )
+        sql = "UPDATE shots SET proven_at = proven_at - ?1, seen_at = seen_at - ?1 WHERE name = ?2"
+        records.executemany(sql, [(30 * 86400, name.encode()) for name in aged])
     stand.configure(KEEP_PROCESSED_DAYS=7, SWEEP_INTERVAL_S=0.05)
 
 
@@ -53,6 +52,15 @@ def test_a_clock_that_jumps_a_year_changes_nothing(stand, jump):
     stand.start(under=["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", jump])
     stand.until_logged(DELETED)
     assert list(files(stand.processed)) == ["young.jpg"]
+
+
+def test_a_server_whose_clock_jumps_a_year_deletes_nothing(stand):
+    store(stand, "today.jpg", aged=[])
+    with closing(sqlite3.connect(stand.state / "records.db")) as records, records:
+        records.execute("UPDATE shots SET proven_at = proven_at - 365 * 86400")
+    stand.start()
+    stand.until_problem("old by the server's clock, but not by the stand's")
+    assert list(files(stand.processed)) == ["today.jpg"]
 
 
 def test_a_portal_confirms_nothing_and_the_round_is_made_up_afterwards(stand, proxy):

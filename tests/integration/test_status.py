@@ -2,12 +2,19 @@
 
 import re
 import shutil
+import sqlite3
 import subprocess
+import time
+from contextlib import closing
 
 import pytest
 
+from stand_uploader.core.bookings import Booking, Calendar
+from stand_uploader.storage import bookings, calendar
+from stand_uploader.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.proxy import slow
+from tests.support.stand import sha256
 from tests.support.terminal import on_terminal
 
 
@@ -153,10 +160,10 @@ def test_sound_photos_that_were_given_up_stay_in_the_verdict(stand):
 
 
 def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy):
-    earlier, taken = stand.state, [photos.jpeg(seed) for seed in range(3)]
+    earlier, sent = stand.state, [photos.jpeg(seed) for seed in range(3)]
     proxy.down()
     stand.start()
-    for number, data in enumerate(taken, 1):
+    for number, data in enumerate(sent, 1):
         stand.drop("capt.jpg", data)
         stand.until_logged("photo detected", number)
     stand.stop()
@@ -168,7 +175,7 @@ def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy
 
     stand.configure(STATE_DIR=earlier)
     assert stand.run("run", "--once").returncode == 0
-    stand.assert_in_bucket(taken)
+    stand.assert_in_bucket(sent)
 
 
 def test_a_new_state_folder_does_not_send_a_kept_folder_s_photos_to_the_next_event(stand):
@@ -178,3 +185,64 @@ def test_a_new_state_folder_does_not_send_a_kept_folder_s_photos_to_the_next_eve
     stand.configure(STATE_DIR=stand.root / "new state", EVENT="saturday")
     assert stand.run("run", "--once").returncode == 0
     assert (len(stand.objects("friday/")), stand.objects("saturday/")) == (2, [])
+
+
+def test_it_says_which_event_has_photos_that_were_copied_in_again(stand):
+    for event in ("friday", "saturday"):
+        stand.configure(EVENT=event)
+        stand.drop("a b.jpg", photos.jpeg())
+        result = stand.run("run", "--once")
+    assert result.stdout.startswith("Safe to pack up: 0 photos stored")
+    assert "This event did not get 1 photo already on record under the event friday: a b.jpg." in result.stdout
+
+
+def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(done):
+    now, state = time.time(), StateDir(done.state)
+    tonight = Booking(event="smith", starts_at=now - 3600, ends_at=now + 3600, title="Ann & Bo")
+    tomorrow = Booking(event="jones", starts_at=now + 86400, ends_at=now + 90000)
+    bookings.save(state, bookings.Instruction(log_id="", bookings=(tonight, tomorrow)))
+    calendar.save(state, Calendar(boot_times={calendar.boot_id(): now - calendar.uptime_s()}))
+    done.configure(EVENT="stale")
+    for command in ("status", "doctor"):
+        shown = done.run(command).stdout
+        assert re.search(r"Now: smith \(Ann & Bo\), from .*\s+Next: jones, from ", shown)
+        assert "EVENT and LOW_WATERMARK no longer count" in shown
+        assert "stale" not in shown
+
+    state.calendar.unlink()  # as after a boot with no network
+    status = done.status()
+    assert (status["booked"], status["event"], status["booking"]) == (True, "unsorted", None)
+
+
+def test_erased_photos_do_not_count_as_stored_and_files_that_still_hold_them_are_named(stand):
+    stand.configure(WATCH_KEEP="true")
+    erased = {"a.jpg": photos.jpeg(1), "reused.jpg": photos.jpeg(2)}
+    for name, data in (erased | {"a.CR2": b"raw"}).items():
+        stand.drop(name, data)
+    stand.run("run", "--once")
+    stand.drop("reused.jpg", photos.jpeg(3))
+    with closing(sqlite3.connect(stand.state / "records.db")) as records, records:
+        records.executemany("INSERT INTO erased VALUES (?)", [[sha256(data)] for data in erased.values()])
+    assert stand.run("run", "--once").stdout.startswith("Safe to pack up: 1 photo stored")
+    assert stand.status()["problems"][0]["names"] == [str(stand.inbox / name) for name in ("a.CR2", "a.jpg")]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_a_photo_that_is_stuck_on_an_earlier_bucket_is_reported_and_can_be_readdressed(stand, proxy, running):
+    proxy.down()
+    stand.configure(MINIO_BUCKET="last-client")
+    stand.start()
+    stand.drop("a.jpg", data := photos.jpeg())
+    stand.until_logged("photo detected")
+    stand.stop()
+    proxy.up()
+    stand.configure(MINIO_BUCKET=stand.bucket)
+    stand.start()
+    assert "retry --readdress" in stand.until_problem("stuck")["instruction"]
+    if not running:
+        stand.stop()
+        assert [problem["cause"] for problem in stand.status()["problems"]] == ["stuck"]
+        assert stand.run("retry", "--readdress", "a.jpg").returncode == 2
+    result = stand.run("retry", "--readdress")
+    assert (result.returncode, "Safe to pack up: 1 photo stored" in result.stdout) == (0, True)
+    stand.assert_delivered([data])

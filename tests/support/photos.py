@@ -52,6 +52,17 @@ def numbered(data, number):
     return data[:2] + b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + data[2:]
 
 
+def arithmetic(data):
+    """Any bytes are valid arithmetic code, so another frame marker makes such a picture, of noise."""
+    return data.replace(b"\xff\xc0", b"\xff\xc9", 1)
+
+
+def across_two_reads(data):
+    """Comments push the picture data to where the first slice that is read from a file ends."""
+    size = (2**19 - data.index(b"\xff\xda") - 20) // 9
+    return data[:2] + (b"\xff\xfe" + (size - 2).to_bytes(2) + b"x" * (size - 4)) * 9 + data[2:]
+
+
 def decode(data):
     image = Image.open(io.BytesIO(data))
     image.load()

@@ -56,19 +56,19 @@ def test_the_state_folder_s_disk_is_missed_too(stand):
 @pytest.mark.needs("mkfs.exfat", "mount.exfat-fuse")
 def test_exfat_through_fuse_gets_events_and_its_own_folders_in_any_letter_case(stand):
     stand.configure(WATCH_RECURSIVE="true", SWEEP_INTERVAL_S=0.1)
-    taken = [photos.jpeg(seed, size=(160, 120)) for seed in range(8)]
+    sent = [photos.jpeg(seed, size=(160, 120)) for seed in range(8)]
     with exfat(stand.inbox):
         (stand.inbox / "Processed").mkdir()
         (stand.inbox / "FAILED").mkdir()
         stand.drop("$RECYCLE.BIN/S-1-5-21/$R0AB12C.jpg", photos.jpeg(9))
         stand.start()
         assert stand.logged("watching")[0]["mode"] == "notify"
-        for number, data in enumerate(taken, 1):
+        for number, data in enumerate(sent, 1):
             stand.drop("capt.jpg", data)
             stand.until_logged("photo detected", number)
         stand.until_status(safe_to_pack_up=True, stored=8)
-        stand.assert_in_bucket(taken)
-        assert sorted(files(stand.inbox / "Processed").values()) == sorted(taken)
+        stand.assert_in_bucket(sent)
+        assert sorted(files(stand.inbox / "Processed").values()) == sorted(sent)
         assert not any(entry.is_dir() for entry in os.scandir(stand.processed))
         stand.stop()
 

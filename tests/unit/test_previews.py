@@ -178,11 +178,6 @@ def test_an_orientation_in_xmp_counts_unless_exif_has_one(xmp, in_exif, size):
     assert preview(photos.jpeg(size=(64, 48), xmp=xmp, **tags)).size == size
 
 
-def arithmetic(data):
-    """Any bytes are valid arithmetic code, so another frame marker makes such a picture, of noise."""
-    return data.replace(b"\xff\xc0", b"\xff\xc9", 1)
-
-
 CODINGS = {
     "baseline": {},
     "unsampled": {"subsampling": 0},
@@ -194,11 +189,8 @@ CODINGS = {
 
 @pytest.mark.parametrize("coding", [*CODINGS, "arithmetic"])
 def test_memory_a_source_and_a_safety_copy_give_the_same_preview(tmp_path, coding):
-    data = photos.jpeg(**CODINGS[coding]) if coding in CODINGS else arithmetic(photos.jpeg())
-    # Comments push the start of the picture data up to the end of the first slice that is read from a file.
-    padding = 2**19 - data.index(b"\xff\xda") - 20
-    comments = [b"\xff\xfe" + (size - 2).to_bytes(2) + b"x" * (size - 4) for size in [padding // 9] * 9]
-    data = data[:2] + b"".join(comments) + data[2:]
+    data = photos.jpeg(**CODINGS[coding]) if coding in CODINGS else photos.arithmetic(photos.jpeg())
+    data = photos.across_two_reads(data)
     from_memory = RENDERER.preview(io.BytesIO(data), len(data))
     for description in (b"", b'\n{"version": 1}\n'):
         (tmp_path / "file").write_bytes(data + description)
