@@ -1,4 +1,4 @@
-"""Lists and downloads, for the back office."""
+"""Downloads, for the back office."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -30,10 +30,6 @@ class Reader:
         self._bucket = store.bucket
         self._s3 = s3_client(store, connections)
 
-    def names(self, prefix: str) -> list[str]:
-        """Without what lies in folders further down; those folders' names end in a slash."""
-        return _patiently(lambda: [str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix)])
-
     def older_versions(self, name: str) -> list[str]:
         """The oldest first. A server without versions has none."""
 
@@ -57,7 +53,6 @@ class Reader:
 
     def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
         """`consume` may stop early, and is called afresh if the connection breaks."""
-
         query = NO_STORE if name.endswith(".json") else {}  # heartbeats change, and photos never do
 
         def attempt() -> T:

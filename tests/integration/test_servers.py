@@ -4,14 +4,17 @@ import io
 import json
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support import photos, servers
+from tests.support.guests import manifest, until_listed
 from tests.support.office import Office, photo_of
-from tests.support.proxy import Proxy, garbled, s3_error
+from tests.support.proxy import Proxy, garbled, refuses_over, s3_error
 from tests.support.rights import assert_confined_to_s1, assert_guests_see_only_their_pages, put, refusal
-from tests.support.stand import Stand
+from tests.support.screens import fetch
+from tests.support.stand import Stand, files
 
 TWO_DAYS_SLOW = ["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", "-2d"]
 ON_LOOPBACK = {"private-links", "not-running"}
@@ -76,6 +79,47 @@ def upload_break_and_repair(stand):
     return data
 
 
+def serve_a_client(stand, office, *, largest_request=120_000):
+    """A booking, a resumed upload, a link, an erasure, a move and an export. Returns whether the link was a page's."""
+    office.book("smith", "s1", -1, 5)
+    kept, erased = photos.heavy(1, 1.2 * largest_request / 10**6), photos.jpeg(20)
+    endpoint = stand.settings["MINIO_ENDPOINT"]
+    with Proxy(urlsplit(endpoint).port) as proxy:
+        proxy.set(refuses_over(largest_request))
+        stand.configure(MINIO_ENDPOINT=proxy.url, HEARTBEAT_S=0.5, GUEST_SERIES_S=0)
+        stand.start()
+        stand.until(lambda: "smith" in json.dumps(stand.status()))
+        stand.drop("kept.jpg", kept)
+        stand.drop("erased.jpg", erased)
+        stand.assert_in_bucket([kept, erased], "smith")
+        assert any(each.headers["x-amz-copy-source"] or "partNumber" in each.path for each in proxy.puts())
+
+        link = succeeds(stand.run("link", "erased.jpg")).strip()
+        assert fetch(link).status == 200
+        if is_page := "/guests/" in link:
+            until_listed(stand, link, 1)
+        (name,) = (name for name in stand.objects("smith/full/") if stand.get(name).data == erased)
+        preview = stand.get(name.replace("/full/", "/low/")).data
+        succeeds(office.call("erase", Path(name).name, "--yes"))
+        stand.until(lambda: erased not in files(stand.inbox).values())
+        assert not is_page or not manifest(link)["photos"]
+        assert not {erased, preview} & set(everything_in(office))
+        stand.stop()
+    stand.configure(MINIO_ENDPOINT=endpoint)
+
+    succeeds(office.call("event", "move", "smith", "jones"))
+    assert (stand.objects("smith/"), stand.objects("pieces/v1/")) == ([], [])
+    succeeds(office.call("export", office.root / "jones", "--event", "jones"))
+    assert [path.read_bytes() for path in (office.root / "jones").glob("*.jpg")] == [kept]
+    return is_page
+
+
+def everything_in(office):
+    if isinstance(office.server, servers.Garage):  # which has no versions
+        return [office.get(name).data for name in office.objects()]
+    return [data for _, data in office.versions()]
+
+
 def test_the_docs_give_the_policy_that_provision_prints(stand):
     stand.configure(MINIO_BUCKET="photos")
     assert json.loads(succeeds(stand.run("provision", "s1", "--policy"))) == documented_policy()
@@ -111,6 +155,14 @@ def test_garage(garage, tmp_path):
         assert "key" in findings(stand)
 
 
+def test_a_client_s_evening_on_garage(garage, tmp_path):
+    office = Office(tmp_path / "office", garage, garage.new_bucket())
+    succeeds(office.call("provision", "--update"))
+    with Stand(tmp_path, garage, office.bucket, **garage.new_user(office.bucket, "read", "write")) as stand:
+        assert not serve_a_client(stand, office)
+
+
+@pytest.mark.slow
 @pytest.mark.needs("faketime")
 def test_a_server_that_denies_missing_objects(stand, minio):
     """As AWS and Ceph do to a key without s3:ListBucket."""
@@ -123,12 +175,14 @@ def test_a_server_that_denies_missing_objects(stand, minio):
 
         exchange.forward(edit_answer=edit)
 
-    key = Office(stand.root / "office", minio, stand.bucket).provision("s1")
+    office = Office(stand.root / "office", minio, stand.bucket)
+    key = office.provision("s1")
     with Proxy(minio.port) as proxy:
         proxy.set(deny_missing)
         stand.configure(**key | {"MINIO_ENDPOINT": proxy.url})
         assert findings(stand) == set()
         upload_break_and_repair(stand)
+        assert serve_a_client(stand, office)
         assert 403 in {exchange.status for exchange in proxy.seen}
 
 
@@ -155,6 +209,7 @@ def test_seaweedfs(seaweedfs, tmp_path):
         assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps"}  # a copied part has a false ETag
         assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
         upload_break_and_repair(stand)
+        assert serve_a_client(stand, office, largest_request=5 * 2**20)
 
     assert_guests_see_only_their_pages(seaweedfs, "photos")
     assert_confined_to_s1(seaweedfs.client_for("s1", "s1"), seaweedfs, "photos")
@@ -192,3 +247,5 @@ def test_behind_a_caching_nginx(stand, minio, caching):
         upload_break_and_repair(stand)
         succeeds(stand.run("verify"))
         succeeds(office.run("export", stand.root / "out"))
+        if not caching:  # a cache of signed listings would hide new photos from the office
+            assert serve_a_client(stand, office)
