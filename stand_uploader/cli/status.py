@@ -39,7 +39,7 @@ def _follow(settings: Settings, status: Status) -> Status:
             pause(0.5)
             before, status = status, assess(settings)
             total += max(status.waiting - before.waiting, 0)
-            progress.show(total - status.waiting, total)
+            progress.show(total - status.waiting, total, status.seconds_left)
     return status
 
 

@@ -2,7 +2,20 @@
 
 from typing import Literal, NamedTuple, Self
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Cause, Problem
+
+REINSTALL = "Run `sudo scripts/install` again"
+
+
+class SetupCause(Cause):
+    """How the stand is set up."""
+
+    SANDBOX = "sandbox"
+    NOT_ENABLED = "not-enabled"
+    NO_LEASES = "no-leases"
+    ENV_FILE = "env-file"
+    OTHER_ENV_FILE = "other-env-file"
+    PLAIN_HTTP = "plain-http"
 
 
 class Check(NamedTuple):
@@ -11,7 +24,7 @@ class Check(NamedTuple):
     name: str
     result: Literal["ok", "warning", "failed"]
     text: str
-    cause: str | None = None  # a stable word, for programs
+    cause: Cause | None = None
     fix: str | None = None
 
     @classmethod
@@ -23,12 +36,9 @@ class Check(NamedTuple):
         return cls(name, result, problem.text, problem.cause, problem.fix)
 
     @classmethod
-    def warning(cls, name: str, cause: str, text: str, fix: str) -> Self:
+    def warning(cls, name: str, cause: Cause, text: str, fix: str) -> Self:
         return cls(name, "warning", text, cause, fix)
 
     @classmethod
-    def failed(cls, name: str, cause: str, text: str, fix: str) -> Self:
+    def failed(cls, name: str, cause: Cause, text: str, fix: str) -> Self:
         return cls(name, "failed", text, cause, fix)
-
-
-REINSTALL = "Run `sudo scripts/install` again"

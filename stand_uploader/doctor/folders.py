@@ -10,13 +10,13 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from stand_uploader.doctor import REINSTALL, Check
-from stand_uploader.errors import MAKE_ROOM, UploaderError
+from stand_uploader.doctor import REINSTALL, Check, SetupCause
+from stand_uploader.errors import MAKE_ROOM, StandCause, UploaderError
 from stand_uploader.ingest import file_systems, mounts
 from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.status import notices
-from stand_uploader.storage import retention
+from stand_uploader.storage import retention, state_history
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count
 from stand_uploader.threads import within
@@ -37,6 +37,8 @@ def check(settings: Settings, *, unit_has_cap_lease: bool) -> Iterator[Check]:
         except OSError as error:
             yield Check.of("folder", "failed", mounts.missing(folder, error))
     yield _state(state)
+    for point in state_history.disks_out(settings):
+        yield Check.of("state", "failed", mounts.disk_out(point))
     if in_memory := notices.in_memory(settings):
         yield Check.of("disk", "failed", in_memory._replace(fix="Put it on a disk that keeps what is written."))
     yield _disk([state.root, *present], settings.min_free_mb)
@@ -60,16 +62,20 @@ def _watched(folder: Folder, state: StateDir, unit_has_cap_lease: bool) -> list[
 def _access(folder: Folder, unreadable: list[Path], photos: list[Path]) -> Check:
     if unreadable:
         fix = f"{REINSTALL}; with --user NAME if the camera keeps its files private."
-        return Check.failed("folder", "folder-access", f"The service's user may not read {unreadable[0]}.", fix)
+        return Check.failed(
+            "folder", StandCause.FOLDER_ACCESS, f"The service's user may not read {unreadable[0]}.", fix
+        )
     written = () if folder.keep else (folder.dir, folder.processed, folder.failed, *{each.parent for each in photos})
     fix = f"{REINSTALL}; with --user NAME for a FAT disk or a share that is NAME's. Or set {folder.prefix}KEEP=true."
     for place in written:
         if not _may_write(nearest(place)):
-            return Check.failed("folder", "folder-access", f"The service's user may not write in {place}.", fix)
+            return Check.failed(
+                "folder", StandCause.FOLDER_ACCESS, f"The service's user may not write in {place}.", fix
+            )
     found = folder.dir.stat()
     if written and found.st_mode & stat.S_ISVTX and os.geteuid() not in (0, found.st_uid):
         text = f"{folder.dir} has the sticky bit, so the service's user may not move other users' photos."
-        return Check.failed("folder", "folder-access", text, "Take it off with `chmod -t`.")
+        return Check.failed("folder", StandCause.FOLDER_ACCESS, text, "Take it off with `chmod -t`.")
     return Check.ok("folder", f"{folder.dir} can be read{'' if folder.keep else ' and written'}.")
 
 
@@ -82,15 +88,15 @@ def _leases(folder: Folder, photos: list[Path], unit_has_cap_lease: bool) -> Che
     fix = f"If the camera pauses in mid-file, set {folder.prefix}STABLE_MS above its longest pause."
     if not strategy.leases:
         text = f"{folder.dir} is on {file_systems.mount_of(folder.dir).kind}, where leases prove nothing. {INSTEAD}."
-        return Check.warning("leases", "no-leases", text, fix)
+        return Check.warning("leases", SetupCause.NO_LEASES, text, fix)
     with suppress(OSError), os.scandir(folder.processed) as moved:
         photos = photos[:SAMPLES] + [Path(each) for each in islice(moved, SAMPLES) if each.is_file()]
     if not (unit_has_cap_lease or _has_cap_lease()) and any(map(_is_foreign, [folder.dir, *photos[: 2 * SAMPLES]])):
         text = f"The service gets no leases on other users' files in {folder.dir}. {INSTEAD}."
-        return Check.warning("leases", "no-leases", text, "Give it CAP_LEASE, as the installed unit does.")
+        return Check.warning("leases", SetupCause.NO_LEASES, text, "Give it CAP_LEASE, as the installed unit does.")
     if LEASES_ENABLED.read_text().strip() == "0":
         text = f"Leases are switched off on this machine. {INSTEAD}."
-        return Check.warning("leases", "no-leases", text, "Run `sudo sysctl fs.leases-enable=1`.")
+        return Check.warning("leases", SetupCause.NO_LEASES, text, "Run `sudo sysctl fs.leases-enable=1`.")
     return Check.ok("leases", f"The service can tell when the camera still has a file open in {folder.dir}.")
 
 
@@ -107,11 +113,13 @@ def _is_foreign(path: Path) -> bool:
 
 def _state(state: StateDir) -> Check:
     if not (above := nearest(state.root)).is_dir():
-        return Check.failed("state", "no-folder", f"{above} is not a folder.", "Correct STATE_DIR.")
+        return Check.failed("state", StandCause.NO_FOLDER, f"{above} is not a folder.", "Correct STATE_DIR.")
     for place in (above, state.copies, state.records):
         if os.path.exists(place) and not os.access(place, os.R_OK | os.W_OK):
             text = f"The service's user may not write {place}."
-            return Check.failed("state", "folder-access", text, f"Try again with sudo. If this stays: {REINSTALL}.")
+            return Check.failed(
+                "state", StandCause.FOLDER_ACCESS, text, f"Try again with sudo. If this stays: {REINSTALL}."
+            )
     if not state.records.exists():
         return Check.ok("state", f"{state.root} can be written, and has no records yet.")
     try:
@@ -126,4 +134,4 @@ def _disk(places: list[Path], min_free_mb: int) -> Check:
     if free_mb >= min_free_mb:
         return Check.ok("disk", f"{free_mb / 1000:,.1f} GB free.")
     text = f"The disk that holds {place} has {free_mb:,.0f} MB free, less than MIN_FREE_MB ({min_free_mb:,})."
-    return Check.failed("disk", "low-disk", text, MAKE_ROOM)
+    return Check.failed("disk", StandCause.LOW_DISK, text, MAKE_ROOM)

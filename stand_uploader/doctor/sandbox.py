@@ -54,7 +54,9 @@ class Sandbox(NamedTuple):
         return cls(outermost, not any(lies_in(place.path, *HOMES) for place in used), hides_temporary)
 
     def admits(self, place: Place) -> bool:
-        if lies_in(place.path, *HOMES * self.hides_homes, *TEMPORARY * self.hides_temporary):
+        if self.hides_homes and lies_in(place.path, *HOMES):
+            return False
+        if self.hides_temporary and lies_in(place.path, *TEMPORARY):
             return False
         return not place.is_written or lies_in(place.path, STATE_DIR, *self.writable)
 

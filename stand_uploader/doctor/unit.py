@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from stand_uploader.doctor import REINSTALL, Check
+from stand_uploader.doctor import REINSTALL, Check, SetupCause
 from stand_uploader.doctor.sandbox import Sandbox, places
+from stand_uploader.errors import StandCause
 from stand_uploader.settings import Settings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
+from stand_uploader.status.causes import StatusCause
 from stand_uploader.storage.locks import is_running
 
 JOURNAL = "`sudo journalctl -u stand-uploader -n 20` says why it stopped"
@@ -47,23 +49,27 @@ class Unit:
         shut_out += [str(file) for file in files if file and not os.access(file, os.R_OK)]
         if shut_out:
             text = f"The service is shut out of {', '.join(shut_out)}."
-            yield Check.failed("sandbox", "sandbox", text, f"{REINSTALL}: it fits the sandbox to the settings.")
+            yield Check.failed(
+                "sandbox", SetupCause.SANDBOX, text, f"{REINSTALL}: it fits the sandbox to the settings."
+            )
         else:
             yield Check.ok("sandbox", "The service may reach every path in the settings.")
 
     def _service(self, settings: Settings) -> Check:
         if (state := self._properties["ActiveState"]) != "active":
             fix = f"Run `sudo systemctl restart stand-uploader`. If it stops again, {JOURNAL}."
-            return Check.failed("service", "not-running", f"The service is not running ({state}).", fix)
+            return Check.failed("service", StatusCause.NOT_RUNNING, f"The service is not running ({state}).", fix)
         if not is_running(settings.state_dir):
             text = f"The service runs, but not with STATE_DIR={settings.state_dir}."
-            return Check.failed("service", "old-settings", text, f"{REINSTALL}.")
+            return Check.failed("service", StandCause.OLD_SETTINGS, text, f"{REINSTALL}.")
         if self._properties["UnitFileState"] != "enabled":
             text = "The service runs, but will not start when the stand is switched on."
-            return Check.failed("service", "not-enabled", text, "Run `sudo systemctl enable stand-uploader`.")
+            return Check.failed("service", SetupCause.NOT_ENABLED, text, "Run `sudo systemctl enable stand-uploader`.")
         if self._started_before_settings_changed():
             text = f"{SYSTEM_ENV_FILE} was changed after the service had read it."
-            return Check.warning("service", "old-settings", text, "Run `sudo systemctl restart stand-uploader`.")
+            return Check.warning(
+                "service", StandCause.OLD_SETTINGS, text, "Run `sudo systemctl restart stand-uploader`."
+            )
         return Check.ok("service", "The service runs, and starts when the stand is switched on.")
 
     def _started_before_settings_changed(self) -> bool:
@@ -74,4 +80,4 @@ class Unit:
 def check_without_unit(settings: Settings) -> Check:
     if is_running(settings.state_dir):
         return Check.ok("service", "The service runs.")
-    return Check.warning("service", "not-running", "The service is not running.", "Run `stand-uploader run`.")
+    return Check.warning("service", StatusCause.NOT_RUNNING, "The service is not running.", "Run `stand-uploader run`.")

@@ -119,12 +119,11 @@ def test_wait_says_why_it_waits_and_ends_when_all_is_stored(stand, proxy):
 
 def test_wait_shows_a_bar_with_time_left(stand, proxy):
     proxy.set(slow(10**6))
-    for seed in range(6):
-        stand.drop(f"{seed}.jpg", photos.heavy(seed, 0.6))
+    stand.drop("a.jpg", photos.heavy(megabytes=4))
     stand.start()
     exit_status, shown = on_terminal(stand.argv("status", "--wait"), stand.environment())
     assert exit_status == 0
-    assert re.search(r"Uploading.* of \d, \d\d:\d\d left", shown)
+    assert re.search(r"Uploading.* 0 of 1, \d\d:\d\d left", shown)
 
 
 def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(done):
