@@ -218,7 +218,7 @@ class Engine:
         self._tell(file._replace(arrival=arrival, proposal=destination(file.proposal, arrival, self._context)))
         if file.fresh and file.sha256 not in self._fresh:
             self._fresh.append(file.sha256)
-            if len(self._fresh) > MOST_FRESH:
+            if len(self._fresh) > min(MOST_FRESH, self._window):
                 oldest = self._fresh.popleft()
                 if oldest in self.photos or oldest in self._loading:
                     self._tell(m.Aged(oldest))

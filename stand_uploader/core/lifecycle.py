@@ -119,7 +119,8 @@ class _Change:
                 if source.failed_at not in (each.failed_at for each in state.sources):
                     self._add_file(FileState(source, Stage.SAVED, repeat=state.record.stored))
             case m.Aged():
-                self.state = state._replace(fresh=False, preview=None, todo=_with_render(state))
+                self.state = state._replace(fresh=False)
+                self._drop_preview()
             case m.Reconsider():
                 self._reconsider()
             case m.Reassign(event=event):
@@ -139,7 +140,7 @@ class _Change:
         self._move_files()
         self._save()
         state = self.state
-        if state.starting and not any(record and record.arrival for record in (state.saved, state.saving)):
+        if state.starting and state.is_destination_final:
             self.effects += [Run(job, state) for job in sorted(state.starting)]
             self.state = state._replace(starting=NO_JOBS)
 
@@ -312,9 +313,10 @@ class _Change:
             failed_at=self.context.now,
             losses=state.losses + is_lost,
         )
-        self.state = self.state._replace(todo=_with_render(self.state) if not state.preview else self.state.todo)
         self.effects.append(Step("retry", state.sources[0].path, self.state, error=error, job=job))
         if not failed.is_outage:
+            if not state.fresh:
+                self._drop_preview()
             self._rest(job, LOOK_AGAIN_S if is_lost else self.context.delay_s(self.state.failures))
             is_lasting = state.failures or error.cause in (ServerCause.TOO_LARGE, ServerCause.NO_PROGRESS)
             if is_lasting and not is_lost and error.cause is not StandCause.NO_FOLDER:
@@ -322,6 +324,11 @@ class _Change:
                 problem = Problem(error.cause, f"{path} waits. {error}", error.hint, (path,))
                 self.effects.append(m.Report(state.photo.sha256, problem, holds_up=True))
         self._reconsider()
+
+    def _drop_preview(self) -> None:
+        """A preview that has to wait is rendered again later, so that it takes no memory meanwhile."""
+        if self.state.preview and Job.PREVIEW not in self.state.running:
+            self.state = self.state._replace(preview=None, todo=self.state.todo | {Job.RENDER})
 
     def _rest(self, job: Job, seconds: float) -> None:
         self.state = self.state._replace(resting=self.state.resting | {job})
@@ -437,12 +444,6 @@ def _uploads_for(record: Record) -> frozenset[Job]:
     if record.photo.has_preview and not record.preview_stored:
         return UPLOADS | {Job.RENDER}
     return frozenset({Job.ORIGINAL})
-
-
-def _with_render(state: PhotoState) -> frozenset[Job]:
-    """The jobs to do when the preview's bytes are not in memory."""
-    needs_render = Job.PREVIEW in state.todo and Job.RENDER not in state.running
-    return state.todo | {Job.RENDER} if needs_render else state.todo
 
 
 def _was_renamed(old: SourceFile, new: SourceFile) -> bool:

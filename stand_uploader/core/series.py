@@ -7,6 +7,7 @@ from stand_uploader.core.messages import PickedUp
 from stand_uploader.core.model import Photo
 
 MOST_PHOTOS = 12
+COPIED_TOGETHER_MS = 100  # files in a backlog whose dates are this close were dated by a copy, not by a camera
 
 
 class OpenSeries(NamedTuple):
@@ -26,7 +27,7 @@ class SeriesTracker:
             return replace(photo, series="")
         self._open = {key: each for key, each in self._open.items() if file.noticed - each.noticed <= self._gap_s}
         camera, photos = (file.source.folder.prefix, photo.camera), 1
-        if (series := self._open.get(camera)) and self._continues(series, photo):
+        if (series := self._open.get(camera)) and self._continues(series, photo, file.fresh):
             photo, photos = replace(photo, series=series.last.series), series.photos + 1
         self._open[camera] = OpenSeries(photo, file.noticed, photos)
         return photo
@@ -34,7 +35,8 @@ class SeriesTracker:
     def end(self) -> None:
         self._open.clear()
 
-    def _continues(self, series: OpenSeries, photo: Photo) -> bool:
+    def _continues(self, series: OpenSeries, photo: Photo, is_fresh: bool) -> bool:
         # The files' dates count too: a card that is copied in brings many guests at once.
-        is_close = abs(photo.taken_ms - series.last.taken_ms) < self._gap_s * 1000
+        gap_ms = abs(photo.taken_ms - series.last.taken_ms)
+        is_close = (0 if is_fresh else COPIED_TOGETHER_MS) <= gap_ms < self._gap_s * 1000
         return is_close and series.last.event == photo.event and series.photos < MOST_PHOTOS

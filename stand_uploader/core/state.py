@@ -96,7 +96,14 @@ class PhotoState(NamedTuple):
     @property
     def ready_jobs(self) -> frozenset[Job]:
         ready = self.todo - self.running - self.resting
+        if Job.PREVIEW in self.resting:
+            ready -= {Job.RENDER}
         return ready if self.preview else ready - {Job.PREVIEW}
+
+    @property
+    def is_destination_final(self) -> bool:
+        """After a crash, nothing on the disk would send the photo anywhere else."""
+        return not any(each and (each.arrival or each.photo != self.photo) for each in (self.saved, self.saving))
 
     @property
     def is_at_rest(self) -> bool:

@@ -107,6 +107,8 @@ class Pipeline:
     def _perform(self, effect: e.Effect) -> None:
         match effect:
             case e.Step():
+                if effect.name == "stored":
+                    self._reconnector.tell_time()  # a short run may end before the next tick
                 log_step(effect, draining=self.draining)
                 for listener in self.listeners:
                     listener(effect)

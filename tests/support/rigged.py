@@ -3,6 +3,8 @@
 Usage: python rigged.py RIG [ARGUMENT...] -- COMMAND...
 """
 
+import errno
+import io
 import itertools
 import os
 import runpy
@@ -72,6 +74,31 @@ def hang_in_failed(sign):
     from stand_uploader.storage import failure_files
 
     before(failure_files, "write", lambda *_: (Path(sign).touch(), threading.Event().wait()))
+
+
+def hang_in_processed(sign):
+    """The disk never finishes a move, and a second of that counts as long."""
+    from stand_uploader.storage import moves
+    from stand_uploader.workers import pipeline
+
+    pipeline.SLOW_MOVE_S = 1
+    before(moves, "move", lambda *_: (Path(sign).touch(), threading.Event().wait()))
+
+
+def fail_first_decode():
+    """The card gives a read error once, in the middle of the picture."""
+    from stand_uploader.media.preview import PreviewRenderer
+
+    class Flaky(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() > 500:
+                raise OSError(errno.EIO, os.strerror(errno.EIO))
+            return super().read(size)
+
+    real, tries = PreviewRenderer.preview, itertools.count()
+    PreviewRenderer.preview = lambda renderer, content, length, style: real(
+        renderer, content if next(tries) else Flaky(content.read(length)), length, style
+    )
 
 
 def break_a_thread():
