@@ -17,6 +17,11 @@ class Context(NamedTuple):
     addresses: AddressBook
     draining: bool
 
+    @property
+    def follows_office(self) -> bool:
+        """Whether the office can tell this stand which event a photo belongs to."""
+        return self.settings.heartbeat_s is not None or self.calendar.bookings is not None
+
     def delay_s(self, failures: int) -> float:
         """For a photo that fails by itself, while the connection works."""
         doubled = self.settings.retry_initial_delay_ms << min(failures - 1, 30)
@@ -29,5 +34,4 @@ def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Phot
     if not arrival or context.calendar.bookings is None:
         return photo
     booking = context.calendar.booking_for(arrival)
-    style = photo.style and photo.style._replace(logo=booking.logo if booking else "")
-    return replace(photo, event=booking.event if booking else UNSORTED, style=style)
+    return replace(photo, event=booking.event if booking else UNSORTED).with_logo(booking.logo if booking else "")

@@ -123,9 +123,10 @@ class _Change:
                 self._drop_preview()
             case m.Reconsider():
                 self._reconsider()
-            case m.Reassign(event=event):
+            case m.Reassign(event=event, logo=logo):
                 self.state = state._replace(record=state.record._replace(arrival=None), arrival=None)
-                self._redirect(replace(state.photo, event=event))
+                photo = replace(state.photo, event=event)
+                self._redirect(photo if logo is None else photo.with_logo(logo))
             case m.Withdraw():
                 self.state = state._replace(record=state.record._replace(withdrawn=True))
             case m.EraseOne():

@@ -146,6 +146,7 @@ class Reassign(NamedTuple):
 
     sha256: str
     event: str
+    logo: str | None = None  # that event's, for a preview that is not sent yet. None keeps the photo's own.
 
 
 class Withdraw(NamedTuple):

@@ -142,6 +142,9 @@ class Photo:
             "media-type": self.media_type,
         } | ({"camera": quote(self.camera)} if self.camera else {})
 
+    def with_logo(self, logo: str) -> Self:
+        return replace(self, style=self.style and self.style._replace(logo=logo))
+
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__match_args__}
 

@@ -94,6 +94,11 @@ class PhotoState(NamedTuple):
         return [file.source for file in self.files]
 
     @property
+    def is_resend(self) -> bool:
+        """Such a photo cannot be parked, since only its reason file stands for it."""
+        return any(file.source.failed_at for file in self.files)
+
+    @property
     def ready_jobs(self) -> frozenset[Job]:
         ready = self.todo - self.running - self.resting
         if Job.PREVIEW in self.resting:

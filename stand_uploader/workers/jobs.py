@@ -30,7 +30,7 @@ def attempt(run: Run, state_dir: StateDir, work: Callable[[Run, JobDone], JobDon
 def _unless_folder_is_out(lost: LostError, run: Run, state_dir: StateDir) -> UploaderError:
     for source in run.state.sources:
         try:
-            mounts.look_for(source.folder, state_dir)
+            mounts.require_disks(source.folder, state_dir)
         except OSError as error:
             return RetryableError.of(mounts.missing(source.folder, error))
     return lost

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from stand_uploader.core.engine import WINDOW
+from stand_uploader.core.photo_table import WINDOW
 from tests.support import photos
 from tests.support.disks import tmpfs
 from tests.support.proxy import page

@@ -131,6 +131,7 @@ def test_a_read_error_while_decoding_is_tried_again(stand):
 
 def test_a_stop_does_not_wait_for_a_retry_that_is_silent(stand, proxy):
     def break_once_and_then_go_silent(exchange):
+        stand.until_logged("upload completed")  # the preview, so that the connection counts as up
         exchange.reset() if not stand.logged("retry") else held_until(threading.Event())(exchange)
 
     stand.configure(LOG_LEVEL="debug", SHUTDOWN_TIMEOUT_S=1000)

@@ -4,7 +4,7 @@ import pytest
 
 from stand_uploader.core import lifecycle
 from stand_uploader.core.addresses import AddressBook
-from stand_uploader.core.engine import Engine
+from stand_uploader.core.photo_table import PhotoTable
 from tests.support.simulator.simulation import Simulation
 
 
@@ -33,7 +33,7 @@ def rest_for_ever(change, job, _seconds):
 FAULTS = {
     "a file is moved unproven": (lifecycle._Change, "_end_if_done", store_after_the_first_object),
     "a photo is doubled|another client's bucket": (AddressBook, "corrected", next_client_is_a_correction),
-    "memory grows with the backlog": (Engine, "_let_go", lambda engine, state: None),
+    "memory grows with the backlog": (PhotoTable, "_let_go", lambda table, state: None),
     "it never finishes": (lifecycle._Change, "_rest", rest_for_ever),
     "an unwanted photo is sent": (lifecycle._Change, "_stop_if_unwanted", lambda change: None),
 }

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from stand_uploader.core.addresses import Address
 from stand_uploader.core.model import Record, SourceFile
@@ -15,14 +15,6 @@ from stand_uploader.settings import Folder
 from stand_uploader.storage.database import schema
 
 FILE_COLUMNS = "id, folder, name, stamp, seen_at"
-
-
-class Tally(NamedTuple):
-    event: str
-    camera: str
-    photos: int
-    stored: int
-    last_seen_at: float
 
 
 class Records:
@@ -96,10 +88,6 @@ class Records:
             " FROM shots JOIN photos USING (sha256) WHERE done = 0"
         )
         return [(id_, os.fsdecode(b"%b/%b" % (folder, name)), size, at) for id_, folder, name, size, at in rows]
-
-    def tallies(self) -> list[Tally]:
-        sql = "SELECT event, camera, count(*), sum(stored), max(seen_at) FROM photos GROUP BY event, camera"
-        return [Tally(*row) for row in self.query(sql)]
 
 
 def _source(columns: Sequence[Any], folders: Sequence[Folder]) -> SourceFile:

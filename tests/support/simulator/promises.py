@@ -22,9 +22,9 @@ def hold_always(sim):
             )
     if world.is_safe():
         assert owed - world.unwanted <= world.originals.keys(), '"safe" is wrong'
-    resting = [state for state in engine.photos.values() if state.is_at_rest and not state.fresh]
+    resting = [state for state in engine.photos.states.values() if state.is_at_rest and not state.fresh]
     assert len(resting) <= 5 * sim.window + 1, "memory grows with the backlog"
-    uploads = sum(len(state.running - {Job.RENDER}) for state in engine.photos.values())
+    uploads = sum(len(state.running - {Job.RENDER}) for state in engine.photos.states.values())
     assert uploads <= sim.settings.max_concurrent_uploads, "too many uploads run at once"
 
 
