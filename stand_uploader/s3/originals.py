@@ -10,8 +10,8 @@ from stand_uploader.core.model import LARGE_BYTES, Photo, Transfer
 from stand_uploader.errors import RetryableError
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.multipart import Missing, Unsupported
-from stand_uploader.s3.pieces import piece_name, remove_leftovers
+from stand_uploader.s3.multipart import Missing, Unsupported, UploadMissing
+from stand_uploader.s3.pieces import drop_loose_pieces, piece_name, remove_leftovers
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
 from stand_uploader.s3.sharing import CutOff, SharedConnection
@@ -66,7 +66,8 @@ class OriginalUploader:
             try:
                 if _has_steps(way, upload):
                     if way == Way.PARTS:
-                        progress.forget_pieces()
+                        drop_loose_pieces(self._bucket, progress)
+                        progress.forget_piece_object()
                     Attempt(self._bucket, self._connection, upload, progress, way, pace, on_kept).run()
                 else:
                     self._put(photo, upload, pace)
@@ -77,9 +78,8 @@ class OriginalUploader:
                 if (cuts := cuts + 1) > 1:  # the caller has a backoff, and tells people
                     raise
             except Missing as error:
-                if isinstance(error, FinalUploadMissing):
-                    progress.forget_final_upload()
-                    on_kept(progress.transfer)
+                self._forget(progress, error)
+                on_kept(progress.transfer)
                 if (missing := missing + 1) > MOST_MISSING:
                     self._step_down(photo, way, error)
             except Unsupported as error:
@@ -100,6 +100,14 @@ class OriginalUploader:
             self.discard(photo, transfer)
             on_kept(Transfer())
         return fresh
+
+    def _forget(self, progress: Progress, error: Missing) -> None:
+        """Loose pieces go in any case, since pieces must be joined in the order in which their uploads began."""
+        drop_loose_pieces(self._bucket, progress)
+        if isinstance(error, FinalUploadMissing):
+            progress.forget_final_upload()
+        elif not isinstance(error, UploadMissing):
+            progress.forget_piece_object()
 
     def _way(self, photo: Photo, *, is_begun: bool = False) -> Way:
         """If the server gives no clear answer, a PUT is worth trying, unless that would send kept bytes again."""

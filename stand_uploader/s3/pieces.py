@@ -16,13 +16,19 @@ def piece_name(stand_id: str, stem: str) -> str:
     return f"{layout.pieces_of(stand_id)}{stem}.part"
 
 
+def drop_loose_pieces(bucket: Bucket, progress: Progress) -> None:
+    with suppress(UploaderError):
+        for upload_id in progress.piece_ids:
+            Multipart(bucket, progress.bucket, progress.piece_name).abort(upload_id)
+    progress.forget_loose_pieces()
+
+
 def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
     """As far as the stand's key and the connection allow. The server expires the rest."""
     with suppress(UploaderError):
         if progress.has_pieces:
             bucket.delete(progress.bucket, progress.piece_name)
-        for upload_id in progress.piece_ids:
-            Multipart(bucket, progress.bucket, progress.piece_name).abort(upload_id)
+        drop_loose_pieces(bucket, progress)
         if progress.upload_id:
             Multipart(bucket, progress.bucket, progress.name).abort(progress.upload_id)
 

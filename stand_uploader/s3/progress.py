@@ -30,7 +30,7 @@ class Progress:
     in_parts: int = 0
     joined: int = 0  # counts `in_parts` too
     spans: list[Span] = field(default_factory=list)
-    spare_ids: list[str] = field(default_factory=list)  # uploads begun for pieces, which hold none yet
+    piece_ids: list[str] = field(default_factory=list)  # the uploads begun for pieces, oldest first
     has_pieces: bool = False  # so there may be a piece object to delete
 
     @classmethod
@@ -52,10 +52,6 @@ class Progress:
     def transfer(self) -> Transfer:
         return Transfer(self.kept_bytes, json.dumps({"version": VERSION} | asdict(self)))
 
-    @property
-    def piece_ids(self) -> list[str]:
-        return self.spare_ids + [span.upload_id for span in self.spans if span.upload_id]
-
     def first_gap(self, size: int, on_their_way: list[Span]) -> Span | None:
         """The first bytes that are neither kept nor on their way."""
         start = self.joined
@@ -65,12 +61,22 @@ class Progress:
             start = max(start, span.end)
         return Span(start, size) if start < size else None
 
+    def note_joined(self, span: Span) -> None:
+        self.spans.remove(span)
+        self.joined = span.end
+        if span.upload_id:
+            self.piece_ids.remove(span.upload_id)
+        else:
+            self.in_parts = span.end
+
     def forget_final_upload(self) -> None:
-        """Pieces of the first part are of use to the next upload, and so is the piece object if it holds that."""
+        """The piece object is still of use if it holds the start of the first part."""
         if self.in_parts:
             self.in_parts = self.joined = 0
-        self.upload_id, self.spans = "", [span for span in self.spans if span.upload_id]
+        self.upload_id, self.spans = "", []
 
-    def forget_pieces(self) -> None:
-        self.spare_ids = self.piece_ids
-        self.joined, self.spans = self.in_parts, [span for span in self.spans if not span.upload_id]
+    def forget_loose_pieces(self) -> None:
+        self.piece_ids, self.spans = [], [span for span in self.spans if not span.upload_id]
+
+    def forget_piece_object(self) -> None:
+        self.joined = self.in_parts

@@ -31,8 +31,13 @@ from stand_uploader.s3.ways import Way
 from stand_uploader.threads import spawn
 
 SENDERS = 4  # while one sends, others wait for an answer or get ready
+SPARE_UPLOADS = 2
 MOST_CUTS = 3
 PIECE_STALL_S = 5.0
+
+
+class FinalUploadMissing(Missing):
+    """The parts are gone, or are not the photo's."""
 
 
 class _Stopped(Exception):
@@ -56,10 +61,9 @@ class Attempt:
         self._way, self._outer_pace, self._on_kept = way, pace, on_kept
         self._final = Multipart(bucket, upload.bucket, upload.name, lambda: self._pace(0))
         self._pieces = Multipart(bucket, upload.bucket, progress.piece_name, lambda: self._pace(0))
-        self._reading = threading.Lock()
+        self._reading, self._beginning = threading.Lock(), threading.Lock()
         self._changed = threading.Condition()
         self._on_their_way: list[Span] = []
-        self._free_ids = list(progress.spare_ids)
         self._failure: BaseException | None = None
 
     def run(self) -> None:
@@ -110,55 +114,64 @@ class Attempt:
 
     def _send_all(self) -> None:
         cuts = 0
-        while (span := self._next_span()) and not self._others_suffice(span):
-            # Begun before the turn, so that the connection is not idle meanwhile.
-            upload_id = "" if self._is_part(span) else self._spare_id()
+        while span := self._next_span():
+            if not self._is_part(span):
+                self._begin_piece(span)
             try:
-                with self._connection.turn(self._unsent, self._pace) as end_turn:
-                    upload_id = self._send_next(upload_id, end_turn)
+                with self._connection.turn(self._unsent, self._pace) as end_turn, self._claim() as claimed:
+                    if claimed:
+                        self._send(claimed, end_turn)
                 cuts = 0
             except CutOff:
                 cuts += 1
                 if cuts >= MOST_CUTS and (self._next_span() or span).size >= span.size:
                     raise
-            finally:
-                if upload_id:
-                    self._free_ids.append(upload_id)
 
-    def _send_next(self, upload_id: str, end_turn: Callable[[], None]) -> str:
-        """Returns `upload_id` if that is still free."""
+    def _begin_piece(self, span: Span) -> None:
+        """Before the turn, so that the connection is not idle meanwhile. One at a time, so the order is known."""
+        with self._beginning:
+            if len(self._spare_ids()) < min(SPARE_UPLOADS, round(self._unsent() / span.size)):
+                upload_id = self._pieces.create()
+                with self._saving() as progress:
+                    progress.piece_ids.append(upload_id)
+                    progress.has_pieces = True
+
+    def _spare_ids(self) -> list[str]:
         with self._changed:
-            span = self._next_span()
-            if not span or not (upload_id or self._is_part(span)):
-                return upload_id
-            self._on_their_way.append(span)
-        is_part = self._is_part(span)
+            in_use = {span.upload_id for span in self._progress.spans + self._on_their_way}
+            return [each for each in self._progress.piece_ids if each not in in_use]
+
+    @contextmanager
+    def _claim(self) -> Iterator[Span | None]:
+        """A piece gets the oldest upload: of two to one name, some servers let the one that began later win."""
+        with self._changed:
+            span, spare_ids = self._next_span(), self._spare_ids()
+            if span and not self._is_part(span):
+                span = span._replace(upload_id=spare_ids[0]) if spare_ids else None
+            if span:
+                self._on_their_way.append(span)
         try:
-            self._send(span if is_part else span._replace(upload_id=upload_id), end_turn)
-        except UploadMissing:  # it was begun long ago
-            with self._saving() as progress:
-                progress.spare_ids.remove(upload_id)
+            yield span
         finally:
             with self._changed:
-                self._on_their_way.remove(span)
-        return upload_id if is_part else ""
+                if span in self._on_their_way:
+                    self._on_their_way.remove(span)
 
     def _send(self, span: Span, end_turn: Callable[[], None]) -> None:
-        content = self._content(span.start)
-        if not span.upload_id:
+        content, is_piece = self._content(span.start), bool(span.upload_id)
+        if not is_piece:
             self._wait_for(lambda: self._progress.upload_id)
         with self._connection.measured(
-            span.size, lambda _, size: self._pace(size), end_turn, is_piece=bool(span.upload_id)
+            span.size, lambda _, size: self._pace(size), end_turn, is_piece=is_piece
         ) as pace:
-            if span.upload_id:
+            if is_piece:
                 self._pieces.send_part(span.upload_id, 2, content, span.size, pace, PIECE_STALL_S)
             else:
                 with self._of_final_upload() as upload_id:
                     self._final.send_part(upload_id, self._part_at(span.start)[0], content, span.size, pace, STALL_S)
         with self._saving() as progress:
             progress.spans.append(span)
-            if span.upload_id:
-                progress.spare_ids.remove(span.upload_id)
+            self._on_their_way.remove(span)
 
     def _next_span(self) -> Span | None:
         with self._changed:
@@ -173,23 +186,8 @@ class Attempt:
     def _unsent(self) -> int:
         return self._upload.size - self._progress.kept_bytes - sum(span.size for span in self._on_their_way)
 
-    def _others_suffice(self, span: Span) -> bool:
-        """Whether the senders that are ready will send all that is left."""
-        ready = len(self._progress.spare_ids) - len(self._free_ids) - len(self._on_their_way)
-        return ready > 0 and ready * span.size >= self._unsent()
-
     def _is_part(self, span: Span) -> bool:
         return span == self._part_at(span.start)[1]
-
-    def _spare_id(self) -> str:
-        with self._changed:
-            if self._free_ids:
-                return self._free_ids.pop()
-        upload_id = self._pieces.create()
-        with self._saving() as progress:
-            progress.spare_ids.append(upload_id)
-            progress.has_pieces = True
-        return upload_id
 
     def _join_all(self) -> None:
         progress = self._progress
@@ -207,45 +205,25 @@ class Attempt:
             if span.upload_id:
                 self._append(span, part)
             with self._saving():
-                progress.spans.remove(span)
-                progress.joined = span.end
-                if not span.upload_id:
-                    progress.in_parts = span.end
+                progress.note_joined(span)
 
     def _append(self, piece: Span, part: Span) -> None:
         length = PAD_BYTES + piece.start - part.start
         source = PAD if piece.start == part.start else self._pieces.name
         try:
-            with self._of_piece_object():
-                front = self._pieces.copy_part(piece.upload_id, 1, source, 0, length)
+            front = self._pieces.copy_part(piece.upload_id, 1, source, 0, length)
             self._pieces.complete(piece.upload_id, [front, self._md5(piece)])
-        except Missing as error:
+        except UploadMissing:
             # It may have been appended, and the answer lost. The bytes are checked when the part is whole.
             if self._headers_of(self._pieces.name).get("content-length") != str(length + piece.size):
-                with self._saving() as progress:
-                    progress.spans.remove(piece)
-                    if not isinstance(error, UploadMissing):
-                        progress.spare_ids.append(piece.upload_id)
                 raise
 
     def _copy_part(self, number: int, part: Span) -> None:
-        with self._of_final_upload() as upload_id, self._of_piece_object():
+        with self._of_final_upload() as upload_id:
             if self._final.copy_part(upload_id, number, self._pieces.name, PAD_BYTES, part.size) != self._md5(part):
                 raise Missing.of(errors.unproven().problem)
         with self._saving() as progress:
             progress.in_parts = part.end
-
-    @contextmanager
-    def _of_piece_object(self) -> Iterator[None]:
-        """If it is missing or damaged, what it held is sent again."""
-        try:
-            yield
-        except UploadMissing:
-            raise
-        except Missing:
-            with self._saving() as progress:
-                progress.joined = progress.in_parts
-            raise
 
     @contextmanager
     def _of_final_upload(self) -> Iterator[str]:
@@ -270,7 +248,3 @@ class Attempt:
             if found := look_up(self._bucket, self._upload.bucket, name):
                 return found.headers
         return {}
-
-
-class FinalUploadMissing(Missing):
-    """The parts are gone, or are not the photo's."""

@@ -15,14 +15,17 @@ from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.originals import OriginalUploader
+from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.pieces import erase_pieces, piece_name
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.upload import Upload
 from stand_uploader.s3.ways import Way, try_way
 from stand_uploader.settings import Store
 from tests.support import proxy as faults
+from tests.support import servers
 from tests.support.office import Office, photo_of
 from tests.support.proxy import Proxy
+from tests.support.waiting import until
 
 MIB = 2**20
 seeds = itertools.count()
@@ -272,3 +275,30 @@ def test_a_video_goes_in_parts_and_pieces_and_holds_up_no_photo(office, proxy, p
     video.assert_stored()
     photo.assert_stored()
     assert video.bucket().holds_original(video.photo, io.BytesIO(video.data))
+
+
+def stores(original):
+    """SeaweedFS fails other requests for a moment when one is broken off."""
+    try:
+        original.store()
+    except RetryableError as error:
+        assert error.cause == ServerCause.SERVER
+        return False
+    return True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [servers.garage, servers.seaweedfs])
+def test_other_servers_join_parts_and_pieces(tmp_path, start):
+    with start(tmp_path) as server, Proxy(server.port) as proxy:
+        office = Office(tmp_path / "office", server, server.new_bucket())
+        for most_bytes, size in (5 * MIB, 6 * MIB), (2 * MIB, 6 * MIB), (120_000, 300_000):
+            proxy.set(faults.refuses_over(most_bytes))
+            original = Original(office, proxy, office.settings, size)
+            until(lambda original=original: stores(original))
+            original.assert_stored()
+            assert original.bucket().holds_original(original.photo, io.BytesIO(original.data))
+            office.put(PAD, bytes(PAD_BYTES))
+        original = Original(office, proxy, office.settings)
+        original.interrupt()
+        expire(original)

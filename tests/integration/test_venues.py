@@ -77,8 +77,8 @@ def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
     proxy.set(faults.page(503))
     stand.start()
-    stand.until(lambda: len(proxy.seen) >= 9)
-    gaps = [later.at - earlier.at for earlier, later in itertools.pairwise(proxy.seen[:9])]
+    stand.until(lambda: len(proxy.puts()) >= 9)
+    gaps = [later.at - earlier.at for earlier, later in itertools.pairwise(proxy.puts()[:9])]
     # Jitter takes up to a quarter off. A busy machine can move one try, but not change the shape.
     assert sum(gaps) >= 0.7 * (0.1 + 0.2 + 0.4 + 0.8 * 5)
     assert min(gaps[:3]) < statistics.median(gaps[3:]) / 2, "it starts short"
@@ -108,12 +108,13 @@ def test_an_original_gets_through_drops_and_a_crash_without_being_sent_twice(sta
         for kind, share in ("silent", 0.3), ("reset", 0.6):
             stand.until(lambda share=share: venue.carried > share * len(data))
             venue.drop(kind, seconds=0.5)
-        stand.until(lambda: 0 < stand.status()["waiting_bytes"] < 0.4 * len(data))
+        stand.until(lambda: venue.carried > 0.95 * len(data))
         stand.kill()
-        carried = venue.carried
+        carried, waiting = venue.carried, stand.status()["waiting_bytes"]
+        assert 0 < waiting < 0.85 * len(data)
         stand.start(under=venue.under)
         stand.assert_delivered([data])
-        assert venue.carried - carried < 0.6 * len(data)
+        assert venue.carried - carried < waiting + 0.2 * len(data)
     assert stand.objects("pieces/v1/") == []
     stand.configure(MINIO_ENDPOINT=stand.server.url)
     assert stand.run("verify").returncode == 0

@@ -111,45 +111,36 @@ def after_forgetting(contender, access, pictures):
         return statistics.median(times)
 
 
-@contextmanager
-def runner(scratch):
-    """Gives a function that starts a case in another process, with a bucket and a key of its own."""
+def table(heading, cases, contenders, scratch, form):
+    """Each case runs for each contender in a process of its own, with its own bucket and key."""
     with MinioServer(Path(tempfile.mkdtemp(dir=scratch))) as server, ProcessPoolExecutor(AT_ONCE) as pool:
 
-        def start(case, contender, *arguments, **options):
+        def access(contender):
             bucket = server.new_bucket()
-            key = Office(scratch / bucket, server, bucket).provision(bucket)
-            if issubclass(contender, Rival):  # its names are not a stand's
-                key = {}
-            access = (server.port, server.access_key, server.secret_key), bucket, key
-            return pool.submit(case, contender, access, *arguments, **options)
+            # A rival's names are not a stand's, so it uses the server's own key.
+            key = {} if issubclass(contender, Rival) else Office(scratch / bucket, server, bucket).provision(bucket)
+            return (server.port, server.access_key, server.secret_key), bucket, key
 
-        yield start
-
-
-def print_table(heading, contenders, rows, form):
-    print(f"\n{heading:<58}" + "".join(f"{each.label:>16}" for each in contenders))
-    for name, runs in rows.items():
-        print(f"{name:<58}" + "".join(f"{form.format(run.result()):>16}" for run in runs), flush=True)
+        accesses = {(name, each): access(each) for name in cases for each in contenders}
+        runs = {(name, each): pool.submit(cases[name], each, given) for (name, each), given in accesses.items()}
+        print(f"\n{heading:<54}" + "".join(f"{each.label:>16}" for each in contenders))
+        for name in cases:
+            results = (form.format(runs[name, each].result()) for each in contenders)
+            print(f"{name:<54}" + "".join(f"{result:>16}" for result in results), flush=True)
 
 
 def originals(_pictures, scratch, ours):
-    contenders = [*ours, TunedRclone]
-    with runner(scratch) as start:
-        rows = {name: [start(stored_share, each, name) for each in contenders] for name in CONNECTIONS}
-        print_table("share of 4 Mbit/s that is stored, round trip 100 ms", contenders, rows, "{:.0%}")
+    cases = {name: partial(stored_share, name=name) for name in CONNECTIONS}
+    table("share of 4 Mbit/s that is stored, round trip 100 ms", cases, [*ours, TunedRclone], scratch, "{:.0%}")
 
 
 def previews(pictures, scratch, ours):
-    contenders = [*ours, Rival]
     cases = {
-        "behind a backlog, with 3 s of queue in the router": partial(behind_backlog, bbr=True),
-        "the same, on a kernel without BBR": partial(behind_backlog, bbr=False),
-        "just after the router forgot the idle connection": after_forgetting,
+        "behind a backlog, with 3 s of queue in the router": partial(behind_backlog, pictures=pictures, bbr=True),
+        "the same, on a kernel without BBR": partial(behind_backlog, pictures=pictures, bbr=False),
+        "just after the router forgot the idle connection": partial(after_forgetting, pictures=pictures),
     }
-    with runner(scratch) as start:
-        rows = {name: [start(case, each, pictures) for each in contenders] for name, case in cases.items()}
-        print_table("a new preview at 2 Mbit/s, round trip 200 ms", contenders, rows, "{:.1f} s")
+    table("a new preview at 2 Mbit/s, round trip 200 ms", cases, [*ours, Rival], scratch, "{:.1f} s")
 
 
 PARTS = [originals, previews]
