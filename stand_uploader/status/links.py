@@ -7,7 +7,7 @@ from stand_uploader.ingest.scanner import Scanner, is_system_name
 from stand_uploader.media import kinds
 from stand_uploader.settings import Folder, Settings
 
-MOST_ENTRIES = 10_000  # a larger tree is taken to hold photos
+MOST_ENTRIES = 10_000  # a larger tree is assumed to hold photos
 
 
 def hides_photos(link: str, folder: Folder, settings: Settings) -> bool:

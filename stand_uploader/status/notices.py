@@ -10,7 +10,7 @@ from stand_uploader.errors import MAKE_ROOM, Problem, ServerCause, StandCause
 from stand_uploader.ingest import file_systems, mounts
 from stand_uploader.settings import Settings
 from stand_uploader.status.causes import StatusCause
-from stand_uploader.status.pairing import LonePictures
+from stand_uploader.status.pairing import SAME_PHOTO_S, LonePictures
 from stand_uploader.status.watched import Contents
 from stand_uploader.storage import moves, runtime_status
 from stand_uploader.storage.database import accounts
@@ -64,7 +64,7 @@ def erased_but_kept(records: Records, found: Sequence[Contents]) -> Iterator[Pro
         return
     kept = {path: at for contents in found if contents.folder.keep for path, at in contents.photos.items()}
     paths = {file.path for file in erased if file.path in kept and _still_holds(file, kept[file.path])}
-    others = LonePictures([file for contents in found for file in contents.unsent])
+    others = LonePictures([file for contents in found for file in contents.unsent], newer_by_s=SAME_PHOTO_S)
     paths.update(file.path for file in others.pair((file.path, file.modified_s) for file in erased))
     if names := tuple(sorted(paths)):
         text = f"Erased photos are still on this stand, in {count(len(names), 'file')}: {listed(names)}."

@@ -1,5 +1,6 @@
 """Finds the JPEG that a camera wrote together with a RAW or HEIF file."""
 
+import math
 import os
 import re
 import sqlite3
@@ -24,7 +25,9 @@ EXTENSIONS = re.compile(r"\.(raw-\d\d\..*|mp\.|jpe?g\.)?[^.]*$")
 class LonePictures:
     """Pictures of a kind that is not uploaded, for which no photo has been found yet."""
 
-    def __init__(self, files: Iterable[Unsent]) -> None:
+    def __init__(self, files: Iterable[Unsent], *, newer_by_s: float = math.inf) -> None:
+        """A photo may be newer than its picture, since a person may have converted that to JPEG since."""
+        self._newer_by_s = newer_by_s
         self._by_stem: dict[str, list[Unsent]] = {}
         for file in files:
             if file.cause is StatusCause.NOT_UPLOADED_KIND:
@@ -42,7 +45,8 @@ class LonePictures:
         for path, modified_s in photos if self._by_stem else ():
             if alike := self._by_stem.pop(stem := _stem(path), None):
                 for file in alike:
-                    is_pair = _is_same_photo(file, path, modified_s)
+                    is_timely = -SAME_PHOTO_S <= modified_s - file.stat.modified_ns / 1e9 <= self._newer_by_s
+                    is_pair = is_timely and _is_from_same_camera(file, path)
                     (paired if is_pair else self._by_stem.setdefault(stem, [])).append(file)
                 if not self._by_stem:
                     break
@@ -74,8 +78,8 @@ def _failed(contents: Contents) -> Iterator[tuple[str, float]]:
 
 
 def _recorded(lone: LonePictures, records: Records) -> Iterator[tuple[str, float]]:
-    times = [file.stat.modified_ns / 1e9 for file in lone]
-    yield from accounts.sources_modified(records, min(times) - SAME_PHOTO_S, max(times) + SAME_PHOTO_S)
+    oldest_s = min(file.stat.modified_ns for file in lone) / 1e9
+    yield from accounts.sources_modified(records, oldest_s - SAME_PHOTO_S)
 
 
 def _recorded_earlier(lone: LonePictures, state: StateDir) -> Iterator[tuple[str, float]]:
@@ -93,12 +97,9 @@ def _processed(lone: LonePictures) -> Iterator[tuple[str, float]]:
                 yield str(folder.dir / inside / name), (folder.processed / inside / name).stat().st_mtime
 
 
-def _is_same_photo(file: Unsent, path: str, modified_s: float) -> bool:
-    return (
-        abs(file.stat.modified_ns / 1e9 - modified_s) <= SAME_PHOTO_S
-        and _camera(file.path) == _camera(path)
-        and kinds.extension(path) not in kinds.NEVER_PHOTOS
-    )
+def _is_from_same_camera(file: Unsent, path: str) -> bool:
+    """A video of the same name does not stand in for a picture."""
+    return _camera(file.path) == _camera(path) and kinds.extension(path) not in kinds.NEVER_PHOTOS
 
 
 def _stem(path: str) -> str:

@@ -48,7 +48,7 @@ def earlier(settings: Settings) -> list[StateDir]:
 
 
 def disks_out(settings: Settings) -> dict[str, Path]:
-    """The state folder's own disk, if it is gone and an empty folder may have taken its place. With its note."""
+    """The mount point of the state folder's own disk, if that disk is gone, and the note that says so."""
     notes = (note for home in _homes() if os.path.islink(note := _disk_note(home, settings)))
     return {os.readlink(note): note for note in notes if not os.path.ismount(os.readlink(note))}
 

@@ -65,8 +65,9 @@ class Maker:
 
     def raw_and_jpeg(self, place, stem):
         raw = self._rng.choice([f"{stem}.{self._rng.choice(OTHER_KINDS)}", f"RAW/{stem.lower()}.cr2"])
+        self._write(place + raw, b"raw", "storing", age_s=self._rng.choice([0, 0, DAY_S]))  # or converted the next day
         (jpeg,) = self.photo(place, stem)
-        return [jpeg, Thing(self._write(place + raw, b"raw", "").name, "storing", jpeg.data)]
+        return [jpeg, Thing(place + raw, "storing", jpeg.data)]
 
     def near_miss(self, place, stem):
         """A RAW file with the name of another camera's photo, of last week's, or of a video."""

@@ -44,20 +44,20 @@ def cameras(records: Records, event: str) -> list[Camera]:
     return [Camera(*row) for row in records.query(sql, event)]
 
 
-def sources_modified(records: Records, since_s: float, until_s: float) -> Iterator[tuple[str, float]]:
+def sources_modified(records: Records, since_s: float) -> Iterator[tuple[str, float]]:
     """The path and modification time of each file whose photo is on its way or needs no sending.
 
     The newest come first, a page at a time, since the caller seldom needs more.
     """
     sql = f"""
     SELECT folder, name, {MODIFIED_S} AS modified_s FROM shots
-    WHERE rowid BETWEEN ?1 - {PAGE - 1} AND ?1 AND modified_s BETWEEN ?2 AND ?3 AND (
+    WHERE rowid BETWEEN ?1 - {PAGE - 1} AND ?1 AND modified_s >= ?2 AND (
         NOT done OR proven_at NOT NULL OR sha256 IN erased
         OR (SELECT stored OR withdrawn FROM photos WHERE photos.sha256 = shots.sha256)
     )
     """
     for last in range(records.query("SELECT max(rowid) FROM shots")[0][0] or 0, 0, -PAGE):
-        yield from ((_path(folder, name), at) for folder, name, at in records.query(sql, last, since_s, until_s))
+        yield from ((_path(folder, name), at) for folder, name, at in records.query(sql, last, since_s))
 
 
 def erased_files(records: Records) -> list[ErasedFile]:
