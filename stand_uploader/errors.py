@@ -27,10 +27,16 @@ class Cause(StrEnum):
         return cause
 
     @staticmethod
-    def named(word: str) -> "Cause":
-        """For a word from a file. One that no loaded area declares is UNKNOWN."""
+    def named(word: str, fixer: Fixer = Fixer.OFFICE) -> "Cause":
+        """For a word from a file, which an area that this process has not loaded may have written."""
         causes = (cause for area in Cause.__subclasses__() for cause in area)
-        return next((cause for cause in causes if cause == word), StandCause.UNKNOWN)
+        if known := next((cause for cause in causes if cause == word), None):
+            return known
+
+        class Foreign(Cause):
+            ONLY = word, fixer
+
+        return Foreign.ONLY
 
 
 class ServerCause(Cause):

@@ -10,6 +10,8 @@ from tests.support.minio_server import MinioServer
 from tests.support.proxy import Proxy
 from tests.support.stand import Stand
 
+SHARED_MINIO = pytest.StashKey()
+
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck])
 settings.load_profile("quick")
 
@@ -36,8 +38,26 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """Parallel workers share one MinIO, since each emulated one takes long to warm up."""
+    if SHARED_MINIO not in node.config.stash:
+        server = node.config.stash[SHARED_MINIO] = MinioServer(Path(tempfile.mkdtemp(prefix="stand-minio-")))
+        server.launch()
+        node.config.add_cleanup(lambda: (server.kill(), shutil.rmtree(server.folder)))
+    server = node.config.stash[SHARED_MINIO]
+    node.workerinput["minio"] = str(server.folder), server.port, server.console_port, server.secret_key
+
+
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory):
+def minio(request, tmp_path_factory):
+    if shared := getattr(request.config, "workerinput", {}).get("minio"):
+        folder, port, console_port, secret_key = shared
+        server = MinioServer(Path(folder), port=port, secret_key=secret_key)
+        server.console_port, server.console_url = console_port, f"http://127.0.0.1:{console_port}"
+        server.wait_until_ready()
+        yield server
+        return
     with MinioServer(tmp_path_factory.mktemp("minio")) as server:
         yield server
 

@@ -32,7 +32,8 @@ def main():
             under=rigged(f"without_{options.without}") if options.without else (),
             report=lambda text: print(text, end="\r", file=sys.stderr),
         )
-    print(f"\n{result.shot} photos, {result.owed} safely on disk; {options.kills} kills, {options.cuts} power cuts")
+    print(f"\n{result.shot} photos, {result.owed} safely on disk, {result.joined} joined from pieces")
+    print(f"{options.kills} kills, {options.cuts} power cuts")
     print(f"lost {result.lost}, doubled {result.doubled}, damaged {result.damaged}, left behind {result.left_behind}")
     return 0 if result.is_clean else 1
 

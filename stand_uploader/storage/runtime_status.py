@@ -1,4 +1,4 @@
-"""How the service and the commands talk: a small file one way, and a nudge the other."""
+"""How the service and the commands talk: a status file one way, and a request to rescan the other."""
 
 import json
 import zlib
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from stand_uploader.errors import Cause, Problem
+from stand_uploader.errors import Cause, Fixer, Problem
 from stand_uploader.settings import Folder
 from stand_uploader.storage import disk
 from stand_uploader.storage.locks import is_running
@@ -20,7 +20,7 @@ WRONG_CLOCK_S = 120
 class RuntimeStatus:
     running: bool = False
     event: str | None = None  # the running service's, which an edited env file does not change
-    scope: int | None = None  # likewise, which files it takes
+    scope: int | None = None  # likewise, which files it picks up
     link: str = "unknown"
     problems: list[Problem] = field(default_factory=list)
     fix: str | None = None  # for whatever keeps photos waiting
@@ -44,11 +44,12 @@ def scope_of(folders: Sequence[Folder]) -> int:
     return zlib.crc32(json.dumps(facts).encode())
 
 
-def publish(state: StateDir, live: RuntimeStatus) -> bool:
+def publish(state: StateDir, status: RuntimeStatus) -> bool:
+    problems = [(problem.cause.fixer.name, *problem) for problem in status.problems]
     try:
-        disk.replace_file(state.live, json.dumps(vars(live)).encode(), durably=False)
+        disk.replace_file(state.live, json.dumps(vars(status) | {"problems": problems}).encode(), durably=False)
     except OSError:
-        disk.remove(state.live)  # no news is better than old news
+        disk.remove(state.live)  # a missing status is better than a stale one
         return False
     return True
 
@@ -59,7 +60,8 @@ def read(state: StateDir) -> RuntimeStatus:
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(state.live.read_bytes())
         problems = [
-            Problem(Cause.named(cause), text, fix, tuple(names)) for cause, text, fix, names in stored["problems"]
+            Problem(Cause.named(cause, Fixer[fixer]), text, fix, tuple(names))
+            for fixer, cause, text, fix, names in stored["problems"]
         ]
         return RuntimeStatus(**stored | {"problems": problems})
     return RuntimeStatus(running=True)

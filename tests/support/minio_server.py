@@ -96,7 +96,7 @@ class MinioServer(S3):
 
     def wait_until_ready(self):
         def is_ready():
-            assert self.process.poll() is None, (self.folder / "log").read_text()
+            assert not self.process or self.process.poll() is None, (self.folder / "log").read_text()
             try:
                 return self.pool.request("GET", f"{self.url}/minio/health/cluster", retries=False).status == 200
             except urllib3.exceptions.HTTPError:

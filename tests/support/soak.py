@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.support import photos, proxy
 from tests.support.disks import Disk, cut_power, write_flushed
+from tests.support.guests import provision
 from tests.support.stand import Stand, files, sha256
 
 FAULTS = [
@@ -26,6 +27,7 @@ FAULTS = [
     proxy.s3_error(503, "SlowDown"),
 ]
 FAULT_SHARE, OUTAGE_SHARE = 0.1, 0.25
+LARGEST_BODY = 60_000  # the proxy refuses more, so that larger originals go in pieces and are resumed
 REUSED = "capt0000.jpg"
 
 
@@ -33,6 +35,7 @@ REUSED = "capt0000.jpg"
 class Result:
     shot: int
     owed: int  # photos that were safely on disk
+    joined: int  # originals that went in pieces
     lost: int
     doubled: int
     damaged: int
@@ -48,7 +51,7 @@ class Camera:
 
     def __init__(self, stand, rng):
         self.stand, self.rng = stand, rng
-        self.pictures = [photos.jpeg(seed, size=(320, 240)) for seed in range(8)] + [photos.heavy(megabytes=0.5)]
+        self.pictures = [photos.jpeg(seed, size=(320, 240)) for seed in range(8)] + [photos.heavy(megabytes=0.05)]
         self.shot, self.flushed, self.under_reused_name = set(), set(), None
 
     def shoot(self):
@@ -86,12 +89,13 @@ def run(root, server, *, count, kills, cuts, seed=1, under=(), report=lambda tex
         proxy.Proxy(server.port) as venue,
         Stand(root, server, server.new_bucket(), WATCH_DIR=disk.path / "inbox", STATE_DIR=disk.path / "state") as stand,
     ):
-        stand.configure(MINIO_ENDPOINT=venue.url, READY_TIMEOUT_S=2, LOG_LEVEL="info")
+        provision(stand)
+        stand.configure(MINIO_ENDPOINT=venue.url, READY_TIMEOUT_S=2, LOG_LEVEL="info", LOW_MAX_WIDTH=320)
         os.sync()
         camera, owed, network = Camera(stand, rng), set(), random.Random(seed)
 
         def misbehave(exchange):
-            (network.choice(FAULTS) if network.random() < FAULT_SHARE else proxy.Exchange.forward)(exchange)
+            (network.choice(FAULTS) if network.random() < FAULT_SHARE else proxy.refuses_over(LARGEST_BODY))(exchange)
 
         for turn, ending in enumerate(endings, 1):
             venue.down() if rng.random() < OUTAGE_SHARE else venue.up(misbehave)
@@ -134,6 +138,7 @@ def audit(stand, shot, owed):
     return Result(
         shot=len(shot),
         owed=len(owed),
+        joined=sum("-" in each.etag for each in stand.server.client.list_objects(stand.bucket, "full/")),
         lost=sum(any(digest not in place for place in places) for digest in owed),
         doubled=len({digest for place in places for digest, times in place.items() if times > 1}),
         damaged=sum(not (whole and digest in shot) for digest, whole in originals + previews + processed),

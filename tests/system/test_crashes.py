@@ -57,6 +57,7 @@ def test_a_short_soak(tmp_path, minio):
     result = soak.run(tmp_path, minio, count=100, kills=6, cuts=3)
     assert result.is_clean, result
     assert result.owed > 80
+    assert result.joined > 0
 
 
 @pytest.fixture
