@@ -55,6 +55,8 @@ def serve(settings: Settings) -> int:
 def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
     guests.attach(service)
+    if settings.heartbeat_s is not None:
+        importlib.import_module("stand_uploader.tasks.instructions").attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()
 
     def show(progress: Progress) -> None:

@@ -7,11 +7,11 @@ from typing import Self
 from stand_uploader import layout
 from stand_uploader.storage import bookings, documents
 from stand_uploader.storage.documents import field
+from stand_uploader.storage.hashes import SHORT_HASH
 
 FORMAT = 1
 MAX_BYTES = 2**17
 MOST_PHOTOS = 500
-SHORT_HASH = re.compile("[0-9a-f]{20}")
 ANY_HASH = re.compile("[0-9a-f]{20}|[0-9a-f]{64}")
 
 

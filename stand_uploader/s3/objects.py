@@ -13,8 +13,7 @@ from stand_uploader.errors import Cause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import NO_STORE
 from stand_uploader.s3.client import Bucket, copy_source, result_field
-from stand_uploader.s3.reader import Reader
-from stand_uploader.s3.reader import _patiently as patiently
+from stand_uploader.s3.reader import Reader, patiently
 from stand_uploader.s3.sdk import ignoring, s3_client
 from stand_uploader.settings import Store
 

@@ -68,14 +68,14 @@ class Reader:
 
     def _of_object(self, name: str, work: Callable[[], T]) -> T:
         try:
-            return _patiently(work)
+            return patiently(work)
         except UploaderError as error:
             with plain_errors():  # if a listing fails too, the object is not to blame
                 next(self._s3.list_objects(self._bucket, name), None)
             raise BadFileError(error.cause, str(error), error.hint) from error
 
 
-def _patiently(work: Callable[[], T]) -> T:
+def patiently(work: Callable[[], T]) -> T:
     retrying = Retrying(
         retry=retry_if_exception_type(RetryableError),
         stop=stop_after_attempt(TRIES),

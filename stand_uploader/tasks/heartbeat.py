@@ -6,34 +6,40 @@ import random
 import socket
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 
 from stand_uploader import __version__
+from stand_uploader.core.effects import Step
 from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause
 from stand_uploader.logs import log
 from stand_uploader.office.heartbeat import Heartbeat, object_name
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.upload import Upload
 from stand_uploader.service import Service
-from stand_uploader.status import assess
+from stand_uploader.status import Status, assess
+from stand_uploader.status.causes import StatusCause
+from stand_uploader.storage.database import orders as sql
+from stand_uploader.storage.hashes import short_hash
+from stand_uploader.tasks.instructions import Instructions
 from stand_uploader.text import printable
 from stand_uploader.threads import spawn, within
 
-LAST_WORD_S = 1.0
-TWIN_INTERVALS = 10
+LAST_BEAT_S = 1.0
+CLONE_INTERVALS = 10
 
 
 def attach(service: Service) -> None:
     heart = Heart(service)
     service.on_tick.append(heart.tick)
     service.on_stop.append(heart.sign_off)
+    service.listeners.append(heart.notice)
 
 
 class CloneDetector:
-    """A cloned card has the same files and ids, so a twin is known by what it does: it overwrites our heartbeat.
+    """A cloned card has the same files and ids, so it is known by overwriting this stand's heartbeat.
 
-    A run that has ended writes no more, so a restart is no twin. Its last word may land late, so once is not enough.
+    It must do so twice, because the last heartbeat before a restart may arrive late.
     """
 
     def __init__(self) -> None:
@@ -42,7 +48,7 @@ class CloneDetector:
 
     def overwritten(self, ours: Heartbeat, theirs: Heartbeat) -> None:
         self._host = theirs.host
-        until = time.monotonic() + TWIN_INTERVALS * max(ours.interval_s, theirs.interval_s)
+        until = time.monotonic() + CLONE_INTERVALS * max(ours.interval_s, theirs.interval_s)
         self._doubt_until.extend([until] * (1 if theirs.twin_host is None else 2))
 
     @property
@@ -55,48 +61,56 @@ class Heart:
         self._service, self._settings = service, service.settings
         self._interval_s = service.settings.heartbeat_s or math.inf
         self._name = object_name(self._settings.stand_id)
-        self._bucket = Bucket(self._settings.store, connections=1)
+        self._bucket = Bucket(self._settings.store, connections=2)
         self._bucket.clock = service.bucket.clock
         self._run_id = os.urandom(8).hex()
-        self._twins = CloneDetector()
+        self._clones = CloneDetector()
         self._in_bucket: Heartbeat | None = None  # ours, until we have looked whether it is still there
         self._beating = threading.Lock()
-        self._caught_up = threading.Event()
+        self._beat_early = threading.Event()
         self._thread: threading.Thread | None = None
         self._is_reachable = True
+        self._instructions = Instructions(service, self._bucket)
+        self._instructions.orders.on_done = self._beat_early.set
+
+    def notice(self, step: Step) -> None:
+        if step.name == "withdrawn":
+            self._beat_early.set()
 
     def tick(self) -> None:
         # Not before the first tick: until the service has started, the verdict would be "not running".
         self._thread = self._thread or spawn("heartbeat", self._run)
-        if self._in_bucket and self._in_bucket.waiting and not self._service.waiting:
-            self._caught_up.set()
+        beat = self._in_bucket
+        if beat and beat.waiting and not self._service.waiting and not self._beating.locked():
+            self._beat_early.set()
 
     def sign_off(self) -> None:
         """Tells the office that the silence to come is meant, if that takes no more than a moment."""
 
-        def last_word() -> None:
+        def last_beat() -> None:
             self._beating.acquire()  # for good: no beat may follow this one
             self._beat(stopped=True)
 
         if self._is_reachable and self._service.snapshot.link != "down":
             with suppress(TimeoutError):
-                within(LAST_WORD_S, last_word, about=self)
+                within(LAST_BEAT_S, last_beat, about=self)
 
     def _run(self) -> None:
         was_early = False
         while True:
+            self._instructions.read_if_online()
+            self._beat_early.clear()
             with self._beating:
                 self._beat(stopped=False)
-            self._caught_up.clear()
-            # Jitter keeps a venue's stands, and twins, from beating in step.
+            # Jitter keeps a venue's stands, and clones, from beating in step.
             pause_s = self._interval_s * random.uniform(0.8, 1)
-            # The plug may be pulled once the last photo is stored, so that news goes early, but never twice running.
-            was_early = (threading.Event() if was_early else self._caught_up).wait(pause_s)
+            # The plug may be pulled once the last photo is stored, so that is told early, but never twice running.
+            was_early = (threading.Event() if was_early else self._beat_early).wait(pause_s)
 
     def _beat(self, *, stopped: bool) -> None:
         try:
             if not stopped:
-                self._look_for_twin()
+                self._look_for_clone()
             beat = self._describe(stopped)
             self._bucket.put(
                 Upload.of_bytes(self._settings.store.bucket, self._name, beat.encode(), "application/json", {})
@@ -114,14 +128,14 @@ class Heart:
             self._in_bucket, self._is_reachable = beat, True
             self._service.clear("heartbeat")
 
-    def _look_for_twin(self) -> None:
+    def _look_for_clone(self) -> None:
         ours, self._in_bucket = self._in_bucket, None
         if ours:
             answer = self._bucket.request("GET", self._settings.store.bucket, self._name)
             with suppress(ValueError):  # a key that may not read gets an error page, and beats all the same
                 if (theirs := Heartbeat.decode(answer.body)).run_id != self._run_id:
-                    self._twins.overwritten(ours, theirs)
-        if (host := self._twins.twin_host) is None:
+                    self._clones.overwritten(ours, theirs)
+        if (host := self._clones.twin_host) is None:
             self._service.clear("twin")
         else:
             text = f"Another machine, {printable(host)}, is also called {self._settings.stand_id}."
@@ -129,12 +143,15 @@ class Heart:
             self._service.report("twin", Problem(StandCause.CLONED, text, fix))
 
     def _describe(self, stopped: bool) -> Heartbeat:
+        position, records = self._instructions.orders.done, self._service.database.records
         status = assess(self._settings)
+        withdrawn = [*position.sent_late, *map(short_hash, sql.withdrawn(records))]
+        kept = [problem.names for problem in status.problems if problem.cause == StatusCause.ERASED_KEPT]
         return Heartbeat(
             stand_id=status.stand_id,
             run_id=self._run_id,
             host=socket.gethostname(),
-            twin_host=self._twins.twin_host,
+            twin_host=self._clones.twin_host,
             interval_s=self._interval_s,
             stopped=stopped,
             version=__version__,
@@ -149,4 +166,18 @@ class Heart:
             safe_to_pack_up=status.safe_to_pack_up,
             verdict=status.verdict,
             problem=next((problem.text for problem in status.problems), None),
+            bookings_revision=self._instructions.revision,
+            log_id=position.log_id,
+            orders_done=position.done,
+            erased_files_kept=sum(map(len, kept)),
+            withdrawn_count=len(withdrawn),
+            withdrawn=withdrawn,
+            unstored=self._unstored(status),
         )
+
+    def _unstored(self, status: Status) -> dict[str, int]:
+        records = self._service.database.records
+        reasons = (failure.reason for failure in status.failures)
+        failed = [reason.photo.sha256 for reason in reasons if reason.photo and not reason.original_stored]
+        not_picked_up = Counter({status.event: max(status.waiting - sql.count_unfinished(records), 0)})
+        return dict(not_picked_up + Counter(sql.unstored(records, failed)))

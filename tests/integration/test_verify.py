@@ -3,20 +3,21 @@ import io
 import pytest
 
 from tests.support import photos
-from tests.support.proxy import page
+from tests.support.office import Office, logo_file, logo_on
+from tests.support.proxy import page, s3_error
 from tests.support.stand import files
 from tests.support.terminal import on_terminal
 
-SHOTS = [photos.jpeg(seed) for seed in range(6)]
+PHOTOS = [photos.jpeg(seed) for seed in range(6)]
 
 
 def store(stand):
     """Each photo's two objects, by its file's number."""
-    for number, data in enumerate(SHOTS):
+    for number, data in enumerate(PHOTOS):
         stand.drop(f"{number}.jpg", data)
     assert stand.run("run", "--once").returncode == 0
     originals = {stand.get(name).data: name for name in stand.objects("full/")}
-    return [(originals[data], originals[data].replace("full/", "low/")) for data in SHOTS]
+    return [(originals[data], originals[data].replace("full/", "low/")) for data in PHOTOS]
 
 
 def forge(stand, name):
@@ -43,16 +44,15 @@ def test_it_finds_what_is_missing_or_different_and_repairs_just_that(stand, prox
     proxy.seen.clear()
 
     report = verify(stand)
-    assert report.startswith(
-        "Not verified: of 6 stored photos, 3 missing or different.\nRun `stand-uploader verify --r"
-    )
+    assert report.startswith("Not verified: of 6 stored photos, 3 missing or different.\n")
+    assert report.index("`stand-uploader erase") < report.index("Run `stand-uploader verify --repair`")
     for number, fault in enumerate(("original missing", "preview missing", "original different")):
         assert f"{number}.jpg ({objects[number][0]}): {fault}." in report
     assert not proxy.puts()
 
     stand.configure(EVENT="the-next-one")
     assert verify(stand, "--repair").startswith("Verified: the bucket matches the records of 6 stored photos, 3 rep")
-    stand.assert_in_bucket(SHOTS)
+    stand.assert_in_bucket(PHOTOS)
     assert (len(proxy.puts()), files(stand.inbox)) == (3, on_disk)
 
 
@@ -95,3 +95,23 @@ def test_it_says_when_processed_holds_files_that_it_has_not_checked(stand):
         file.unlink()
     stand.run("run", "--once")
     assert "Not checked: 6 files in processed/ with no record." in verify(stand)
+
+
+def test_a_repair_undoes_no_erasure_or_move_and_uses_the_logo_of_the_photo_s_time(stand, proxy):
+    office = Office(stand.root / "office", stand.server, stand.bucket)
+    stand.configure(LOW_WATERMARK=logo_file(stand.root, "red"))
+    (erased, _), (deleted, _), (_, preview), *_ = store(stand)
+    stand.configure(LOW_WATERMARK=logo_file(stand.root, "blue"))
+    assert office.call("erase", erased, "--yes").returncode == 0
+    assert office.call("event", "move", "", "smith").returncode == 0
+    for name in (deleted, preview):
+        stand.server.client.remove_object(stand.bucket, f"smith/{name}")
+
+    proxy.seen.clear()
+    proxy.set(s3_error(503, "SlowDown"), only="/office/")  # then it cannot know what was erased
+    assert verify(stand, "--repair").startswith("Not verified") and not proxy.puts()
+    proxy.set(None)
+    assert verify(stand, "--repair", "--forget", "smith").startswith("Verified: the bucket matches the records of 4")
+    assert [each.path.rpartition("/smith/")[2] for each in proxy.puts()] == [preview]
+    assert logo_on(stand.get(f"smith/{preview}").data) == "red"
+    assert verify(stand).startswith("Verified: the bucket matches the records of 4")

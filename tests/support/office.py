@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -10,11 +11,12 @@ from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 from dotenv import dotenv_values
+from PIL import Image, ImageColor
 
 from stand_uploader.cli.main import main
 from stand_uploader.core.model import Photo
 from stand_uploader.office.heartbeat import Heartbeat
-from tests.support.stand import Stand, sha256
+from tests.support.stand import Stand, files, sha256
 
 NOON_MS = 1_750_507_200_000  # 2025-06-21 12:00 UTC
 STAND_ONLY = ("STAND_ID", "WATCH_DIR", "STATE_DIR")
@@ -44,6 +46,27 @@ BEAT = Heartbeat(
 def photo_of(data, name="a.jpg", *, stand_id="s1", event="", taken_ms=NOON_MS, extension="jpg"):
     """Where a stand would put these bytes. `name` is percent-encoded."""
     return Photo(sha256(data), len(data), extension, taken_ms, name, "", stand_id, "", event, "full", "low")
+
+
+def number_of(data):
+    return photo_of(data).stem[-6:]
+
+
+def holders(data, *folders):
+    """The files that hold these bytes, whole or within."""
+    return [name for folder in folders for name, content in files(folder).items() if data in (content or b"")]
+
+
+def logo_file(folder, colour):
+    Image.new("RGB", (200, 150), colour).save(path := folder / f"{colour}.png")
+    return path
+
+
+def logo_on(preview):
+    """The colour of the `logo_file` in its corner, or None."""
+    image = Image.open(io.BytesIO(preview))
+    pixel = image.getpixel((image.width * 7 // 8, image.height * 7 // 8))
+    return next((each for each in ("red", "lime", "blue") if math.dist(pixel, ImageColor.getrgb(each)) < 20), None)
 
 
 class Office(Stand):
@@ -80,8 +103,7 @@ class Office(Stand):
     def book(self, name, stands, from_hours, until_hours, *options):
         """The hours count from when this office was made."""
         since, until = ((self.opened + timedelta(hours=hours)).isoformat() for hours in (from_hours, until_hours))
-        result = self.call("event", "add", name, "--stands", stands, "--from", since, "--until", until, *options)
-        assert result.returncode == 0, result.stderr
+        self.succeed("event", "add", name, "--stands", stands, "--from", since, "--until", until, *options)
 
     def send_heartbeat(self, stand_id, **changes):
         self.put(f"status/{stand_id}.json", replace(BEAT, stand_id=stand_id, **changes).encode())
@@ -107,3 +129,17 @@ class Office(Stand):
         photo = self.put_photo(data, **where)
         self.put(photo.low_object, b"preview of " + data, photo.metadata)
         return photo
+
+    def until_followed(self, stand):
+        """Until the stand has its bookings, and has carried out every order."""
+
+        def has_followed():
+            row = self.fleet().get(stand.settings["STAND_ID"])
+            return row and row["run_id"] and row["received"] is not False and not row["orders_left"]
+
+        stand.until(has_followed)
+
+    def succeed(self, *arguments):
+        result = self.call(*arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
