@@ -17,6 +17,7 @@ from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.status import notices
 from stand_uploader.storage import retention, state_history
+from stand_uploader.storage.database import accounts
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count
 from stand_uploader.threads import within
@@ -124,7 +125,7 @@ def _state(state: StateDir) -> Check:
         return Check.ok("state", f"{state.root} can be written, and has no records yet.")
     try:
         with retention.reading(state) as records:
-            return Check.ok("state", f"{state.root} has records of {count(retention.count_stored(records), 'photo')}.")
+            return Check.ok("state", f"{state.root} has records of {count(accounts.count_stored(records), 'photo')}.")
     except UploaderError as error:
         return Check.of("state", "warning", error.problem)
 

@@ -12,8 +12,6 @@ from stand_uploader.errors import MEND_RECORDS, StandCause, UploaderError
 from stand_uploader.settings import Folder
 from stand_uploader.storage import moves
 from stand_uploader.storage.database import history
-from stand_uploader.storage.database.accounts import count_stored as count_stored
-from stand_uploader.storage.database.history import stored as stored
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.locks import has_writer
 from stand_uploader.storage.state_dir import StateDir

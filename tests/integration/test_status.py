@@ -226,7 +226,7 @@ def test_erased_photos_do_not_count_as_stored_and_files_that_still_hold_them_are
     assert stand.status()["problems"][0]["names"] == [str(stand.inbox / name) for name in ("a.CR2", "a.jpg")]
 
 
-@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("running", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_photo_that_is_stuck_on_an_earlier_bucket_is_reported_and_can_be_readdressed(stand, proxy, running):
     proxy.down()
     stand.configure(MINIO_BUCKET="last-client")
