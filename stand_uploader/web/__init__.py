@@ -1,27 +1,24 @@
-"""The stand's pages and metrics.
+"""The stand's screens and metrics.
 
-They are served by a process of their own, at a lower priority, so no request can hold up a photo and Flask costs
-the uploader no memory. News flows one way, through a pipe:
+A process of their own serves them, at a lower priority, so no request can hold up a photo and Flask costs the
+uploader no memory. The service's state goes down a pipe, and the buttons' messages come back up it:
 
-    in the service:  reporter -> supervisor  |  in the server:  mirror -> verdicts, metrics -> app, behind the gate
+    in the service: publisher, supervisor  <->  in the pages' process: subscriber, site, and the routes behind the gate
 """
 
 from typing import TYPE_CHECKING
-
-from stand_uploader.threads import spawn
 
 if TYPE_CHECKING:
     from stand_uploader.service import Service
 
 
 def attach(service: "Service") -> None:
-    # Imported here, because the server's process runs this file too and has no use for the service.
+    # Imported here, because the pages' process runs this file too and has no use for the service.
+    from stand_uploader.threads import spawn
     from stand_uploader.web.publisher import Publisher
     from stand_uploader.web.supervisor import supervise
 
     publisher = Publisher(service)
     service.listeners.append(publisher.on_step)
     service.on_tick.append(publisher.on_tick)
-    spawn("pages", supervise, service.settings, service, publisher)
-    if not service.settings.guest_base_url:
-        spawn("links", publisher.check_links)
+    spawn("pages", supervise, service, publisher)

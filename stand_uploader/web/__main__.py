@@ -1,4 +1,4 @@
-"""The server's process. It is given an open port; settings and news come on standard input, and it ends with them."""
+"""The pages' process. It is given an open port, and ends when the service closes its standard input."""
 
 import logging
 import os
@@ -27,6 +27,12 @@ def receive() -> Any:
         os._exit(0)  # the service has gone
 
 
+def send(message: object) -> None:
+    """One short write, so that two threads' messages cannot mix."""
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), pickle.dumps(message))
+
+
 def serve(listener: socket.socket) -> None:
     # Imported only now, at the lower priority.
     from waitress.server import create_server
@@ -40,12 +46,12 @@ def serve(listener: socket.socket) -> None:
     settings = receive()
     logs.configure(settings.log_level, settings.log_format)
     logging.disable()  # waitress would log each request of a flood
-    subscriber = Subscriber()
+    subscriber = Subscriber(send)
     server = create_server(
         create_app(settings, subscriber),
         sockets=[listener],
         ident="stand-uploader",
-        threads=8,
+        threads=12,  # a browser may ask for six thumbnails at once
         clear_untrusted_proxy_headers=False,  # the gate looks for them
         # Bounds on what clients can make us hold, in memory and never on the disk.
         connection_limit=64,
@@ -65,7 +71,7 @@ def serve(listener: socket.socket) -> None:
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), b"ready\n")
     subscriber.update(receive())
-    spawn("news", follow)
+    spawn("state", follow)
     server.run()
 
 

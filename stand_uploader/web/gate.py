@@ -1,9 +1,11 @@
-"""Who may look: programs on the stand itself, and other machines that know HTTP_SECRET."""
+"""Who may look: programs on the stand itself, and other machines that know HTTP_SECRET. And whose POST counts."""
 
 import hmac
 import ipaddress
+import re
+import secrets
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from flask import Response, abort, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response as AnyResponse
@@ -12,7 +14,7 @@ from stand_uploader.settings import Settings
 
 COOKIE = "stand-uploader-secret"
 COOKIE_LIFE_S = 400 * 86400  # the most that browsers allow
-PAGES = ("/", "/guest")
+PAGES = re.compile(r"/(guest/?|photos|event|photo/[\w.-]+)?", re.ASCII)  # where unlocking may lead
 SIGNS_OF_A_PROXY = ("forwarded", "x-forwarded-", "via", "x-real-ip", "true-client-ip", "cf-connecting-ip")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
@@ -32,6 +34,7 @@ class Gate:
         self._listening_on = settings.http_listen[0].lower()
         machine = socket.gethostname().lower()
         self._names = {"localhost", self._listening_on, machine, f"{machine}.local"}
+        self._token_key = secrets.token_bytes()
 
     def check(self) -> AnyResponse | None:
         """Runs before each request. None lets it through."""
@@ -39,26 +42,47 @@ class Gate:
         # Whoever owns another name can point it at the stand, and read the answers from a page of theirs.
         if host not in self._names and not _address(host):
             abort(421, "Ask for the stand by its address or by its own name.")
-        given = request.args.get("secret")
-        if given and request.path in PAGES and self._is_secret(given):
-            response = redirect(request.path, 303)  # the secret leaves the address bar, where guests could read it
-            response.set_cookie(COOKIE, given, max_age=COOKIE_LIFE_S, httponly=True, samesite="Lax")
-            return response
+        if request.method == "POST" and "secret" in request.form:
+            return self._unlock(request.form["secret"])
+        if (given := request.args.get("secret")) and PAGES.fullmatch(request.path):
+            return self._unlock(given)
         bearer = request.authorization.token if request.authorization else None
         is_known = any(map(self._is_secret, filter(None, (given, bearer, request.cookies.get(COOKIE)))))
-        if is_known or self._is_from_the_stand(host) or request.endpoint == "static":
-            return None
-        return make_response(render_template("locked.html", has_secret=bool(self._secret), was_wrong=given), 403)
+        if not (is_known or self.is_from_the_stand() or request.endpoint == "static"):
+            return self._locked(was_wrong=False)
+        if request.method == "POST" and request.endpoint and not self._has_token():
+            abort(409, "That page was out of date, so nothing was changed. Go back, and try again.")
+        return None
 
-    def _is_secret(self, given: str) -> bool:
-        return self._secret is not None and hmac.compare_digest(given.encode(errors="replace"), self._secret.encode())
+    def token_for(self, action: str) -> str:
+        """Another site can send a POST, but cannot read a page to learn this. Each token fits one action only."""
+        return hmac.new(self._token_key, unquote_to_bytes(action), "sha256").hexdigest()
 
-    def _is_from_the_stand(self, host: str) -> bool:
+    def is_from_the_stand(self) -> bool:
         """A proxy on the stand connects from loopback too. With no header set, nginx shows by speaking HTTP/1.0."""
         has_proxy_header = any(name.startswith(SIGNS_OF_A_PROXY) for name in request.headers.keys(lower=True))
         if has_proxy_header or request.environ["SERVER_PROTOCOL"] == "HTTP/1.0":
             return False
-        return self._is_here(request.remote_addr or "") and self._is_here(host)
+        return self._is_here(request.remote_addr or "") and self._is_here(_host())
+
+    def _unlock(self, given: str) -> AnyResponse:
+        """The redirect takes the secret out of the address bar, where guests could read it."""
+        if not (self._is_secret(given) or self.is_from_the_stand()):
+            return self._locked(was_wrong=True)
+        response = redirect(request.path if PAGES.fullmatch(request.path) else "/", 303)
+        if self._is_secret(given):
+            response.set_cookie(COOKIE, given.strip(), max_age=COOKIE_LIFE_S, httponly=True, samesite="Lax")
+        return response
+
+    def _locked(self, *, was_wrong: bool) -> Response:
+        page = render_template("locked.html", has_secret=bool(self._secret), was_wrong=was_wrong)
+        return make_response(page, 403)
+
+    def _has_token(self) -> bool:
+        return _are_equal(request.form.get("token", ""), self.token_for(quote(request.path)))
+
+    def _is_secret(self, given: str) -> bool:
+        return self._secret is not None and _are_equal(given.strip(), self._secret)
 
     def _is_here(self, host: str) -> bool:
         address = _address(host)
@@ -68,6 +92,10 @@ class Gate:
 def add_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
     return response
+
+
+def _are_equal(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _host() -> str:

@@ -1,4 +1,4 @@
-"""Gathers the news, inside the service. `on_step` runs on a photo's way, so it only takes notes."""
+"""Gathers the state that the pages need, inside the service. `on_step` runs on the engine's thread, and never waits."""
 
 import math
 import threading
@@ -7,115 +7,130 @@ from collections import defaultdict
 from dataclasses import replace
 
 from stand_uploader.core.effects import Step
-from stand_uploader.core.model import Photo
+from stand_uploader.core.model import CONTENT_TYPES
 from stand_uploader.core.state import FileState, PhotoState
 from stand_uploader.errors import RefusedError
-from stand_uploader.s3.links import UNREADABLE, may_read
+from stand_uploader.layout import UNSORTED
 from stand_uploader.service import Service
+from stand_uploader.storage import calendar
+from stand_uploader.storage.database import gallery
 from stand_uploader.storage.database.lookup import PhotoView, State
-from stand_uploader.threads import pause
-from stand_uploader.web.snapshot import MOST_RECENT, Recent, Snapshot, Stage
+from stand_uploader.web.scene import ON_SCREEN_S
+from stand_uploader.web.state import Recent, ServiceState, Stage
 
-ASK_AGAIN_S = 15
-STATES: dict[str, State] = {"picked up": "waiting", "preview stored": "online", "stored": "stored", "failed": "failed"}
+MOST_RECENT = 16  # a whole series, and some files of another camera
+JUST_WRITTEN_S = 10
+LOOK_FOR_ERASURES_S = 2
+STATES: dict[str, State] = {"preview stored": "online", "stored": "stored", "failed": "failed"}
+VIDEOS = tuple(f".{extension}" for extension, kind in CONTENT_TYPES.items() if kind.startswith("video/"))
 
 
 class Publisher:
     def __init__(self, service: Service) -> None:
-        self.changed = threading.Event()
-        self._service = service
+        self.changed, self.has_started = threading.Event(), threading.Event()
+        self._service, self._boot_id = service, calendar.boot_id()
         self._lock = threading.Lock()
-        self._links_closed = False
-        self._healthy_at = -math.inf
-        self._recent: dict[str, Recent] = {}
-        self._previews: dict[str, bytes] = {}
+        self._healthy_at = self._looked_at = -math.inf
+        self._recent: dict[str, Recent] = {}  # oldest first; by hash, or by path until the file is picked up
+        self._previews: dict[str, bytes] = {}  # by hash
+        self._erasures = 0
         self._outcomes = {"stored": 0, "repeat": 0, "failed": 0}
         self._stages: dict[str, Stage] = defaultdict(Stage)
-        self._last_online: Photo | None = None
-        self._any_online = threading.Event()
 
     def on_tick(self) -> None:
+        now = time.monotonic()
         if self._service.is_healthy:
-            self._healthy_at = time.monotonic()
+            self._healthy_at = now
+        with self._lock:
+            if all(now - each.changed_at > ON_SCREEN_S for each in self._recent.values()):
+                self._recent.clear()
+                self._previews.clear()
+        self.has_started.set()
         self.changed.set()
 
     def on_step(self, step: Step) -> None:
-        if step.state and step.file:
-            with self._lock:
-                if step.name in (*STATES, "previewed"):
-                    self._remember(step.name, step.state, step.file)
-                if step.name in ("stored", "failed"):
-                    self._count(step.name, step.state, step.file)
-            if step.name == "preview stored":
-                self._last_online = step.state.photo
-                self._any_online.set()
+        with self._lock:
+            if not step.state:
+                self._note_file(step)
+            elif step.name == "picked up" and step.file:
+                self._note_pick_up(step.state, step.file)
+            else:
+                self._note_progress(step, step.state)
+            if len(self._recent) > MOST_RECENT:
+                del self._recent[oldest := next(iter(self._recent))]
+                self._previews.pop(oldest, None)
         self.changed.set()
 
-    def news(self) -> Snapshot:
-        activity, waiting = self._service.snapshot, self._service.waiting
-        # A link that is signed with a refused key will not work later either.
-        key_is_bad = activity.link == "refused" or self._links_closed
+    def state(self) -> ServiceState:
+        """It may read the database."""
+        if time.monotonic() - self._looked_at > LOOK_FOR_ERASURES_S:  # there is no step for erasing an old photo
+            self._looked_at, self._erasures = time.monotonic(), gallery.count_erased(self._service.state)
+        snapshot, waiting = self._service.snapshot, self._service.waiting
+        event = self._service.settings.layout.event
+        if snapshot.calendar.bookings is not None:
+            booking = snapshot.calendar.present(self._boot_id, calendar.uptime_s())
+            event = booking.event if booking else UNSORTED
         with self._lock:
-            return Snapshot(
+            views = (each.view for each in self._recent.values() if each.view)
+            return ServiceState(
                 healthy_at=self._healthy_at,
-                mark=(activity.steps, activity.rejected, {each.cause for each in activity.problems}),
+                revision=(snapshot.steps, event, {each.cause for each in snapshot.problems}),
                 waiting=waiting,
-                link=activity.link,
+                connection=snapshot.link,
                 clock_skew_s=self._service.bucket.clock.skew_s,
-                links_open=bool(self._service.settings.guest_base_url) or not key_is_bad,
-                recent=tuple(sorted(self._recent.values(), key=_rank, reverse=True)),
-                previews=self._previews.copy(),
-                outcomes=self._outcomes | {"rejected": activity.rejected},
+                event=event,
+                calendar=snapshot.calendar,
+                recent=tuple(self._recent.values()),
+                previews={view.photo.key: data for view in views if (data := self._previews.get(view.photo.sha256))},
+                erasures=self._erasures,
+                outcomes=self._outcomes | {"rejected": snapshot.rejected},
                 stages=dict(self._stages),
-                sent_bytes=activity.sent_bytes,
-                retries=activity.retries,
+                sent_bytes=snapshot.sent_bytes,
+                retries=snapshot.retries,
             )
 
-    def check_links(self) -> None:
-        """Learns the server's time before the first guest needs it, and then whether signed links open."""
-        bucket = self._service.bucket
-        while bucket.clock.skew_s is None and not self._any_online.is_set():
-            may_read(bucket, bucket.store.bucket, f"{self._service.settings.layout.low_prefix}/what-time-is-it")
-            self._any_online.wait(ASK_AGAIN_S)
-        while self._any_online.wait() and (photo := self._last_online):
-            if readable := may_read(bucket, photo.bucket, photo.low_object):
-                self._links_closed = False
-                self._service.clear("links")
-                return
-            if readable is False:
-                self._links_closed = True
-                self._service.report("links", UNREADABLE)
-            pause(ASK_AGAIN_S)
+    def _note_file(self, step: Step) -> None:
+        """It is arriving, or has turned out not to be a picture."""
+        now = time.monotonic()
+        if step.path.lower().endswith(VIDEOS):
+            return
+        if step.name == "arriving":
+            self._recent.pop(step.path, None)
+            self._recent[step.path] = Recent(step.path, now, now)
+        elif (earlier := self._recent.get(step.path)) and not earlier.is_broken:
+            self._recent[step.path] = earlier._replace(is_broken=True, changed_at=now)
+        elif step.file and time.time() - step.file.source.stat.changed_ns / 1e9 < JUST_WRITTEN_S:
+            self._recent.pop(step.path, None)
+            self._recent[step.path] = Recent(step.path, now, now, is_broken=True)
 
-    def _remember(self, step: str, shot: PhotoState, file: FileState) -> None:
-        key = shot.photo.key
-        earlier = self._recent.get(key)
-        state = STATES.get(step) or (earlier.view.state if earlier else "waiting")
-        if state == "failed" and isinstance(file.failure, RefusedError):
-            state = "refused"
-        if earlier:
-            if step != "picked up":  # which would be a twin, or a file that was only touched
-                self._recent[key] = earlier._replace(view=replace(earlier.view, photo=shot.photo, state=state))
-        elif file.source.failed_at:
-            return  # sent again, and no newer for that: the records know its place
-        elif shot.photo.has_preview:
-            view = PhotoView(shot.photo, file.source.path, file.source.seen_at, state)
-            for_guest = shot.fresh and not file.repeat and step == "picked up"
-            self._recent[key] = Recent(view, for_guest, shot.noticed, time.monotonic())
-        if shot.preview:
-            self._previews[key] = shot.preview
-        if len(self._recent) > MOST_RECENT:
-            oldest = min(self._recent.values(), key=_rank).view.photo.key
-            del self._recent[oldest]
-            self._previews.pop(oldest, None)
+    def _note_pick_up(self, state: PhotoState, file: FileState) -> None:
+        photo, source = state.photo, file.source
+        self._recent.pop(source.path, None)
+        is_new = state.fresh and not (file.repeat or state.record.withdrawn or state.record.erased)
+        if is_new and photo.has_preview and photo.sha256 not in self._recent:
+            view = PhotoView(photo, source.path, source.seen_at, "waiting")
+            self._recent[photo.sha256] = Recent(source.path, state.noticed, time.monotonic(), view)
 
-    def _count(self, step: str, shot: PhotoState, file: FileState) -> None:
-        self._outcomes["repeat" if step == "stored" and file.repeat else step] += 1
-        if step == "stored":
-            for stage, ms in shot.stage_ms.copy().items():
+    def _note_progress(self, step: Step, state: PhotoState) -> None:
+        sha256 = state.photo.sha256
+        if step.name in ("stored", "failed"):
+            self._count(step, state)
+        if not (recent := self._recent.get(sha256)) or not recent.view:
+            return
+        progress = STATES.get(step.name, recent.view.state)
+        if step.name == "failed" and isinstance(step.error, RefusedError):
+            progress = "refused"
+        view = replace(
+            recent.view, photo=state.photo, state=progress, withdrawn=state.record.withdrawn or state.record.erased
+        )
+        self._recent[sha256] = recent._replace(view=view, is_broken=progress == "failed" or bool(state.no_preview))
+        if view.withdrawn:
+            self._previews.pop(sha256, None)
+        elif state.preview:
+            self._previews[sha256] = state.preview
+
+    def _count(self, step: Step, state: PhotoState) -> None:
+        self._outcomes["repeat" if step.name == "stored" and step.file and step.file.repeat else step.name] += 1
+        if step.name == "stored":
+            for stage, ms in state.stage_ms.items():
                 self._stages[stage] = self._stages[stage].plus(ms / 1000)
-
-
-def _rank(recent: Recent) -> tuple[bool, float]:
-    """A backlog never pushes a guest's photo out."""
-    return recent.for_guest, recent.noticed

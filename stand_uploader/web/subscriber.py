@@ -1,53 +1,57 @@
-"""The server's picture of the service: the latest news, and what follows from it."""
+"""The pages' end of the pipe: the service's latest state, and the way to send it a message."""
 
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from stand_uploader.storage.database.lookup import PhotoView
-from stand_uploader.web.snapshot import Snapshot
+from stand_uploader.web.state import ServiceState
 
-ON_SCREEN_S = 120
 SILENT_S = 3  # the service ticks twice a second
-MOST_WAITING = 4  # requests that wait for news; the server's other threads stay free
+MOST_WAITING = 4  # requests that wait for a change; the server's other threads stay free
 
 
 class Subscriber:
-    def __init__(self) -> None:
-        self.news = Snapshot()
+    def __init__(self, send: Callable[[object], None]) -> None:
+        self.state = ServiceState()
+        self.send = send
+        self.on_erasure: list[Callable[[], None]] = []
+        self._wakings = 0
         self._changed = threading.Condition()
-        self._seats = threading.Semaphore(MOST_WAITING)
+        self._waiting = threading.Semaphore(MOST_WAITING)
 
-    def update(self, news: Snapshot) -> None:
+    def update(self, state: ServiceState) -> None:
         """A preview is sent once, and kept here while its photo is recent."""
-        known = self.news.previews | news.previews
-        recent = (each.view.photo.key for each in news.recent)
+        known = self.state.previews | state.previews
+        keys = (view.photo.key for view in state.views if not view.withdrawn)
+        before, self.state = self.state, replace(state, previews={key: known[key] for key in keys if key in known})
+        if state.erasures != before.erasures:
+            for forget in self.on_erasure:
+                forget()
+        self.wake()
+
+    def wake(self) -> None:
         with self._changed:
-            self.news = replace(news, previews={key: known[key] for key in recent if key in known})
+            self._wakings += 1
             self._changed.notify_all()
 
-    def wait_until(self, condition: Callable[[], bool], timeout_s: float) -> None:
-        if self._seats.acquire(blocking=False):
-            try:
+    def wait_until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
+        """Asks again after each new state. If too many requests wait already, it asks only once."""
+        if not self._waiting.acquire(blocking=False):
+            return condition()
+        try:
+            deadline, wakings = time.monotonic() + timeout_s, self._wakings
+            while not condition():
+                if (left_s := deadline - time.monotonic()) <= 0:
+                    return False
                 with self._changed:
-                    self._changed.wait_for(condition, timeout_s)
-            finally:
-                self._seats.release()
+                    if self._wakings == wakings:
+                        self._changed.wait(left_s)
+                    wakings = self._wakings
+            return True
+        finally:
+            self._waiting.release()
 
     @property
     def service_answers(self) -> bool:
-        return time.monotonic() - self.news.healthy_at < SILENT_S
-
-    def recent(self) -> list[PhotoView]:
-        return [each.view for each in self.news.recent]
-
-    def for_guest(self) -> PhotoView | None:
-        """The newest photo that has a preview. One that failed to get any clears the screen of the one before."""
-        news = self.news
-        for each in news.recent:
-            if not each.for_guest or each.view.state == "failed" or time.monotonic() - each.taken > ON_SCREEN_S:
-                break
-            if each.view.photo.key in news.previews:
-                return each.view
-        return None
+        return time.monotonic() - self.state.healthy_at < SILENT_S

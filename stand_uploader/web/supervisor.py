@@ -1,4 +1,4 @@
-"""Keeps the server's process running, and feeds it. Only this thread ever waits for it."""
+"""Keeps the pages' process running, sends it the state, and passes its messages on. No upload waits for it."""
 
 import os
 import pickle
@@ -15,16 +15,16 @@ import stand_uploader
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.service import Service
-from stand_uploader.settings import Settings
-from stand_uploader.threads import pause
+from stand_uploader.threads import pause, spawn
 from stand_uploader.web.publisher import Publisher
 
 TOPIC = "pages"
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
-BETWEEN_NEWS_S = 0.025  # so a backlog's many steps travel together
+BETWEEN_STATES_S = 0.025  # so a backlog's many steps travel together
 
 
-def supervise(settings: Settings, service: Service, publisher: Publisher) -> NoReturn:
+def supervise(service: Service, publisher: Publisher) -> NoReturn:
+    settings = service.settings
     assert settings.http_listen
     host, port = settings.http_listen
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -42,8 +42,10 @@ def supervise(settings: Settings, service: Service, publisher: Publisher) -> NoR
                 assert server.stdin and server.stdout
                 _send(settings, server.stdin)
                 if server.stdout.readline():
+                    publisher.has_started.wait()  # until then, the engine cannot say which event it is
                     service.clear(TOPIC)
                     log.info("serving pages", attendant=f"http://{address}/", guest=f"http://{address}/guest")
+                    spawn("buttons", _pass_on, server.stdout, service)
                     _feed(publisher, server.stdin)
             text = f"The pages' server ended with status {server.wait()}."
             fix = "Nothing to do: it is started again. Uploads go on meanwhile."
@@ -67,14 +69,23 @@ def _launch(host: str, port: int) -> subprocess.Popen[bytes]:
 
 
 def _feed(publisher: Publisher, pipe: IO[bytes]) -> NoReturn:
-    sent: set[str] = set()
+    sent: dict[str, bytes] = {}
     while True:
         publisher.changed.clear()
-        news = publisher.news()
-        _send(replace(news, previews={key: news.previews[key] for key in news.previews.keys() - sent}), pipe)
-        sent = set(news.previews)
-        pause(BETWEEN_NEWS_S)
+        state = publisher.state()
+        _send(
+            replace(state, previews={key: data for key, data in state.previews.items() if sent.get(key) is not data}),
+            pipe,
+        )
+        sent = state.previews
+        pause(BETWEEN_STATES_S)
         publisher.changed.wait()
+
+
+def _pass_on(pipe: IO[bytes], service: Service) -> None:
+    with suppress(EOFError, ValueError, pickle.UnpicklingError):  # the process has ended
+        while True:
+            service.send(pickle.load(pipe))
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

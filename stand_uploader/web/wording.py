@@ -1,15 +1,16 @@
-"""The status in words for someone who has never seen a terminal."""
+"""The stand's facts in words for someone who has never seen a terminal."""
 
-import re
+import time
 from typing import NamedTuple
 
+from stand_uploader.core.bookings import Booking
 from stand_uploader.status import Status
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.text import count, duration
-from stand_uploader.web.verdicts import SILENT
+from stand_uploader.web.advice import LOGIN_PAGE
 
-SETTING_OR_COMMAND = re.compile(r"[A-Z]_[A-Z]|`|sudo")
-LINKS = {"up": "Connected", "down": "No connection", "refused": "Refused", "unknown": "Not tried yet"}
-STATES = {"waiting": "Waiting", "online": "Sending", "stored": "Stored", "refused": "Refused", "failed": "Failed"}
+CONNECTIONS = {"up": "Connected", "down": "No connection", "refused": "Refused", "unknown": "Checking"}
+STATES = {"waiting": "Waiting", "online": "Sending", "stored": "Stored", "failed": "Not sent", "withdrawn": "Withdrawn"}
 
 
 class Fact(NamedTuple):
@@ -19,34 +20,37 @@ class Fact(NamedTuple):
     is_bad: bool = False
 
 
-def reason(status: Status) -> str:
-    """The verdict without its first words, which the page sets larger."""
-    rest = re.split(r"[:.] ", status.verdict, maxsplit=1)[1]
-    return rest if status.running else SILENT.text
+def state(view: PhotoView) -> str:
+    return "withdrawn" if view.withdrawn else view.state
 
 
-def instruction(status: Status) -> str:
-    """Advice that needs a terminal is for the office. The page shows it further down."""
-    if not status.running:
-        return SILENT.fix
-    if not SETTING_OR_COMMAND.search(status.instruction):
-        return status.instruction
-    if status.link == "down":
-        return "Check the Wi-Fi or the cable. If this stays red, call the office."
-    return "Call the office, and read them the lines below."
+def clock(at: float, form: str) -> str:
+    """In the stand's time zone."""
+    return time.strftime(form, time.localtime(at))
+
+
+def dates(booking: Booking) -> str:
+    return f"{clock(booking.starts_at, '%a %-d %b %H:%M')} to {clock(booking.ends_at, '%a %-d %b %H:%M')}"
 
 
 def facts(status: Status) -> list[Fact]:
     waiting_note = ""
     if status.seconds_left:
-        waiting_note = f"about {duration(status.seconds_left)} left"
+        waiting_note = f"{duration(status.seconds_left)} left"
     elif status.oldest_waiting_s and status.oldest_waiting_s >= 2:
         waiting_note = f"for {duration(status.oldest_waiting_s)}"
-    free = "Unknown" if status.disk_free_bytes is None else f"{status.disk_free_bytes / 1e9:,.1f} GB"
+    wants_login = any(problem.cause in LOGIN_PAGE for problem in status.problems)
     return [
-        Fact("Event", status.event or "None set", f"stand {status.stand_id}"),
-        Fact("Server", LINKS[status.link] if status.running else "Unknown", is_bad=status.link in ("down", "refused")),
+        Fact(
+            "Server",
+            CONNECTIONS[status.link] if status.running else "Unknown",
+            "Log in to the Wi-Fi" if wants_login else "",
+            is_bad=status.link in ("down", "refused"),
+        ),
         Fact("Waiting", count(status.waiting, "photo") if status.waiting else "None", waiting_note),
-        Fact("Stored", count(status.stored_this_event, "photo")),
-        Fact("Free disk", free),
+        Fact(
+            "Stored",
+            count(status.stored_this_event, "photo"),
+            "" if status.disk_free_bytes is None else f"{status.disk_free_bytes / 1e9:,.1f} GB free",
+        ),
     ]

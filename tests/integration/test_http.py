@@ -1,6 +1,7 @@
 """The pages' server, as programs and strangers meet it."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,14 +15,13 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from stand_uploader.core.model import FileStat, Photo
 from stand_uploader.settings import Source
 from stand_uploader.status import assess
-from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.web import verdicts
-from stand_uploader.web.snapshot import Recent, Snapshot
+from stand_uploader.web.state import ServiceState
 from stand_uploader.web.subscriber import Subscriber
 from tests.support import photos
+from tests.support.guests import provision
 from tests.support.proxy import held_until, s3_error
 from tests.support.screens import Screens, fetch, preview_of, scan, wrong_clock
 from tests.support.stand import files
@@ -136,7 +136,7 @@ def test_the_guest_sees_new_photos_only(stand, proxy):
     assert A_PHOTO not in screens.text("/guest")
 
     stand.drop("new.jpg", small)
-    stand.until(lambda: "On its way" in screens.text("/guest"))
+    stand.until(lambda: "On the way" in screens.text("/guest"))
     release.set()
     screens.until_status(stored=13, safe_to_pack_up=True)
     stand.drop("copy.jpg", photos.numbered(small, 0))
@@ -150,16 +150,7 @@ def test_the_guest_sees_new_photos_only(stand, proxy):
     assert "odd.jpg failed, and has no preview" in stand.run("link").stderr
 
 
-@pytest.mark.parametrize(("age_s", "is_shown"), [(110, True), (121, False)])
-def test_a_photo_leaves_the_screen_after_two_minutes(stand, age_s, is_shown):
-    settings, subscriber = Source(stand.env_file, {}).stand(), Subscriber()
-    photo = Photo.new(settings, name="a.jpg", stamp=FileStat(1, 1, 1, 1), sha256="0" * 64, extension="jpg")
-    recent = Recent(PhotoView(photo, "a.jpg", 0, "stored"), True, 0, time.monotonic() - age_s)
-    subscriber.update(Snapshot(recent=(recent,), previews={photo.key: b"preview"}))
-    assert bool(subscriber.for_guest()) == is_shown
-
-
-def test_a_slow_look_at_the_folders_is_shared_and_never_green_on_old_news(stand, monkeypatch):
+def test_a_slow_look_at_the_folders_is_shared_and_never_green_on_an_old_one(stand, monkeypatch):
     assert stand.run("run", "--once").returncode == 0
     looks, may_look = [], threading.Event()
 
@@ -169,18 +160,18 @@ def test_a_slow_look_at_the_folders_is_shared_and_never_green_on_old_news(stand,
         return looks[-1]
 
     monkeypatch.setattr(verdicts, "assess", slow_assess)
-    subscriber, news = Subscriber(), Snapshot(healthy_at=float("inf"), mark=1)
-    subscriber.update(news)
+    subscriber, state = Subscriber(print), ServiceState(healthy_at=float("inf"), revision=1)
+    subscriber.update(state)
     current = verdicts.Verdicts(Source(stand.env_file, {}).stand(), subscriber).current
     assert not any(current(0.01).safe_to_pack_up for _ in range(10))
     stand.until(lambda: looks)
     assert [look.safe_to_pack_up for look in looks] == [True]
-    for change in ({"mark": 2}, {"waiting": 1}, {"healthy_at": time.monotonic() - 4}, {}):
+    for change in ({"revision": 2}, {"waiting": 1}, {"healthy_at": time.monotonic() - 4}, {}):
         may_look.set()
-        subscriber.update(news)
+        subscriber.update(state)
         stand.until(lambda: current(60).safe_to_pack_up)
         may_look.clear()
-        subscriber.update(replace(news, **change))
+        subscriber.update(replace(state, **change))
         if change:
             assert not current(0).safe_to_pack_up
     stand.until(lambda: not current(0).safe_to_pack_up)  # nothing is new, but the next look hangs
@@ -200,13 +191,14 @@ def test_a_wrong_clock_is_found_out_before_the_first_guest(stand, proxy):
 
 
 @pytest.mark.needs("faketime")
-def test_a_link_from_a_stand_that_was_never_online_says_so_and_is_put_right(stand, proxy):
+def test_a_stand_that_was_never_online_gives_the_number_alone_until_it_can_sign(stand, proxy):
     proxy.down()
     screens = Screens(stand).start(**wrong_clock("+30d"))
     stand.drop("a.jpg", photos.jpeg())
-    assert screens.link("a.jpg")["trusts_stand_clock"]
+    stand.until(lambda: "Ask for your photo" in screens.text("/guest"))
+    assert screens.link("a.jpg", wait=0)["error"] == "unreadable"
     proxy.up()
-    link = stand.until(lambda: (link := screens.link("a.jpg"))["online"] and link)
+    link = stand.until(lambda: (link := screens.link("a.jpg")).get("online") and link)
     assert not link["trusts_stand_clock"]
     assert preview_of(stand, "a.jpg") == fetch(link["url"]).data
 
@@ -262,7 +254,8 @@ def test_it_only_reads_and_only_for_those_who_may_look(stand):
 def test_another_machine_needs_the_secret(stand, host, secret):
     """In a network of the test's own, which has a second address and no way out."""
     network = 'ip link set lo up && ip address add 192.0.2.1/32 dev lo && exec "$@"'
-    screens = Screens(stand, host, HTTP_SECRET=secret).start(under=["unshare", "--net", "sh", "-ec", network, "sh"])
+    screens = Screens(stand, host, HTTP_SECRET=secret, GUEST_BASE_URL="http://127.0.0.1/")  # links need no server
+    screens.start(under=["unshare", "--net", "sh", "-ec", network, "sh"])
     stand.drop("a.jpg", photos.jpeg())
     paths = private_paths(stand.until_logged("photo detected")[0]["key"])
     client = (
@@ -337,3 +330,40 @@ def test_the_page_stays_up_through_a_drain_and_ends_with_the_service(stand, prox
     release.set()
     assert stand.process.wait(60) == 0
     stand.until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_an_action_needs_the_token_from_its_own_page(stand):
+    screens = Screens(stand).start()
+    for seed in range(2):
+        stand.drop(f"{seed}.jpg", photos.jpeg(seed))
+    stand.drop("broken.jpg", b"not a picture")
+    screens.until_status(stored=2, waiting=0, failed=1)
+    withdraw, other = (f"/photo/{screens.link(name)['key']}/withdraw" for name in ("0.jpg", "1.jpg"))
+    give_up = re.search(r'href="(/failed/\w+/give-up)"', screens.text("/"))[1]
+
+    def token_on(path):
+        return re.search(r'name="token" value="(\w+)"', screens.text(path))[1]
+
+    def post(path, token):
+        return fetch(screens.url + path, "POST", fields={"token": token}, encode_multipart=False, redirect=False).status
+
+    for path in (withdraw, give_up, give_up.replace("give-up", "retry"), "/event/by-dates", "/event/choose/a"):
+        assert {post(path, token) for token in ("", "é", token_on(other), token_on("/guest"))} == {409}
+    assert stand.status().items() >= {"withdrawn": 0, "failed": 1}.items()
+    assert (post(withdraw, token_on(withdraw)), post(give_up, token_on(give_up))) == (303, 303)
+    assert stand.status().items() >= {"withdrawn": 1, "failed": 0}.items()
+    assert 'href="/guest"' in screens.text("/guest/wrong")
+
+
+def test_an_erased_photo_leaves_no_picture(stand):
+    office = provision(stand)
+    screens = Screens(stand, HEARTBEAT_S=1).start()
+    stand.drop("a.jpg", photos.jpeg())
+    screens.until_status(stored=1, safe_to_pack_up=True)
+    key = screens.link("a.jpg")["key"]
+    paths = [f"/{route}/{key}" for route in ("photo", "preview", "thumbnail")]
+    assert {screens.get(path).status for path in paths} == {200}
+    assert office.run("erase", key, "--yes").returncode == 0
+    stand.until(lambda: {screens.get(path).status for path in paths} == {404})
+    assert all(key not in screens.text(path) for path in ("/", "/guest", "/photos"))
+    stand.until(lambda: not any(b"\xff\xd8\xff" in (data or b"") for data in files(stand.root).values()))

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import psutil
 import urllib3
 import zxingcpp
+from PIL import Image, ImageDraw
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import photos
@@ -30,6 +31,14 @@ def scan(image):
     return code.text
 
 
+def logo():
+    """Two gold rings, as a PNG."""
+    image = Image.new("RGBA", (1000, 640))
+    for left in (20, 380):
+        ImageDraw.Draw(image).ellipse((left, 20, left + 600, 620), outline="#f2c879", width=36)
+    return photos.encode(image.resize((250, 160), Image.Resampling.LANCZOS), "PNG")
+
+
 def preview_of(stand, name, event=""):
     """From the bucket: the preview of the photo whose file had this name."""
 
@@ -41,8 +50,8 @@ def preview_of(stand, name, event=""):
 
 
 class Screens:
-    def __init__(self, stand, host="127.0.0.1", **settings):
-        self.stand, self.port = stand, free_port()
+    def __init__(self, stand, host="127.0.0.1", port=None, **settings):
+        self.stand, self.port = stand, port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         stand.configure(HTTP_LISTEN=f"{host}:{self.port}", **settings)
 

@@ -100,12 +100,6 @@ def last_online(records: Records, bucket: str, stand_id: str) -> Photo | None:
     return photo_from(rows[0]) if rows else None
 
 
-def last_proven_at(state: StateDir) -> float:
-    """By the server's clock, which cannot be earlier than this now."""
-    rows = query(state, "SELECT proven_at FROM shots WHERE proven_at NOT NULL ORDER BY rowid DESC LIMIT 1")
-    return float(rows[0][0]) if rows else 0
-
-
 def views(state: StateDir, condition: str, most: int, *values: object) -> list[PhotoView]:
     sql = (
         f"SELECT folder, name, shots.seen_at, stored, preview_stored, done, filed, {IS_REMOVED}, {PHOTO_COLUMNS}"

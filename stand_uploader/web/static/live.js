@@ -1,32 +1,72 @@
-// Keeps a page current: fetches it again, and swaps in the parts of <main> that changed.
-// With no answer it shows the page's "no-answer" template, so that old news never stays up.
+// Keeps a page current: fetches it again and changes only what differs, so that focus and pictures stay.
+// With no answer it shows the page's "no-answer" template, so that an old code or verdict never stays up.
 
 const PATIENCE_MS = 4000;
 const RETRY_MS = 500;
+const UNCHANGED = 204;
+const LOCKED = 403;
 const main = document.querySelector("main");
-const noAnswer = document.getElementById("no-answer").content;
 
-async function fetchPage() {
-  const query = main.dataset.version ? `?version=${main.dataset.version}` : "";
-  const response = await fetch(location.pathname + query, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(response.statusText);
-  return new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+async function refresh() {
+  const address = new URL(location.href);
+  if (main.dataset.version) address.searchParams.set("version", main.dataset.version);
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === UNCHANGED) return;
+  if (response.status === LOCKED) return location.reload(); // the secret has changed, and this shows the form
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.getElementById("no-answer")) {
+    if (response.status >= 500) throw new Error(response.statusText);
+    return location.reload(); // what it showed has gone, and this says so
+  }
+  update(main, page.querySelector("main"), await loadNewPictures(page));
+  document.getElementById("no-answer").replaceWith(page.getElementById("no-answer"));
 }
 
-function changedParts(page) {
-  const changed = [...page.children].filter((part) => !part.isEqualNode(document.getElementById(part.id)));
-  return changed.map((part) => document.importNode(part, true));
+// A photo and its code must appear together, or a guest could scan the code of another.
+async function loadNewPictures(page) {
+  const shown = new Set([...document.images].map(source));
+  const wanted = [...page.querySelectorAll("main img:not([loading])")].filter((each) => !shown.has(source(each)));
+  const pictures = new Map(wanted.map((each) => [each, document.importNode(each)]));
+  await Promise.race([Promise.allSettled([...pictures.values()].map((each) => each.decode())), sleep(RETRY_MS)]);
+  return pictures;
 }
 
-// A photo and its code must change together, or a guest could scan the code of another.
-function picturesLoaded(parts) {
-  const pictures = parts.flatMap((part) => [...part.querySelectorAll("img")]);
-  return Promise.race([Promise.allSettled(pictures.map((picture) => picture.decode())), sleep(RETRY_MS)]);
+function update(shown, wanted, pictures) {
+  if (shown.isEqualNode(wanted)) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    shown.nodeValue = wanted.nodeValue;
+    return;
+  }
+  for (const name of shown.getAttributeNames()) if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+
+  const unused = new Set(shown.childNodes);
+  const children = [...wanted.childNodes].map((child) => {
+    const match = [...unused].find((each) => identity(each) === identity(child));
+    unused.delete(match);
+    const node = match ?? pictures.get(child) ?? document.importNode(child);
+    update(node, child, pictures);
+    return node;
+  });
+  for (const node of unused) node.remove();
+  for (const [place, node] of children.entries()) {
+    if (shown.childNodes[place] !== node) shown.insertBefore(node, shown.childNodes[place] ?? null);
+  }
 }
 
-function show(parts, version) {
-  for (const part of parts) document.getElementById(part.id).replaceWith(part);
-  main.dataset.version = version ?? "";
+// A button that leads elsewhere is another button: it must not inherit the focus, or a tap that has begun.
+function identity(node) {
+  return [node.nodeName, ...["id", "src", "href", "action"].map((name) => node.getAttribute?.(name))].join();
+}
+
+function source(picture) {
+  return picture.getAttribute("src");
+}
+
+function showNoAnswer() {
+  update(main, document.getElementById("no-answer").content.querySelector("main"), new Map());
 }
 
 function sleep(ms) {
@@ -34,17 +74,22 @@ function sleep(ms) {
 }
 
 // A hidden tab's timers hardly run, so what it shows on waking would be old.
-document.addEventListener("visibilitychange", () => show(changedParts(noAnswer)));
+document.addEventListener("visibilitychange", showNoAnswer);
+
+// The guest's screen never leaves its page: a kiosk has no way back from the browser's own error page.
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches(".guest form")) return;
+  event.preventDefault();
+  const body = new URLSearchParams(new FormData(event.target));
+  fetch(event.target.action, { method: "POST", body, redirect: "manual" }).catch(showNoAnswer);
+});
 
 for (;;) {
   try {
-    const page = await fetchPage();
-    const parts = changedParts(page);
-    await picturesLoaded(parts);
-    show(parts, page.dataset.version);
+    await refresh();
     await sleep(Number(main.dataset.pauseMs));
   } catch {
-    show(changedParts(noAnswer));
+    showNoAnswer();
     await sleep(RETRY_MS);
   }
 }

@@ -1,0 +1,56 @@
+"""The guest's screen. Nothing on it leads to the attendant's pages."""
+
+import time
+import zlib
+from typing import Any
+
+from flask import Flask, Response, redirect, render_template, request
+from werkzeug.wrappers import Response as AnyResponse
+
+from stand_uploader.core.messages import EndSeries
+from stand_uploader.web.scene import Scene, scene
+from stand_uploader.web.site import PAGE_PATIENCE_S, Site
+
+
+class GuestScreen:
+    def __init__(self, app: Flask, site: Site) -> None:
+        self._site, self._subscriber = site, site.subscriber
+        self._done_with = ""
+        app.get("/guest", strict_slashes=False)(self.guest)
+        app.post("/guest/done/<key>")(self.done)
+
+    def guest(self) -> str | Response:
+        """Asked with the `version` that it already shows, it answers at the next change, or with 204."""
+        context: dict[str, Any] = {}
+
+        def has_changed() -> bool:
+            context.update(self._context())
+            return bool(context["version"] != request.args.get("version"))
+
+        if self._subscriber.wait_until(has_changed, PAGE_PATIENCE_S):
+            return render_template("guest.html", **context)
+        return Response(status=204)
+
+    def done(self, key: str) -> AnyResponse:
+        self._done_with = key
+        if any(view.photo.key == key for view in self._subscriber.state.views[:1]):  # no later photo has come
+            self._subscriber.send(EndSeries())
+        self._subscriber.wake()
+        return redirect("/guest", 303)
+
+    def _context(self) -> dict[str, Any]:
+        shown, ticket, look = Scene("paused"), None, self._site.look()
+        if self._subscriber.service_answers:
+            series_s = self._site.settings.guest_series_s
+            shown = scene(self._subscriber.state, now=time.monotonic(), series_s=series_s, done_with=self._done_with)
+        if shown.photos:
+            link = self._site.show_link(shown.photos[-1])
+            if link and not link.is_page:  # it opens one photo only, so there is no series to keep
+                shown = shown._replace(photos=shown.photos[-1:] if shown.kind == "photos" else ())
+        if shown.photos:
+            ticket = self._site.ticket(list(shown.photos), link)
+            if link and shown.kind == "broken":
+                ticket = ticket._replace(note="broken_title")
+        # A page from before a restart is out of date too: its form's token no longer counts.
+        facts = shown.kind, [view.photo.key for view in shown.photos], ticket, look, self._site.started_at
+        return {"scene": shown, "ticket": ticket, "look": look, "version": str(zlib.crc32(ascii(facts).encode()))}
