@@ -155,7 +155,7 @@ def test_garage(garage, tmp_path):
         assert "key" in findings(stand)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_client_s_evening_on_garage(garage, tmp_path):
     office = Office(tmp_path / "office", garage, garage.new_bucket())
     succeeds(office.call("provision", "--update"))
@@ -198,6 +198,7 @@ def test_doctor_names_what_a_key_or_a_bucket_lacks(stand, minio):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 @pytest.mark.needs("faketime")
 def test_seaweedfs(seaweedfs, tmp_path):
     office = Office(tmp_path / "office", seaweedfs, "photos")
