@@ -34,16 +34,19 @@ def main(arguments: Namespace, source: Source) -> int:
         if not _is_confirmed(f"Erase {count(len({photo.hash for photo in new}), 'photo')}", arguments):
             return 1
     else:
-        print("That was erased before." if photos else "No stand asks for a photo to be erased.")
+        print("That was erased before." if arguments.photos else "No stand asks for a photo to be erased.")
     also_tell = [] if arguments.requested else [stand.stand_id for stand in stands if stand.beat]
-    _report(len({photo.hash for photo in new}), eraser.erase(new, also_tell=also_tell))
+    unknown = {photo for photo in new - withdrawn if not eraser.has(photo)}
+    _report(len({photo.hash for photo in new - unknown}), eraser.erase(new, also_tell=also_tell))
     erasure.report_stands({photo.stand_id for photo in photos or eraser.ledger.photos})
     if arguments.requested and any(
         stand.beat and stand.beat.withdrawn_count > len(stand.withdrawn) for stand in stands
     ):
         remark("Incomplete", "More photos were withdrawn than a heartbeat names. Run this again after the next one.")
         return 1
-    return 0
+    for photo in unknown:
+        remark("Not found", f"The bucket had nothing of {photo.number}. If the key is right, its stand erases it too.")
+    return 1 if unknown else 0
 
 
 def erase_event(event: str, arguments: Namespace, office: Office) -> int:
@@ -61,7 +64,7 @@ def erase_event(event: str, arguments: Namespace, office: Office) -> int:
         _report(total, eraser.erase(photos, others))
     elif deleted := eraser.erase(set()):
         _report(0, deleted)
-    elif event in erasure.events or eraser.ledger.photos:
+    elif event in erasure.events or eraser.was_erased(event):
         print(printable(f"The bucket holds no photos of {event}."))
     else:
         raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos of {event}.", "See `event list`.")

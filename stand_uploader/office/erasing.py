@@ -42,7 +42,14 @@ class Eraser:
     def __init__(self, catalog: Catalog, show: Show) -> None:
         self._catalog, self._objects, self._show = catalog, catalog.objects, show
         self.ledger = ledger.read(self._objects)
+        self._folders: set[str] = set()  # that were asked for whole
         self._look()
+
+    def has(self, photo: PhotoId) -> bool:
+        return photo in self._copies
+
+    def was_erased(self, event: str) -> bool:
+        return self._catalog.folder(event) in self.ledger.folders
 
     def items_of(self, photo: PhotoId) -> list[Item]:
         return self._catalog.items(self._copies.get(photo, ()))
@@ -52,6 +59,9 @@ class Eraser:
         known = {*self._copies, *self.ledger.photos, *withdrawn}
         if link := series.parse_link(text):
             found = {photo for photo, copies in self._copies.items() if _lies_in(link.folder, copies)}
+            if not found and link.folder in self.ledger.folders:
+                return set()
+            self._folders.add(link.folder)
         elif named := _named_in(text):
             found = {named}  # even if the bucket has nothing of it, its stand may
         elif NUMBER.fullmatch(number := re.sub(r"^no[-.]|[\s#-]", "", text.lower())):
@@ -74,6 +84,8 @@ class Eraser:
         items = self._catalog.items(self._versions)
         elsewhere = {item.photo for item in items if item.event != event and item.version.is_current}
         inside = [item for item in items if item.event == event]
+        if inside:
+            self._folders.add(self._catalog.folder(event))
         photos = {item.photo for item in inside if item.photo and item.photo not in elsewhere}
         return photos, [item for item in inside if item.photo not in photos]
 
@@ -84,9 +96,9 @@ class Eraser:
         """
         self._send_orders(photos, also_tell)
         items = [*others, *(item for photo in photos for item in self.items_of(photo))]
-        keys = {item.key for item in items if item.is_original}
-        if photos - self.ledger.photos or keys - self.ledger.keys:
-            ledger.add(self._objects, photos, keys)
+        entry = ledger.Ledger(photos, {item.key for item in items if item.is_original}, self._folders)
+        if not self.ledger.covers(entry):
+            ledger.add(self._objects, entry)
         erased, deleted = photos | self.ledger.photos, 0
         doomed = [item.version for item in others]
         # Looking again proves that all is gone, and catches an upload that ended meanwhile.

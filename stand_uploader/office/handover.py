@@ -72,10 +72,15 @@ class Handover:
 
     def doubts(self, chosen: list[Item]) -> list[str]:
         moments = [each.time for each in chosen if each.photo]
+        found = [
+            f"Stand {stand.stand_id}'s heartbeat cannot be read, so what it holds or has withdrawn is not known."
+            for stand in self._stands
+            if "unreadable" in stand.flags
+        ]
         if not self.booking:
-            return self._unsorted_near(min(moments), max(moments)) if moments else []
+            return found + self._unsorted_near(min(moments), max(moments)) if moments else found
         start, end = self.booking.starts_at, self.booking.ends_at
-        found = self._unsorted_near(start, end)
+        found += self._unsorted_near(start, end)
         if far := sum(not start - NEAR_S <= moment <= end + NEAR_S for moment in moments):
             found.append(f"{count(far, 'photo')} dated far from the booking: a wrong clock, or another client's.")
         for stand in self._stands:

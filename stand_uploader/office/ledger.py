@@ -5,8 +5,7 @@ It lets a second run finish an erasure, and an export tell an erased photo from 
 
 import os
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stand_uploader import layout
 from stand_uploader.office import schedule
@@ -18,13 +17,17 @@ FORMAT = 1
 FOLDER = f"{layout.OFFICE}erased/"
 MAX_BYTES = 2**28
 PHOTO = re.compile(r"[\w-]+/[0-9a-f]{20}", re.ASCII)
-KEY = re.compile("[^/]+")
+NAME = re.compile(".+", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ledger:
-    photos: set[PhotoId]
-    keys: set[str]  # of the originals, from which an export knows its files
+    photos: set[PhotoId] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)  # of the originals, from which an export knows its files
+    folders: set[str] = field(default_factory=set)  # of whole events and guests' pages
+
+    def covers(self, other: "Ledger") -> bool:
+        return other.photos <= self.photos and other.keys <= self.keys and other.folders <= self.folders
 
 
 def read(objects: Objects) -> Ledger:
@@ -33,14 +36,21 @@ def read(objects: Objects) -> Ledger:
         try:
             facts = documents.decode(FORMAT, data, MAX_BYTES)
             photos = {PhotoId(*each.split("/")) for each in documents.texts(facts, "photos", PHOTO)}
-            return Ledger(photos, set(documents.texts(facts, "keys", KEY)))
+            return Ledger(
+                photos, set(documents.texts(facts, "keys", NAME)), set(documents.texts(facts, "folders", NAME))
+            )
         except ValueError as why:
             raise schedule.unreadable(listed.name, why) from None
 
-    entries = list(in_parallel(entry, objects.listing(FOLDER)))
-    return Ledger({photo for each in entries for photo in each.photos}, {key for each in entries for key in each.keys})
+    ledger = Ledger()
+    for each in in_parallel(entry, objects.listing(FOLDER)):
+        ledger.photos |= each.photos
+        ledger.keys |= each.keys
+        ledger.folders |= each.folders
+    return ledger
 
 
-def add(objects: Objects, photos: Collection[PhotoId], keys: Collection[str]) -> None:
-    facts = {"photos": sorted("/".join(photo) for photo in photos), "keys": sorted(keys)}
+def add(objects: Objects, entry: Ledger) -> None:
+    photos = sorted("/".join(photo) for photo in entry.photos)
+    facts = {"photos": photos, "keys": sorted(entry.keys), "folders": sorted(entry.folders)}
     objects.put(f"{FOLDER}{os.urandom(8).hex()}.json", documents.encode(FORMAT, facts), "application/json")

@@ -20,7 +20,7 @@ from stand_uploader.settings import Store
 CONNECTIONS = 16
 COPY_STALL_S = 300  # a server is silent while it copies a long video
 MOST_RACES = 20
-LOST_RACE = (409, 412)
+CONFLICT, PRECONDITION_FAILED, NOT_IMPLEMENTED = 409, 412, 501
 
 
 class ObjectCause(Cause):
@@ -142,8 +142,14 @@ class Objects:
             "Cache-Control": "no-cache",
         } | ({"If-Match": etag} if etag else {"If-None-Match": "*"})
         answer = self.bucket.request("PUT", self._name, name, headers, data)
-        if answer.status in LOST_RACE:
+        if answer.status == CONFLICT:
             return False
+        if answer.status in (PRECONDITION_FAILED, NOT_IMPLEMENTED):
+            # Some servers turn down every such condition. Then looking just before writing has to do.
+            _, latest = self.get(name) or (None, None)
+            if latest == etag:
+                self.put(name, data, "application/json")
+            return latest == etag
         if answer.status != 200 or "etag" not in answer.headers:
             raise errors.from_answer(answer.status, answer.body)
         return True

@@ -19,13 +19,15 @@ from stand_uploader.s3.upload import Upload
 from stand_uploader.service import Service
 from stand_uploader.status import Status, assess
 from stand_uploader.status.causes import StatusCause
+from stand_uploader.storage import calendar
 from stand_uploader.storage.database import orders as sql
 from stand_uploader.storage.hashes import short_hash
 from stand_uploader.tasks.instructions import Instructions
 from stand_uploader.text import printable
-from stand_uploader.threads import spawn, within
+from stand_uploader.threads import pause, spawn, within
 
 LAST_BEAT_S = 1.0
+CALENDAR_S = 2.0
 CLONE_INTERVALS = 10
 
 
@@ -63,6 +65,7 @@ class Heart:
         self._name = object_name(self._settings.stand_id)
         self._bucket = Bucket(self._settings.store, connections=2)
         self._bucket.clock = service.bucket.clock
+        self._boot_id = calendar.boot_id()
         self._run_id = os.urandom(8).hex()
         self._clones = CloneDetector()
         self._in_bucket: Heartbeat | None = None  # ours, until we have looked whether it is still there
@@ -81,8 +84,13 @@ class Heart:
         # Not before the first tick: until the service has started, the verdict would be "not running".
         self._thread = self._thread or spawn("heartbeat", self._run)
         beat = self._in_bucket
-        if beat and beat.waiting and not self._service.waiting and not self._beating.locked():
+        if beat and not self._beating.locked() and self._is_outdated(beat):
             self._beat_early.set()
+
+    def _is_outdated(self, beat: Heartbeat) -> bool:
+        """The plug may be pulled once the last photo is stored, and `fleet` flags a stand on the wrong event."""
+        present = self._service.snapshot.calendar.present(self._boot_id, calendar.uptime_s())
+        return bool((beat.waiting and not self._service.waiting) or (present and present.event != beat.event))
 
     def sign_off(self) -> None:
         """Tells the office that the silence to come is meant, if that takes no more than a moment."""
@@ -99,13 +107,24 @@ class Heart:
         was_early = False
         while True:
             self._instructions.read_if_online()
+            self._wait_for_calendar()
             self._beat_early.clear()
             with self._beating:
                 self._beat(stopped=False)
             # Jitter keeps a venue's stands, and clones, from beating in step.
             pause_s = self._interval_s * random.uniform(0.8, 1)
-            # The plug may be pulled once the last photo is stored, so that is told early, but never twice running.
+            # Never early twice running, so that a busy stand keeps to about its interval.
             was_early = (threading.Event() if was_early else self._beat_early).wait(pause_s)
+
+    def _wait_for_calendar(self) -> None:
+        """The server's first answer tells the time. Until the engine has saved it, the event reads `unsorted`."""
+        saved = self._instructions.saved
+        if saved and saved.bookings and self._bucket.clock.skew_s is not None:
+            deadline = time.monotonic() + CALENDAR_S
+            while (
+                self._boot_id not in calendar.load(self._service.state, None).boot_times and time.monotonic() < deadline
+            ):
+                pause(0.05)
 
     def _beat(self, *, stopped: bool) -> None:
         try:

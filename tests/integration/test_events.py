@@ -14,7 +14,7 @@ from stand_uploader.storage.bookings import Instruction, instruction_object, log
 from stand_uploader.storage.hashes import short_hash
 from tests.support import photos, servers
 from tests.support.office import HOUR_MS, NOON_MS, Office, photo_of
-from tests.support.proxy import Proxy, s3_error
+from tests.support.proxy import Exchange, Proxy, s3_error
 from tests.support.terminal import on_terminal
 
 JUNE = ("--from", "2031-06-21T17:00+02:00", "--until", "2031-06-22T02:00+02:00")
@@ -113,6 +113,18 @@ def test_two_offices_that_book_at_once_both_succeed(office, proxy, tmp_path):
     assert [each.event for each in instruction(office).bookings] == ["first", "smith", "jones"]
 
 
+def test_a_server_that_turns_down_conditional_writes_can_be_booked_on(office, proxy):
+    def refuse_conditions(exchange):
+        is_conditional = {"if-match", "if-none-match"} & {name.lower() for name in exchange.headers}
+        (s3_error(412, "PreconditionFailed") if is_conditional else Exchange.forward)(exchange)
+
+    proxy.set(refuse_conditions)
+    for hour, name in enumerate(("smith", "jones")):
+        office.book(name, "s1", hour, hour + 1)
+    assert [each.event for each in instruction(office).bookings] == ["smith", "jones"]
+    assert 412 in [each.status for each in proxy.seen]
+
+
 def test_an_instruction_stays_small_after_a_year_of_events(office):
     def event(day):
         start = (office.opened - timedelta(days=day)).timestamp()
@@ -193,6 +205,7 @@ def test_an_erasure_asks_covers_every_copy_and_can_be_run_again(office, proxy):
     link = series.link("https://photos.example/guests/index.html", None)
     assert neighbour.key in office.call("erase", link, "--yes").stdout
     assert {name for name, _ in photo_versions(office)} == {manifest}
+    assert "erased before" in office.succeed("erase", link)
 
 
 def test_a_number_that_fits_two_photos_or_none_erases_nothing(office):
@@ -202,6 +215,8 @@ def test_a_number_that_fits_two_photos_or_none_erases_nothing(office):
         result = office.call("erase", other.key, photo, "--yes")
         assert (result.returncode, words in result.stderr, len(office.objects())) == (1, True, 3)
     assert office.call("erase", "--yes").returncode == 2
+    unknown = office.call("erase", (lost := photo_of(b"only on its stand")).key, "--yes")
+    assert (unknown.returncode, orders_for(office, "s1")) == (1, [orders.EraseOrder({short_hash(lost.sha256): 0})])
     assert office.call("erase", f"https://photos.example/{first.low_object}?X-Amz-Date=1/2", "--yes").returncode == 0
     assert office.objects("full/") == sorted([namesake, other.full_object])
 
@@ -216,6 +231,8 @@ def test_erasing_an_event_spares_every_other_and_says_what_a_stand_still_holds(o
     assert (result.returncode, "s1 has yet to send 2 photos" in result.stderr) == (1, True)
     assert {name.rsplit("/", 2)[0] for name, _ in photo_versions(office)} == {"smith/day-2", "smith-2"}
     assert orders_for(office, "s1") == [orders.EraseOrder({own.sha256: own.size})]
+    office.send_heartbeat("s1")
+    assert [office.call("event", "erase", name, "--yes").returncode for name in ("smith", "smyth")] == [0, 1]
 
 
 def test_a_photo_that_was_sent_in_parts_is_moved_whole(office):

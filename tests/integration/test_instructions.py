@@ -10,7 +10,7 @@ from stand_uploader.office import orders
 from stand_uploader.storage.bookings import instruction_object
 from tests.support import photos
 from tests.support.office import Office, holders, logo_file, logo_on, number_of
-from tests.support.proxy import Exchange, s3_error
+from tests.support.proxy import s3_error
 from tests.support.screens import preview_of
 
 
@@ -47,6 +47,14 @@ def test_an_unchanged_instruction_costs_one_small_request_and_a_bad_one_changes_
     assert logo_on(preview_of(stand, "a.jpg", "smith")) == "red"
 
 
+def test_the_first_heartbeat_already_tells_the_booked_event(stand, office):
+    office.book("smith", "s1", -1, 1)
+    stand.configure(HEARTBEAT_S=600)
+    stand.start()
+    stand.until(lambda: stand.objects("status/"))
+    assert office.fleet()["s1"].items() >= {"event": "smith", "received": True, "flags": []}.items()
+
+
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):
     office.book("smith", "s1", -1, 1)
     stand.configure(EVENT="own", **stand.server.new_user(stand.bucket, "s3:PutObject"))
@@ -63,7 +71,7 @@ def test_a_stand_that_was_off_sends_nothing_erased_and_follows_a_move(stand, pro
     stand.start()
     stand.drop("stored.jpg", stored)
     stand.drop("kept.jpg", kept, kept_folder)
-    stand.until_logged("stored", 2)
+    stand.until_logged("photo stored", 2)
     proxy.set(s3_error(503, "SlowDown"), only="/full/")
     stand.drop("waiting.jpg", waiting)
     stand.drop("moved.jpg", moved)
@@ -101,9 +109,9 @@ def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_aga
     def network(exchange):
         if "/office/" in exchange.path and not hears.is_set():
             return s3_error(404, "NoSuchKey")(exchange)
-        return (
-            s3_error(503, "SlowDown") if "/full/" in exchange.path and not is_erased.is_set() else Exchange.forward
-        )(exchange)
+        if "/full/" in exchange.path and not is_erased.is_set():
+            return s3_error(503, "SlowDown")(exchange)
+        return exchange.forward()
 
     proxy.set(network)
     stand.start()
@@ -113,7 +121,7 @@ def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_aga
     later = time.time() + 3  # the server tells times in whole seconds
     stand.until(lambda: time.time() > later)
     is_erased.set()
-    stand.until_logged("stored")
+    stand.until_logged("photo stored")
     assert office.call("export", stand.root / "album").returncode == 1 and not holders(data, stand.root / "album")
 
     hears.set()
