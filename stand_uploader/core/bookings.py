@@ -45,7 +45,7 @@ class Calendar:
     boot_times: Mapping[str, float] = field(default_factory=dict)  # by boot id, as the server told the time
 
     def with_choice(self, arrival: Arrival) -> Arrival:
-        choice = self.choice
+        choice = None if arrival.chosen_event else self.choice
         if choice and choice.boot_id == arrival.boot_id and choice.uptime_s <= arrival.uptime_s:
             return arrival._replace(chosen_event=choice.event, chosen_at_s=choice.uptime_s)
         return arrival

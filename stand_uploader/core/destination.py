@@ -33,5 +33,5 @@ def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Phot
     photo = context.addresses.corrected(photo)
     if not arrival or context.calendar.bookings is None:
         return photo
-    booking = context.calendar.booking_for(arrival)
+    booking = context.calendar.booking_for(context.calendar.with_choice(arrival))
     return replace(photo, event=booking.event if booking else UNSORTED).with_logo(booking.logo if booking else "")

@@ -122,7 +122,7 @@ class Engine:
             case m.Report():
                 self._report(message)
             case m.Drain():
-                self.photos.context, self.scheduler.draining = context._replace(draining=True), True
+                self.photos.context = context._replace(draining=True)
                 self.photos.reconsider_all()
             case _:
                 self.photos.tell(message)
@@ -133,7 +133,8 @@ class Engine:
             return
         self._effects.append(effect)
         if isinstance(effect, e.Step):
-            self._steps += effect.name != "retry"
+            is_rendered_again = effect.name == "previewed" and effect.state and effect.state.failures
+            self._steps += effect.name != "retry" and not is_rendered_again
             self._retries += effect.name == "retry"
             if effect.name == "moved" and effect.file and effect.file.source.failed_at and not effect.error:
                 self._look_for_more_failures(effect.file.source.folder)
@@ -172,10 +173,13 @@ class Engine:
             self._refusals.refused(failed.photo, error, present, is_resend=is_resend)
         elif is_outage := self.connection.is_to_blame(error, since=state.failed_at or failed.began):
             self._lost(error)
-            self.scheduler.note_outage((failed.sha256, failed.job))
             self.scheduler.needs_contact = self._context.follows_office
-        elif self.connection.is_down and error.cause not in NO_ANSWER and not self.scheduler.has_uploads:
-            self._answered(failed.began)  # no other upload is queued, so this answer ends the outage
+        elif self.connection.is_down and error.cause not in NO_ANSWER:
+            self.scheduler.allow_probe()  # something has answered, so another photo may get through
+            if not self.scheduler.has_uploads:
+                self._answered(failed.began)  # no other upload is queued, so this answer ends the outage
+        if self.connection.is_down:
+            self.scheduler.note_failed_try((failed.sha256, failed.job))
         self.photos.tell(failed._replace(error=error, is_outage=is_outage))
 
     def _contacted(self, contact: m.Contacted) -> None:
@@ -183,10 +187,10 @@ class Engine:
         self.scheduler.is_contacting = False
         if contact.error and self.connection.is_to_blame(contact.error, since=contact.began):
             self._lost(contact.error)
-            self.scheduler.needs_contact = self._context.follows_office
         elif not contact.error and not self.scheduler.has_uploads:
             self._answered(contact.began)
         if contact.error and contact.error.cause in NO_ANSWER:
+            self.scheduler.needs_contact = self._context.follows_office
             self.scheduler.note_failed_contact()
         else:
             self.scheduler.needs_contact = False
@@ -195,11 +199,11 @@ class Engine:
     def _answered(self, began: float) -> None:
         self._effects += self.connection.answered(began, self._context.now)
         if not self.connection.is_down:
-            self.scheduler.end_outage()
+            self.scheduler.forget_tries()
 
     def _lost(self, error: UploaderError) -> None:
         if effects := self.connection.failed(error, self._context.now):
-            self.scheduler.end_outage()  # whatever is left of the last one
+            self.scheduler.forget_tries()
             self._effects += effects
 
     def _set_addresses(self, addresses: AddressBook) -> None:
@@ -281,5 +285,5 @@ class Engine:
                 state.begun and (not state.failures or now - state.sent_at < DRAIN_PATIENCE_S) for state in states
             ),
             is_saved=not self.photos.is_loading and not any(file.stage in unsaved for file in files),
-            moving_in=frozenset(file.source.folder.dir for file in files if file.has_outcome and not file.is_stuck),
+            moving_in=frozenset(file.source.folder.dir for file in files if file.has_outcome and not file.cannot_move),
         )

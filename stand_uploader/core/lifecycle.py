@@ -2,6 +2,10 @@
 
 TRANSITIONS has every phase and every way between them. Within a phase the safety copy, the preview and the
 original advance side by side. The order of the durable steps is in `_advance`.
+
+A photo is its bytes, not its file's name. When a camera uses a name again, online or in an outage, the new bytes are a
+new photo with a state of its own. The earlier photo is uploaded from its safety copy (storage/content.py), and that
+copy is what goes to processed/ (storage/folder_policy.py). With no copy, it fails as lost.
 """
 
 import os
@@ -63,7 +67,7 @@ def restore(record: Record, loaded: m.Loaded, now: float) -> PhotoState:
     files = tuple(FileState(source, Stage.SAVED, repeat=record.stored, proven_at=at) for source, at in loaded.sources)
     is_proven = bool(files) and all(file.has_outcome for file in files)
     phase = Phase.STORED if is_proven else Phase.WAITING
-    return PhotoState(record, phase, files, saved=loaded.record, arrival=record.arrival, noticed=now)
+    return PhotoState(record, phase, files, saved=loaded.record, unsent_arrival=record.arrival, noticed=now)
 
 
 def step(state: PhotoState, message: m.PhotoMessage, context: Context) -> Result:
@@ -97,7 +101,7 @@ class _Change:
             case m.Turn():
                 self._take_turn()
             case m.Moved(source_id=source_id, place=place):
-                self._update_file(self._file(source_id)._replace(stage=Stage.MOVED, place=place, is_stuck=False))
+                self._update_file(self._file(source_id)._replace(stage=Stage.MOVED, place=place, cannot_move=False))
             case m.NotMoved():
                 self._not_moved(message)
             case m.MoveDue(source_id=source_id):
@@ -110,11 +114,11 @@ class _Change:
                 self.state = state._replace(sent_at=self.context.now, reached_bytes=max(reached, state.reached_bytes))
             case m.Kept(transfer=transfer):
                 if state.phase is Phase.UPLOADING and Job.ORIGINAL not in state.todo:
-                    self.state = state._replace(record=state.record._replace(transfer=transfer), arrival=None)
+                    self.state = state._replace(record=state.record._replace(transfer=transfer), unsent_arrival=None)
             case m.Overwritten(path=path):
                 for file in state.files:
                     if file.source.path == path:
-                        self._update_file(file._replace(checked=None))
+                        self._update_file(file._replace(good_stat=None))
             case m.Resend(source=source):
                 if source.failed_at not in (each.failed_at for each in state.sources):
                     self._add_file(FileState(source, Stage.SAVED, repeat=state.record.stored))
@@ -124,7 +128,7 @@ class _Change:
             case m.Reconsider():
                 self._reconsider()
             case m.Reassign(event=event, logo=logo):
-                self.state = state._replace(record=state.record._replace(arrival=None), arrival=None)
+                self.state = state._replace(record=state.record._replace(arrival=None), unsent_arrival=None)
                 photo = replace(state.photo, event=event)
                 self._redirect(photo if logo is None else photo.with_logo(logo))
             case m.Withdraw():
@@ -141,9 +145,9 @@ class _Change:
         self._move_files()
         self._save()
         state = self.state
-        if state.starting and state.is_destination_final:
-            self.effects += [Run(job, state) for job in sorted(state.starting)]
-            self.state = state._replace(starting=NO_JOBS)
+        if state.held_back and state.is_destination_final:
+            self.effects += [Run(job, state) for job in sorted(state.held_back)]
+            self.state = state._replace(held_back=NO_JOBS)
 
     def _enter(self, phase: Phase, todo: frozenset[Job] = NO_JOBS) -> None:
         assert (self.state.phase, phase) in TRANSITIONS, (self.state.phase, phase)
@@ -174,7 +178,7 @@ class _Change:
         """The same bytes under the same name. The new safety copy replaces the old, if there was one."""
         if file.source.stat != now.stat:
             self.effects.append(Release(file.source, self.state.photo.sha256))
-        file = file._replace(source=file.source._replace(stat=now.stat), checked=now.stat, is_gone=False)
+        file = file._replace(source=file.source._replace(stat=now.stat), good_stat=now.stat, is_gone=False)
         self._update_file(file if file.new_copy else file._replace(stage=Stage.COPYING, new_copy=now.id))
 
     def _rename(self, name: str) -> None:
@@ -236,14 +240,14 @@ class _Change:
         self.state = state._replace(
             todo=state.todo - {job},
             running=state.running | {job},
-            starting=state.starting | {job},
+            held_back=state.held_back | {job},
             record=state.record._replace(arrival=None) if job in UPLOADS else state.record,
             begun=state.begun or job is Job.ORIGINAL,
             sent_at=self.context.now,
         )
         if job not in UPLOADS:  # only an upload has to wait for its destination to be final
             self.effects.append(Run(job, self.state))
-            self.state = self.state._replace(starting=state.starting)
+            self.state = self.state._replace(held_back=state.held_back)
 
     def _end_job(self, job: Job) -> bool:
         """Says whether its result still counts."""
@@ -252,7 +256,7 @@ class _Change:
 
     def _job_done(self, done: m.JobDone) -> None:
         if done.job in UPLOADS:
-            self.state = self.state._replace(arrival=None)
+            self.state = self.state._replace(unsent_arrival=None)
         if not self._end_job(done.job):
             return
         state, record = self.state, self.state.record
@@ -288,7 +292,7 @@ class _Change:
     def _job_failed(self, failed: m.JobFailed) -> None:
         job, error = failed.job, failed.error
         if job in UPLOADS and error.cause not in NOT_DELIVERED:
-            self.state = self.state._replace(arrival=None)
+            self.state = self.state._replace(unsent_arrival=None)
         if not self._end_job(job):
             return
         state = self.state
@@ -307,7 +311,7 @@ class _Change:
         is_lost = isinstance(error, LostError)
         self.state = state._replace(
             todo=state.todo | {job},
-            record=state.record if state.running & UPLOADS else state.record._replace(arrival=state.arrival),
+            record=state.record if state.running & UPLOADS else state.record._replace(arrival=state.unsent_arrival),
             begun=state.begun and job is not Job.ORIGINAL and not self.context.draining,
             copied_at=None if error.cause is ServerCause.CHECKSUM else state.copied_at,
             failures=state.failures + 1,
@@ -339,7 +343,7 @@ class _Change:
         state = self.state
         if state.running & UPLOADS or state.record.transfer.progress:
             self.effects.append(Cancel(state.photo, state.record.transfer))
-        self.state = state._replace(running=state.running - state.starting, starting=NO_JOBS)
+        self.state = state._replace(running=state.running - state.held_back, held_back=NO_JOBS)
 
     # Outcomes.
 
@@ -421,12 +425,14 @@ class _Change:
 
     def _not_moved(self, answer: m.NotMoved) -> None:
         file = self._file(answer.source_id)
-        is_stuck = answer.problem is not None
+        cannot_move = answer.problem is not None
         self._update_file(
-            file._replace(stage=Stage.HELD, checked=answer.checked, is_gone=not answer.checked, is_stuck=is_stuck)
+            file._replace(
+                stage=Stage.HELD, good_stat=answer.good_stat, is_gone=not answer.good_stat, cannot_move=cannot_move
+            )
         )
         self.effects.append(Timer(answer.again_in_s, m.MoveDue(answer.sha256, answer.source_id)))
-        if is_stuck or file.is_stuck:
+        if cannot_move or file.cannot_move:
             self.effects.append(m.Report(answer.source_id, answer.problem, holds_up=True))
 
     def _file(self, source_id: str) -> FileState:

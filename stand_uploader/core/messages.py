@@ -120,7 +120,7 @@ class NotMoved(NamedTuple):
     sha256: str
     source_id: str
     again_in_s: float
-    checked: FileStat | None  # the stat with which the file still held the photo; None if it does not
+    good_stat: FileStat | None  # the stat with which the file still held the photo; None if it does not
     problem: Problem | None = None
 
 

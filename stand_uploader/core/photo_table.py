@@ -105,7 +105,7 @@ class PhotoTable:
         before = self.states[message.sha256]
         after, effects = lifecycle.step(before, message, self.context)
         self.states[message.sha256] = after
-        self._scheduler.update(after)
+        self._scheduler.update(before, after, draining=self.context.draining)
         self._files += len(after.files) - len(before.files)
         self.sent_bytes += max(after.record.transfer.kept_bytes - before.record.transfer.kept_bytes, 0)
         if isinstance(message, m.JobDone) and message.job is m.Job.ORIGINAL:
@@ -130,7 +130,7 @@ class PhotoTable:
     def _let_go(self, state: PhotoState) -> None:
         sha256 = state.photo.sha256
         del self.states[sha256]
-        self._scheduler.forget(sha256)
+        self._scheduler.forget(state)
         for topic in (sha256, *(source.id for source in state.sources)):
             self._emit(m.Report(topic, None))
         if state.files:

@@ -1,18 +1,43 @@
 """Which job goes next. It is told each photo's state, and does nothing itself."""
 
+import heapq
 import itertools
 from collections.abc import Iterator
 from typing import Literal
 
 from stand_uploader.core.messages import Job
 from stand_uploader.core.model import LARGE_BYTES
-from stand_uploader.core.state import PhotoState
+from stand_uploader.core.state import NO_JOBS, PhotoState
 
 MOST_AHEAD = 8  # previews that a backlog has ready before they can be sent
 
 Key = tuple[str, Job]  # a photo's hash, and one of its jobs
 Lane = Literal["render", "preview", "original", "large"]
+Rank = tuple[int, float]  # the lowest goes first
 FRESH, BACKLOG = 0, 1
+
+
+class Queue:
+    """Jobs by rank. One can be taken out of the middle, or given a new rank."""
+
+    def __init__(self) -> None:
+        self.ranks: dict[Key, Rank] = {}
+        self._heap: list[tuple[Rank, Key]] = []  # it also holds outdated entries, until they reach the top
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+    def put(self, key: Key, rank: Rank) -> None:
+        if len(self._heap) > 2 * len(self.ranks):
+            self._heap = sorted((rank, key) for key, rank in self.ranks.items())
+        if self.ranks.get(key) != rank:
+            self.ranks[key] = rank
+            heapq.heappush(self._heap, (rank, key))
+
+    def first(self) -> Key:
+        while self.ranks.get(self._heap[0][1]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][1]
 
 
 class Scheduler:
@@ -20,16 +45,10 @@ class Scheduler:
 
     def __init__(self, slots: int, cores: int) -> None:
         self.originals_at_once = slots  # the uploader lowers it where more would not raise the total
-        self.draining = False
         self.needs_contact = False  # the office's instructions come before any upload
         self.is_contacting = False
         self._slots, self._cores = slots, cores
-        self._queues: dict[Lane, dict[Key, tuple[int, float]]] = {
-            "render": {},
-            "preview": {},
-            "original": {},
-            "large": {},
-        }
+        self._queues: dict[Lane, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
         self._running: dict[Key, tuple[Lane, int]] = {}
         # During an outage.
         self._may_probe = False
@@ -45,37 +64,36 @@ class Scheduler:
     def has_uploads(self) -> bool:
         return any(self._queues[lane] for lane in ("preview", "original", "large"))
 
-    def update(self, state: PhotoState) -> None:
-        sha256, ready = state.photo.sha256, state.ready_jobs
-        for job in Job:
-            key, lane = (sha256, job), _lane(job, state)
-            if job in ready and (not self.draining or state.begun or job is Job.PREVIEW):
-                self._queues[lane][key] = _rank(lane, state)
-            else:
-                self._queues[lane].pop(key, None)
-            if job not in state.running:
-                self._running.pop(key, None)
-                self._probes.discard(key)
+    def update(self, before: PhotoState, after: PhotoState, *, draining: bool) -> None:
+        sha256, ready = after.photo.sha256, after.ready_jobs
+        if draining and not after.begun:
+            ready &= {Job.PREVIEW}
+        for job in before.todo - ready:
+            self._queues[_lane(job, after)].ranks.pop((sha256, job), None)
+        for job in ready:
+            self._queues[lane := _lane(job, after)].put((sha256, job), _rank(lane, after))
+        for job in (before.running | before.todo) - after.running:  # with `todo`, one that was called off as it began
+            self._running.pop((sha256, job), None)
+            self._probes.discard((sha256, job))
 
-    def forget(self, sha256: str) -> None:
+    def forget(self, state: PhotoState) -> None:
+        self.update(state, state._replace(todo=NO_JOBS), draining=False)
         for job in Job:
-            self._tried.pop((sha256, job), None)
-            for queue in self._queues.values():
-                queue.pop((sha256, job), None)
+            self._tried.pop((state.photo.sha256, job), None)
 
     def allow_probe(self) -> None:
         self._may_probe = True
 
-    def note_outage(self, key: Key) -> None:
+    def note_failed_try(self, key: Key) -> None:
         """Others get their try before this one goes again."""
         self._tried[key] = next(self._order)
 
     def note_failed_contact(self) -> None:
         """It was the try of every preview that waited for it."""
-        for key in self._queues["preview"].keys() - self._tried.keys():
+        for key in self._queues["preview"].ranks.keys() - self._tried.keys():
             self._tried[key] = 0
 
-    def end_outage(self) -> None:
+    def forget_tries(self) -> None:
         self._may_probe = False
         self._tried.clear()
 
@@ -86,7 +104,7 @@ class Scheduler:
         lanes = [lane for lane in self._open_lanes() if self._queues[lane]]
         if not lanes:
             return None
-        lane, key = self._next_probe(lanes) if is_down else (lanes[0], self._first(lanes[0]))
+        lane, key = self._next_probe(lanes) if is_down else (lanes[0], self._queues[lanes[0]].first())
         is_probe = is_down and not self._is_new_preview(key)  # a new photo tries at once
         # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
         if is_probe and not (self._may_probe and len(self._probes) < max(self._slots - 2, 1)):
@@ -102,11 +120,8 @@ class Scheduler:
         return self._begin(key, lane)
 
     def _begin(self, key: Key, lane: Lane) -> Key:
-        self._running[key] = lane, self._queues[lane].pop(key)[0]
+        self._running[key] = lane, self._queues[lane].ranks.pop(key)[0]
         return key
-
-    def _first(self, lane: Lane) -> Key:
-        return min(self._queues[lane], key=self._queues[lane].__getitem__)
 
     def _next_render(self) -> Key | None:
         """A guest's preview never waits for an old one. A backlog is rendered only as fast as it is sent."""
@@ -115,8 +130,8 @@ class Scheduler:
         running = [urgency for lane, urgency in self._running.values() if lane == "render"]
         if running.count(FRESH) >= self._cores:
             return None
-        key = self._first("render")
-        if self._queues["render"][key][0] == FRESH:
+        key = self._queues["render"].first()
+        if self._queues["render"].ranks[key][0] == FRESH:
             return key
         has_room = len(running) < self._cores and len(self._queues["preview"]) < MOST_AHEAD
         return key if has_room and FRESH not in running else None
@@ -135,14 +150,16 @@ class Scheduler:
         yield "preview"
 
     def _next_probe(self, lanes: list[Lane]) -> tuple[Lane, Key]:
-        candidates = ((lane, key) for lane in lanes for key in self._queues[lane])
-        return min(
-            candidates,
-            key=lambda each: (self._tried.get(each[1], 0), each[0] != "preview", self._queues[each[0]][each[1]]),
+        """The job that has gone longest without a try, and a preview before an original."""
+        *_, lane, key = min(
+            (self._tried.get(key, 0), lane != "preview", rank, lane, key)
+            for lane in lanes
+            for key, rank in self._queues[lane].ranks.items()
         )
+        return lane, key
 
     def _is_new_preview(self, key: Key) -> bool:
-        return key not in self._tried and self._queues["preview"].get(key, (BACKLOG,))[0] == FRESH
+        return key not in self._tried and self._queues["preview"].ranks.get(key, (BACKLOG,))[0] == FRESH
 
 
 def _lane(job: Job, state: PhotoState) -> Lane:
@@ -153,7 +170,7 @@ def _lane(job: Job, state: PhotoState) -> Lane:
     return "large" if state.photo.size > LARGE_BYTES else "original"
 
 
-def _rank(lane: Lane, state: PhotoState) -> tuple[int, float]:
+def _rank(lane: Lane, state: PhotoState) -> Rank:
     if state.fresh and lane in ("render", "preview"):
         return FRESH, -state.noticed
     return BACKLOG, state.photo.taken_ms

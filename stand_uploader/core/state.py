@@ -38,10 +38,10 @@ class FileState(NamedTuple):
     source: SourceFile
     stage: Stage
     new_copy: str | None = None  # the id under which a reader wrote a copy that is not flushed yet
-    checked: FileStat | None = None  # the stat with which the file is known to hold the photo
+    good_stat: FileStat | None = None  # the stat with which the file is known to hold the photo
     changed_at: float = 0  # when its last change was noticed
     is_gone: bool = False
-    is_stuck: bool = False  # its move keeps failing
+    cannot_move: bool = False
     repeat: bool = False  # the photo was stored before this file came
     proven_at: float | None = None  # by the server's clock
     failure: UploaderError | None = None
@@ -67,9 +67,10 @@ class PhotoState(NamedTuple):
     todo: frozenset[Job] = NO_JOBS
     running: frozenset[Job] = NO_JOBS
     resting: frozenset[Job] = NO_JOBS  # in `todo`, and waiting out a delay
-    starting: frozenset[Job] = NO_JOBS  # in `running`, and waiting for the destination to be saved as final
+    held_back: frozenset[Job] = NO_JOBS  # in `running`, and waiting for the destination to be saved as final
     begun: bool = False  # its original has set off, so a drain finishes it
-    arrival: Arrival | None = None  # None once any part may have reached the server
+    # The record loses its arrival while an upload runs. It gets this back if nothing can have reached the server.
+    unsent_arrival: Arrival | None = None
     # Bytes.
     data: bytes | None = None  # only until the safety copy is written
     preview: bytes | None = None
@@ -107,7 +108,7 @@ class PhotoState(NamedTuple):
 
     @property
     def is_destination_final(self) -> bool:
-        """After a crash, nothing on the disk would send the photo anywhere else."""
+        """No record on the disk, or on its way there, could send the photo anywhere else after a crash."""
         return not any(each and (each.arrival or each.photo != self.photo) for each in (self.saved, self.saving))
 
     @property

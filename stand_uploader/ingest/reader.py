@@ -136,7 +136,7 @@ class Reader:
         sha256 = digest(content, stat.size) if inspection.extension else ""
         if not readiness.is_unchanged(file, stat):
             raise Busy
-        readiness.is_known_closed(file, self.strategy)
+        readiness.is_known_closed(file, self.strategy)  # raises Busy if a writer has opened it meanwhile
         self._settle_buffered(candidate, data)
         if wait_s := self._wait_s(candidate, inspection):
             candidate.inspection = inspection

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stand_uploader.ingest.watcher import Watch
 
 CHECK_FOLDER_S = 2.0
-MOST_FRESH = 50  # more new files than this in one sweep are a backlog, not guests
+MOST_NEW_GUESTS = 50  # more new files than this in one sweep are a backlog, not guests
 
 
 class Sweeper:
@@ -145,7 +145,7 @@ class Sweeper:
                 unknown.append((stat.modified_ns, name))
         is_first = self._identity is None
         new = reader.queue.set_backlog([name for _, name in sorted(unknown)], found_at_start=is_first)
-        if not is_first and len(new) <= MOST_FRESH:
+        if not is_first and len(new) <= MOST_NEW_GUESTS:
             for name in new:
                 reader.queue.offer(name)
         return bool(new), tuple(claims)

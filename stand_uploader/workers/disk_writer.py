@@ -25,7 +25,7 @@ class DiskWriter:
         self.writer = BatchWorker("disk writer", self._write, limit_s=300)
 
     def put(self, write: Write) -> None:
-        is_backlog = isinstance(write, Save) and not (write.state.fresh or write.state.starting)
+        is_backlog = isinstance(write, Save) and not (write.state.fresh or write.state.held_back)
         self.writer.put(write, is_urgent=not is_backlog)
 
     def _load(self, load: Load, _liveness: Liveness) -> None:

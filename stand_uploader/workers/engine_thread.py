@@ -32,10 +32,9 @@ class EngineThread:
         self._inbox.put(message)
 
     def catch_up(self) -> Snapshot:
-        """The snapshot, once every message that was sent before has been handled."""
+        """The snapshot, once every message that was sent before has been handled. An engine that lags is not done."""
         self._inbox.put(handled := threading.Event())
-        handled.wait(1)
-        return self.snapshot
+        return self.snapshot if handled.wait(1) else self.snapshot._replace(is_idle=False, is_drained=False)
 
     def _run(self, engine: Engine, perform: Callable[[Effect], None]) -> None:
         while True:

@@ -55,7 +55,7 @@ class Mover:
             mounts.look_for(self.folder, self._state_dir)
         except OSError as error:
             for move in batch:
-                self._postpone(move, AGAIN_SOON_S, move.file.checked, mounts.missing(self.folder, error))
+                self._postpone(move, AGAIN_SOON_S, move.file.good_stat, mounts.missing(self.folder, error))
             return
         due: list[tuple[Move, FileStat | None]] = []
         for move in batch:
@@ -87,7 +87,7 @@ class Mover:
         if is_ours or (move.file.is_erased and (source.failed_at or move.file.place)):
             with suppress(OSError):
                 stat = FileStat.of(os.lstat(_path(move)))
-                if stat == move.file.checked or moves.holds(_path(move), move.state.photo):
+                if stat == move.file.good_stat or moves.holds(_path(move), move.state.photo):
                     return stat
         return None
 

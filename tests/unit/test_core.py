@@ -142,6 +142,19 @@ def test_a_photo_takes_its_true_event_unless_part_of_it_may_have_left(cause, eve
     assert (stand.photos["a"].event, stand.photos["a"].style.logo) == (event, SATURDAY.logo * (event == "saturday"))
 
 
+def test_photos_that_fail_by_themselves_do_not_use_up_an_outage_s_tries():
+    stand = Driver(MAX_CONCURRENT_UPLOADS="1")
+    for name in "abc":
+        stand.shoot(name, fresh=False)
+    tried = []
+    for cause in (ServerCause.NO_ROUTE, ServerCause.TOO_LARGE, ServerCause.TOO_LARGE):
+        tried += [name for name, job in stand.running if job is Job.ORIGINAL]
+        stand.finish(tried[-1], Job.ORIGINAL, cause)
+        if cause is ServerCause.NO_ROUTE:
+            stand.send(m.ProbeDue())
+    assert tried == ["a", "b", "c"]
+
+
 def test_nothing_is_uploaded_before_the_office_has_been_heard():
     stand = Driver(HEARTBEAT_S="60")
     stand.shoot("a")

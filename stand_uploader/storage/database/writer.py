@@ -1,5 +1,6 @@
 """Writes the records. Neither a damaged file nor a full disk stops the service."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ from stand_uploader.storage.database.schema import migrate, version_of
 from stand_uploader.storage.state_dir import StateDir
 
 DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-RESERVE_BYTES = 2**19
+RESERVE_BYTES, LEAST_FREE_BYTES = 2**19, 2**22
 
 
 class Database:
@@ -56,7 +57,7 @@ class Database:
 
     def return_to_disk(self) -> None:
         """Does nothing unless the disk was full and has room again."""
-        if not self._is_short:
+        if not self._is_short or shutil.disk_usage(self._state.root).free < self._bytes_needed():
             return
         with self._lock, suppress(sqlite3.Error, OSError):
             if self._in_memory and self._writer:
@@ -67,6 +68,11 @@ class Database:
             self._make_reserve()
             self._is_short = False
             self._report(None)
+
+    def _bytes_needed(self) -> int:
+        with suppress(FileNotFoundError):
+            return LEAST_FREE_BYTES + (self._state.records.stat().st_size if self._in_memory else 0)
+        return LEAST_FREE_BYTES
 
     def _apply(self, batch: list[Change]) -> None:
         assert self._writer

@@ -161,7 +161,7 @@ def move(sim, effect):
     yield
     has_source = not source.failed_at and _holds(world, source, photo)
     stat = world.folder[source.name].stat if has_source else None
-    if "read-only folder" in sim.faults or (stat != file.checked and sim.rng.random() < 0.5):
+    if "read-only folder" in sim.faults or (stat != file.good_stat and sim.rng.random() < 0.5):
         problem = Problem(StandCause.CANNOT_MOVE, "Read-only.", "") if "read-only folder" in sim.faults else None
         sim.send(m.NotMoved(photo.sha256, source.id, 1, stat, problem))
         return
