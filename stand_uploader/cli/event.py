@@ -13,6 +13,7 @@ from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.table import remark, shortened, table
 from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import CommandCause, UploaderError
+from stand_uploader.guests import catalogues
 from stand_uploader.office import dispatch, fleet, schedule, times
 from stand_uploader.office.catalog import Catalog, Item
 from stand_uploader.office.causes import OfficeCause
@@ -38,6 +39,8 @@ def _add(arguments: Namespace, office: Office) -> int:
     changes = _booking_options(arguments)
     stands = None if arguments.stands is None else option("--stands", _stand_ids, arguments.stands)
     logo = option("--logo", _logo, arguments.logo) if arguments.logo else None
+    if language := changes.get("language"):
+        _warn_if_untranslated(language, office)
     objects = Objects(office.store)
     if arguments.logo is not None:
         changes["logo"] = schedule.save_logo(objects, logo) if logo else ""
@@ -98,6 +101,14 @@ def _language(text: str) -> str:
     if not bookings.LANGUAGE.fullmatch(language):
         raise ValueError("must be a language's code, such as de")
     return language
+
+
+def _warn_if_untranslated(language: str, office: Office) -> None:
+    """Not an error, since a stand may have translations that this computer lacks."""
+    known = catalogues.load(office.guest_languages_dir).by_language
+    if not {language.lower(), language.partition("-")[0]} & known.keys():
+        text = f"The languages known here are {', '.join(known)}. A stand that lacks {language} shows English."
+        remark("Warning", text)
 
 
 def _logo(path: str) -> bytes:

@@ -72,7 +72,7 @@ class Verifier:
         """The service may be stopped, or not have heard yet, and a repair must not undo an erasure or a move."""
         if not (instruction := self._mailbox.instruction()):
             return
-        done = order_log.load(self._state).under(instruction.log_id).done
+        done = order_log.load(self._state, self._records).under(instruction.log_id).done
         for number in range(done + 1, instruction.last_order + 1):
             order, _ = self._mailbox.order(number)
             if isinstance(order, MoveOrder):

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stand_uploader.storage import disk, documents
+from stand_uploader.storage.database.orders import count_erased
+from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.documents import field
 from stand_uploader.storage.hashes import SHORT_HASH
 from stand_uploader.storage.state_dir import StateDir
@@ -17,17 +19,22 @@ class Position(NamedTuple):
     log_id: str = ""
     done: int = 0
     sent_late: tuple[str, ...] = ()  # short hashes of photos that were stored after the office had erased them
+    erased: int = 0  # how many the records then listed; if they list fewer, they have been lost
 
     def under(self, log_id: str) -> "Position":
         return self if log_id == self.log_id else Position(log_id)
 
 
-def load(state: StateDir) -> Position:
-    """Without a sound file, the stand goes through every order again, which does no harm."""
+def load(state: StateDir, records: Records) -> Position:
+    """Without a sound file or sound records, the stand goes through every order again, which does no harm."""
     with suppress(OSError, ValueError):
         facts = documents.decode(FORMAT, _file(state).read_bytes(), MAX_BYTES)
         sent_late = tuple(documents.texts(facts, "sent_late", SHORT_HASH))
-        return Position(field(facts, "log_id", str), field(facts, "done", int), sent_late)
+        position = Position(
+            field(facts, "log_id", str), field(facts, "done", int), sent_late, field(facts, "erased", int)
+        )
+        if position.erased <= count_erased(records):
+            return position
     return Position()
 
 

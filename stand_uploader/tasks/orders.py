@@ -33,7 +33,7 @@ class OrderFollower:
     def __init__(self, service: Service) -> None:
         self._service, self._database = service, service.database
         self._lock = threading.Lock()
-        self.done = self._taken = order_log.load(service.state)
+        self.done = self._taken = order_log.load(service.state, service.database.records)
         self._doomed: dict[str, int] = {}  # the size of each erased photo whose files may still be there
         self._thread: threading.Thread | None = None
         self.on_done: Callable[[], None] = lambda: None
@@ -50,7 +50,7 @@ class OrderFollower:
                 self._move(order)
             else:
                 self._erase(order, written_at)
-            self._taken = self._taken._replace(done=number)
+            self._taken = self._taken._replace(done=number, erased=sql.count_erased(self._database.records))
 
     def finish_soon(self) -> None:
         if self._taken != self.done and not self._is_finishing:

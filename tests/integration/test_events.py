@@ -63,6 +63,7 @@ def test_a_booking_is_added_changed_listed_and_cancelled(office, tmp_path):
         "event", "add", "jones", "--stands", "s2", "--from", "2031-06-21T23:59Z", "--until", "2031-07-01"
     )
     assert (overlap.returncode, "s2 is booked for smith" in overlap.stderr) == (1, True)
+    assert "lacks xx shows English" in office.call("event", "add", "smith", "--language", "xx").stderr
     assert office.call("event", "add", "smith", "--stands", "s1", "--until", "2031-06-22T03:00+02:00").returncode == 0
     assert (instruction(office).bookings[0].logo, instruction(office, "s2").bookings) == (booking.logo, ())
 

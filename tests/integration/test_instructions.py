@@ -94,11 +94,17 @@ def test_a_stand_that_was_off_sends_nothing_erased_and_follows_a_move(stand, pro
     stand.until(lambda: "erased-kept" in office.fleet()["s1"]["flags"])
 
     (kept_folder / "kept.jpg").unlink()
-    again = stand.drop("again.jpg", stored)
-    stand.until(lambda: not again.exists() and not holders(stored, stand.root))
     stand.until(lambda: not office.fleet()["s1"]["erased_files_kept"])
-    assert "Stand s1 has deleted its copies" in office.succeed("erase", number_of(stored))
     assert stand.run("verify", "--repair").returncode == 0
+
+    stand.kill()
+    for file in stand.state.glob("records.db*"):
+        file.unlink()
+    again = stand.drop("again.jpg", stored)
+    stand.start()
+    stand.until(lambda: not again.exists() and not holders(stored, stand.root))
+    office.until_followed(stand)
+    assert "Stand s1 has deleted its copies" in office.succeed("erase", number_of(stored))
     assert len(stand.objects("jones/") + stand.objects("smith/")) == 2
 
 

@@ -79,6 +79,10 @@ def unstored(records: Records, failed: Collection[str]) -> dict[str, int]:
     return dict(records.query(sql, _json(failed)))
 
 
+def count_erased(records: Records) -> int:
+    return int(records.query("SELECT count(*) FROM erased")[0][0])
+
+
 def count_unfinished(records: Records) -> int:
     return int(records.query("SELECT count(*) FROM shots WHERE done = 0")[0][0])
 
