@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from stand_uploader.errors import Cause, UploaderError
 from stand_uploader.text import printable
@@ -21,8 +21,7 @@ class CatalogueCause(Cause):
     BAD_CATALOGUE = "bad-catalogue"
 
 
-@dataclass(frozen=True)
-class Catalogues:
+class Catalogues(NamedTuple):
     by_language: dict[str, Catalogue]
 
     def language(self, wanted: str | None) -> str:

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import replace
 
 from stand_uploader.core.bookings import Booking
 from stand_uploader.guests.series import Entry, Manifest
@@ -63,8 +62,8 @@ def next_step(page: Page, manifest: Manifest) -> Manifest:
     if before.photos or not manifest.photos:
         return manifest
     first, *later = manifest.photos
-    return replace(
-        manifest, photos=(Entry(first.stem),), coming=manifest.coming + len(later), logo=manifest.logo and before.logo
+    return manifest._replace(
+        photos=(Entry(first.stem),), coming=manifest.coming + len(later), logo=manifest.logo and before.logo
     )
 
 

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from stand_uploader.core.bookings import Booking
 from stand_uploader.core.model import Photo
@@ -92,10 +91,10 @@ class Publisher:
         for photo in just_online.values():
             if member := members.get(photo.sha256):
                 if not member.preview_stored:
-                    members[photo.sha256] = replace(member, stem=photo.stem, photo=photo, preview_stored=True)
+                    members[photo.sha256] = member._replace(stem=photo.stem, photo=photo, preview_stored=True)
             elif photo.series == page.token:
                 members[photo.sha256] = Member(photo.sha256, photo.stem, photo.extension, photo, preview_stored=True)
-        return [replace(each, removed=True) if self._never_came(page, each) else each for each in members.values()]
+        return [each._replace(removed=True) if self._never_came(page, each) else each for each in members.values()]
 
     def _never_came(self, page: Page, member: Member) -> bool:
         """Such as a picture that the guest told the booth to forget."""

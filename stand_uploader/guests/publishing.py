@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from stand_uploader.errors import RefusedError
 from stand_uploader.guests import plan
@@ -25,11 +24,11 @@ def advance(bucket: Bucket, guests: GuestRecords, page: Page, members: Sequence[
     for name in _to_delete(series, page, members, step):
         bucket.delete(page.bucket, name)
     if missing := _copy_photos(bucket, series, page, members, step) or _copy_logo(bucket, series, page, step, look):
-        guests.save(replace(page, missing=page.missing | {missing}), members)
+        guests.save(page._replace(missing=page.missing | {missing}), members)
         return True
     data = step.to_bytes()
     put_uncached(bucket, page.bucket, series.folder + MANIFEST, data, MANIFEST_TYPE)
-    guests.save(replace(page, look=look, manifest=data, published_at=page.published_at or bucket.clock.now()), members)
+    guests.save(page._replace(look=look, manifest=data, published_at=page.published_at or bucket.clock.now()), members)
     return True
 
 

@@ -12,7 +12,6 @@ A copy is not named quite like a photo, since a stand's policy denies such names
 import json
 import re
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
@@ -22,7 +21,6 @@ DAY_S = 86400
 MANIFEST, LOGO = "series.json", "logo.png"
 MANIFEST_VERSION = 1
 MANIFEST_TYPE = "application/json"
-NO_CACHE = "no-cache"
 
 _FRAGMENT = re.compile(r"#(?P<stand_id>[\w-]+)/(?P<token>[\w-]{22})(?![\w-])", re.ASCII)
 _COPY = re.compile(r"(?P<stem>.+-[0-9a-f]{12})\.(preview|original)\.[a-z0-9]+")
@@ -67,14 +65,12 @@ def manifest_beside(object_name: str) -> str:
     return f"{object_name.rpartition('/')[0]}/{MANIFEST}"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     stem: str
     original: str | None = None  # its extension, once the original has been copied
 
 
-@dataclass(frozen=True, kw_only=True)
-class Manifest:
+class Manifest(NamedTuple):
     title: str = ""
     logo: bool = False
     originals: bool = False  # each photo's original will be offered
@@ -83,7 +79,8 @@ class Manifest:
     removed: int = 0
 
     def to_bytes(self) -> bytes:
-        return json.dumps({"version": MANIFEST_VERSION} | asdict(self), separators=(",", ":")).encode()
+        fields = self._asdict() | {"photos": [entry._asdict() for entry in self.photos]}
+        return json.dumps({"version": MANIFEST_VERSION} | fields, separators=(",", ":")).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -109,4 +106,4 @@ def without(data: bytes, stems: Collection[str]) -> bytes:
     removed = manifest.removed + len(manifest.photos) - len(kept)
     if not kept and not manifest.coming:
         return Manifest(removed=removed).to_bytes()
-    return replace(manifest, photos=kept, removed=removed).to_bytes()
+    return manifest._replace(photos=kept, removed=removed).to_bytes()

@@ -30,20 +30,25 @@ FIRST_CHECK_S = 3  # `run --once` waits so long for it
 BUSY_FOR_S, BUSY_LOOK_S, IDLE_LOOK_S = 5, 0.05, 0.5
 LOOKS_A_PASS = 5
 MOST_FAILURES = 3  # in a row, before a stop no longer waits and `status` says why
-MOST_JUST_ONLINE = 32
+MOST_JUST_ONLINE = 8
+CHANGES = {"picked up", "preview stored", "stored", "failed", "withdrawn", "erased", "reassigned"}
 
 
 def attach(service: Service) -> None:
     # With connections of its own, a copy waits neither behind an original nor for a new handshake.
     bucket = Bucket(service.settings.store, connections=2)
     bucket.clock = service.bucket.clock
-    _set_aside_if_damaged(service)
     checker = AccessChecker(service, bucket)
     publishing = Publishing(service, bucket, on_refusal=checker.check_soon)
     service.listeners.extend([checker.on_step, publishing.on_step])
     service.unfinished.extend([checker.is_unfinished, publishing.is_unfinished])
-    spawn("guest access", checker.run)
-    spawn("guest pages", publishing.run)
+
+    def run() -> None:
+        _set_aside_if_damaged(service)
+        spawn("guest access", checker.run)
+        publishing.run()
+
+    spawn("guest pages", run)
 
 
 def _set_aside_if_damaged(service: Service) -> None:
@@ -120,9 +125,10 @@ class Publishing:
         self._just_online: dict[str, Photo] = {}  # replaced, never changed
         self._busy_until = self._retry_at = 0.0
         self._failures = 0
+        self._has_pages = True  # until it is known that no link has ever been shown
 
     def on_step(self, step: Step) -> None:
-        if not step.state or step.name in ("retry", "moved"):
+        if not step.state or step.name not in CHANGES:
             return
         photo = step.state.photo
         if step.name == "preview stored":
@@ -130,8 +136,10 @@ class Publishing:
         elif step.name in ("withdrawn", "erased", "reassigned"):
             self._just_online = {sha256: each for sha256, each in self._just_online.items() if sha256 != photo.sha256}
         self._busy_until = time.monotonic() + BUSY_FOR_S
-        self._changed.append(photo)
-        self._woken.set()
+        if self._has_pages:
+            self._changed.append(photo)
+            if step.state.fresh or self._failures:  # a backlog's photos wait for the next pass
+                self._woken.set()
 
     def is_unfinished(self) -> bool:
         if self._failures >= MOST_FAILURES:
@@ -151,6 +159,11 @@ class Publishing:
                 pause(CHECK_AGAIN_S)
 
     def _run(self, guests: GuestRecords) -> None:
+        while not guests.has_pages():
+            self._has_pages, self._failures = False, 0
+            self._changed.clear()
+            pause(self._look_s())
+        self._has_pages = True
         publisher = Publisher(self._service.settings, self._bucket, guests, lambda: self._service.database.records)
         while True:
             generation = guests.generation()
@@ -159,10 +172,12 @@ class Publishing:
             looks = 0
             while looks < LOOKS_A_PASS or time.monotonic() < self._retry_at:
                 looks += 1
-                is_busy = time.monotonic() < self._busy_until
-                self._woken.wait(BUSY_LOOK_S if is_busy else IDLE_LOOK_S)
+                self._woken.wait(self._look_s())
                 if self._has_work(guests, generation):
                     break
+
+    def _look_s(self) -> float:
+        return BUSY_LOOK_S if time.monotonic() < self._busy_until else IDLE_LOOK_S
 
     def _has_work(self, guests: GuestRecords, generation: int) -> bool:
         return self._woken.is_set() or guests.generation() != generation
@@ -170,7 +185,7 @@ class Publishing:
     def _take_a_pass(self, publisher: Publisher, should_restart: Callable[[], bool]) -> None:
         settings, bookings = self._service.settings, self._service.snapshot.calendar.bookings or ()
         changed = list(self._changed.copy())
-        publisher.notice_changes(changed, bookings)
+        publisher.notice_changes(set(changed), bookings)
         for _ in changed:
             self._changed.popleft()
         try:

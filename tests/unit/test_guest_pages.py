@@ -25,7 +25,7 @@ def member(seed, event="smith", **state):
 
 def publish(record, members, bookings=(WEDDING,)):
     look = plan.look_for(record, members, bookings)
-    return replace(record, look=look, manifest=plan.next_step(record, plan.wanted(record, members, look)).to_bytes())
+    return record._replace(look=look, manifest=plan.next_step(record, plan.wanted(record, members, look)).to_bytes())
 
 
 def test_the_page_is_small_whole_and_names_itself():
@@ -143,7 +143,7 @@ def test_a_waiting_photo_takes_its_page_to_its_true_event():
 
 def test_a_photo_that_is_gone_is_not_awaited():
     lost = member(1, preview_stored=True, stored=True)
-    record = replace(NEW, missing=frozenset({lost.photo.low_object}))
+    record = NEW._replace(missing=frozenset({lost.photo.low_object}))
     members = [lost, member(2, removed=True), member(3, failed=True)]
     assert plan.is_behind(record, members)
     assert plan.published(publish(record, members)) == Manifest(removed=2)

@@ -9,7 +9,6 @@ import sqlite3
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from stand_uploader.core.model import Photo
@@ -50,22 +49,20 @@ class Look(NamedTuple):
     originals: bool = False
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     """A series whose link has been shown."""
 
     token: str
     stand_id: str
     bucket: str
     day: int | None = None
-    look: Look = Look()  # noqa: RUF009
+    look: Look = Look()
     manifest: bytes | None = None  # as last put
     missing: frozenset[str] = frozenset()  # objects that were not there to be copied
     published_at: float | None = None
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     """A photo of a page."""
 
     sha256: str
@@ -132,6 +129,9 @@ class GuestRecords:
         first = "SELECT token FROM members WHERE sha256 = ? ORDER BY rowid LIMIT 1"
         return next(iter(self._pages(f"token = coalesce(({first}), ?)", photo.sha256, photo.series)), None)
 
+    def has_pages(self) -> bool:
+        return bool(self._query("SELECT 1 FROM pages LIMIT 1"))
+
     def open_pages(self) -> list[Page]:
         """Newest first."""
         return self._pages("open")
@@ -160,7 +160,8 @@ class GuestRecords:
         published = json.dumps(page.look), page.manifest, json.dumps(sorted(page.missing)), page.published_at
         save_member = (
             "INSERT INTO members VALUES (?, ?, ?, ?, NULL, ?) ON CONFLICT DO UPDATE"
-            " SET stem = excluded.stem, extension = excluded.extension, removed = excluded.removed"
+            " SET stem = excluded.stem, extension = excluded.extension, removed = excluded.removed,"
+            " source = iif(excluded.removed, NULL, source)"
         )
         self._write(
             (
