@@ -1,4 +1,4 @@
-"""The guests' page in a browser, from a real MinIO. The test writes each series itself, as any stand could."""
+"""The guests' page in a browser, from a real MinIO. Most tests write a series themselves, as any stand could."""
 
 import io
 import json
@@ -13,6 +13,8 @@ from stand_uploader.guests import page
 from stand_uploader.guests.series import LOGO, MANIFEST, Entry, Manifest, Series
 from tests.support import browser, photos
 from tests.support.browser import phone, until_pictures
+from tests.support.guests import code_in, provision
+from tests.support.screens import Screens, fetch, preview_of
 from tests.support.stand import files
 from tests.support.waiting import until
 
@@ -142,6 +144,32 @@ def test_it_asks_ever_less_often_and_not_while_out_of_sight(chromium, site, seri
         assert tab.evaluate("asked") == before
         tab.evaluate("isHidden = false, document.dispatchEvent(new Event('visibilitychange'))")
         until(lambda: tab.evaluate("asked") > before)
+
+
+def test_a_scanned_code_survives_a_messenger_and_explains_an_erasure_and_its_expiry(chromium, stand):
+    office = provision(stand)
+    screens = Screens(stand, GUEST_SERIES_S=60).start()
+    with browser.tab(chromium, 800, 480) as screen, phone(chromium) as tab:
+        screen.goto(f"{screens.url}/guest")
+        for number in (1, 2):
+            stand.drop(f"{number}.jpg", photos.jpeg(number))
+        link = stand.until(lambda: code_in(screen.screenshot()))
+        for altered in (link.replace("#", "?fbclid=IwAR0x#"), f"{link}?fbclid=IwAR0x"):
+            tab.goto(altered)
+            pictures = until_pictures(tab, 2)
+        assert [fetch(url).data for url in pictures] == [preview_of(stand, name) for name in ("1.jpg", "2.jpg")]
+        assert tab.locator("a:visible").all_inner_texts() == ["Save", "Save"]  # no booking offers originals
+
+        stand.until_logged("photo stored", 2)
+        assert office.call("erase", screens.link("1.jpg")["key"], "--yes").returncode == 0
+        tab.get_by_text("Part of this series has been removed").wait_for()
+        assert until_pictures(tab, 1) == pictures[1:]
+        assert fetch(pictures[0]).status == 404
+
+        for name in stand.objects(layout.GUESTS):  # as the bucket's rule does after 30 days
+            stand.server.client.remove_object(stand.bucket, name)
+        tab.get_by_text("This link has expired").wait_for()
+        assert until_pictures(tab, 0) == []
 
 
 @pytest.mark.slow

@@ -1,0 +1,113 @@
+"""What the running service publishes for guests, and when."""
+
+import threading
+
+from PIL import Image
+
+from stand_uploader.guests.series import parse_link
+from tests.support import photos
+from tests.support.guests import beside, manifest, provision, until_listed
+from tests.support.proxy import held_until, s3_error
+from tests.support.screens import Screens, fetch, preview_of
+
+LOGO = photos.encode(Image.new("RGBA", (60, 20), "white"), "PNG")
+
+
+def published(stand, link):
+    folder = parse_link(link).folder
+    return sorted(name.removeprefix(folder) for name in stand.objects(folder))
+
+
+def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
+    office, data = provision(stand), photos.jpeg(1)
+    booking = "smith", "s1", -1, 1, "--title", "Zoë & Al", "--logo", stand.drop("logo.png", LOGO, stand.root)
+    office.book(*booking, "--guests-get", "originals")
+    screens = Screens(stand, HEARTBEAT_S=0.5).start()
+    screens.until_status(event="smith")
+    preview_goes, original_goes = threading.Event(), threading.Event()
+
+    def hold(exchange):
+        is_upload = exchange.method == "PUT" and "/smith/" in exchange.path
+        if is_upload:
+            (preview_goes if "/low/" in exchange.path else original_goes).wait()
+        exchange.forward()
+
+    proxy.set(hold)
+    stand.drop("a.jpg", data)
+    answer = screens.link("a.jpg")
+    link, stem = answer["url"], answer["key"].removesuffix(".jpg")
+    assert not answer["online"]
+    stand.until(lambda: manifest(link).get("coming") == 1)
+    assert (manifest(link)["title"], beside(link, "logo.png").data) == ("Zoë & Al", LOGO)
+
+    before = len(proxy.puts("/guests/"))
+    preview_goes.set()
+    assert until_listed(stand, link, 1)["photos"] == [{"stem": stem, "original": None}]
+    requests = [(each.path.rpartition("/")[2], each.size < 1000) for each in proxy.puts("/guests/")[before:]]
+    assert requests == [(f"{stem}.preview.jpg", True), ("series.json", True)]
+
+    original_goes.set()
+    stand.until(lambda: manifest(link)["photos"][0]["original"])
+    original = beside(link, f"{stem}.original.jpg")
+    assert (original.data, "x-amz-meta-original-name" in original.headers) == (data, False)
+
+    office.book(*booking, "--guests-get", "previews")
+    stand.until(lambda: not manifest(link)["originals"])
+    assert published(stand, link) == ["logo.png", f"{stem}.preview.jpg", "series.json"]
+
+    assert office.call("erase", link, "--yes").returncode == 0
+    stand.until(lambda: published(stand, link) == ["series.json"])
+    assert (manifest(link)["removed"], manifest(link)["title"]) == (1, "")
+    screens.until_status(safe_to_pack_up=True)
+
+
+def test_a_shown_link_outlasts_a_refusal_and_a_crash_between_copy_and_manifest(stand, proxy):
+    provision(stand)
+    screens = Screens(stand).start()
+    stand.drop("a.jpg", photos.jpeg(1))
+    screens.until_status(stored=1, safe_to_pack_up=True)
+    proxy.set(s3_error(403, "AccessDenied"), only="/guests/v1/")
+    link = screens.link("a.jpg")["url"]
+    assert not stand.until_problem("pages are behind")["safe_to_pack_up"]
+
+    proxy.set(held_until(never := threading.Event()), only="/series.json")
+    stand.until(lambda: published(stand, link))
+    stand.kill()
+    proxy.set(None)
+    assert not stand.status()["safe_to_pack_up"]
+    assert stand.run("run", "--once").returncode == 0
+    [entry] = manifest(link)["photos"]
+    assert beside(link, f"{entry['stem']}.preview.jpg").data == preview_of(stand, "a.jpg")
+    never.set()
+
+
+def test_a_file_in_its_stable_time_has_a_link_at_once_and_only_for_its_own_bytes(stand):
+    provision(stand)
+    screens = Screens(stand, WATCH_STABLE_MS=4000, WATCH_KEEP="true").start()
+    paths, links = {}, {}
+    for number, name in enumerate(("kept.jpg", "forgotten.jpg", "overwritten.jpg")):
+        paths[name] = stand.drop(name, photos.jpeg(number))
+        links[name] = screens.link(name)["url"]
+    assert not stand.logged("photo detected")
+    paths["forgotten.jpg"].unlink()
+    stand.drop("overwritten.jpg", photos.jpeg(7))
+
+    stand.until_logged("photo stored", 2)
+    [entry] = until_listed(stand, links["kept.jpg"], 1)["photos"]
+    assert beside(links["kept.jpg"], f"{entry['stem']}.preview.jpg").data == preview_of(stand, "kept.jpg")
+    assert screens.link("kept.jpg")["url"] == links["kept.jpg"]
+    stand.until(lambda: manifest(links["forgotten.jpg"])["removed"] == 1)
+    assert manifest(links["overwritten.jpg"])["photos"] == []
+
+
+def test_a_key_that_cannot_publish_gives_direct_links_and_one_that_cannot_read_gives_none(stand, minio):
+    provision(stand)
+    stand.drop("a.jpg", photos.jpeg(1))
+    stand.configure(**minio.new_user(stand.bucket, "s3:PutObject"))
+    assert stand.run("run", "--once").returncode == 0
+    refused = stand.run("link")
+    assert (refused.returncode, refused.stdout, "links do not open" in refused.stderr) == (1, "", True)
+
+    stand.configure(**minio.new_user(stand.bucket, "s3:GetObject"))
+    assert fetch(stand.run("link").stdout.strip()).data == preview_of(stand, "a.jpg")
+    assert stand.objects("guests/v1/") == []
