@@ -78,7 +78,9 @@ class Multipart:
             "x-amz-copy-source-range": f"bytes={start}-{start + size - 1}",
         }
         answer = self._request("PUT", {"partNumber": str(number), "uploadId": upload_id}, headers)
-        return plain_etag(_field(answer, "ETag"))
+        if "-" in (etag := plain_etag(_field(answer, "ETag"))):  # SeaweedFS hashes its own chunks instead
+            raise Unsupported(ServerCause.CHECKSUM, "A copied part cannot be proven.", TRIED_AGAIN)
+        return etag
 
     def complete(self, upload_id: str, md5s: Iterable[str]) -> str:
         """The server joins the parts only if they have these MD5s. Returns the object's ETag."""

@@ -288,17 +288,20 @@ def stores(original):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", [servers.garage, servers.seaweedfs])
-def test_other_servers_join_parts_and_pieces(tmp_path, start):
+@pytest.mark.parametrize(("start", "way"), [(servers.garage, Way.PIECES), (servers.seaweedfs, Way.PARTS)])
+def test_other_servers_resume_as_far_as_they_can_prove_it(tmp_path, start, way):
     with start(tmp_path) as server, Proxy(server.port) as proxy:
         office = Office(tmp_path / "office", server, server.new_bucket())
-        for most_bytes, size in (5 * MIB, 6 * MIB), (2 * MIB, 6 * MIB), (120_000, 300_000):
-            proxy.set(faults.refuses_over(most_bytes))
-            original = Original(office, proxy, office.settings, size)
-            until(lambda original=original: stores(original))
-            original.assert_stored()
-            assert original.bucket().holds_original(original.photo, io.BytesIO(original.data))
-            office.put(PAD, bytes(PAD_BYTES))
-        original = Original(office, proxy, office.settings)
-        original.interrupt()
-        expire(original)
+        office.put(PAD, bytes(PAD_BYTES))
+        proxy.set(faults.refuses_over(2 * MIB) if way == Way.PIECES else faults.slow(1_000_000))
+        original = Original(office, proxy, office.settings, 6 * MIB)
+        assert try_way(original.bucket(), "s1", original.photo.full_object) == way
+        until(lambda: stores(original))
+        original.assert_stored()
+        assert office.get(original.photo.full_object).headers["ETag"].endswith('-2"')
+        assert original.bucket().holds_original(original.photo, io.BytesIO(original.data))
+
+        proxy.set(faults.refuses_over(120_000))
+        erased = Original(office, proxy, office.settings)
+        erased.interrupt()
+        expire(erased)
