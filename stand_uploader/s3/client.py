@@ -26,7 +26,7 @@ from stand_uploader.s3.upload import Pace, Upload, object_headers
 from stand_uploader.settings import Store
 
 MAX_ANSWER_BYTES = 2**16
-SLOWEST_BYTES_PER_S, MOST_ANSWER_S = 25_000, 600
+SLOWEST_BYTES_PER_S, MOST_ANSWER_S = 10_000, 600
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
 
 # A function gives the slices afresh for each try, and leaves the length and the hash to the caller's headers.

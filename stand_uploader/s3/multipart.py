@@ -44,7 +44,7 @@ class Multipart:
             raise Unsupported(ServerCause.SERVER, "Encrypted with KMS, a part cannot be proven.", TRIED_AGAIN)
         return _field(answer, "UploadId")
 
-    def send_part(self, upload_id: str, number: int, content: BinaryIO, size: int, pace: Pace, stall_s: float) -> None:
+    def send_part(self, upload_id: str, number: int, content: BinaryIO, size: int, pace: Pace) -> None:
         """One try only."""
         part = Upload(
             bucket=self.bucket_name,
@@ -61,7 +61,6 @@ class Multipart:
             self.name,
             {"Content-Length": str(size), "x-amz-content-sha256": part.sha256},
             partial(part.slices, pace),
-            stall_s,
             query={"partNumber": str(number), "uploadId": upload_id},
             second_try=False,
             on_wait=self.on_wait,

@@ -25,7 +25,6 @@ from stand_uploader.s3.multipart import Missing, Multipart, UploadMissing
 from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.sharing import CutOff, SharedConnection
-from stand_uploader.s3.transport import STALL_S
 from stand_uploader.s3.upload import Upload, excerpt, object_headers
 from stand_uploader.s3.ways import Way
 from stand_uploader.threads import spawn
@@ -33,7 +32,6 @@ from stand_uploader.threads import spawn
 SENDERS = 4  # while one sends, others wait for an answer or get ready
 SPARE_UPLOADS = 2
 MOST_CUTS = 3
-PIECE_STALL_S = 5.0
 
 
 class FinalUploadMissing(Missing):
@@ -165,10 +163,10 @@ class Attempt:
             span.size, lambda _, size: self._pace(size), end_turn, is_piece=is_piece
         ) as pace:
             if is_piece:
-                self._pieces.send_part(span.upload_id, 2, content, span.size, pace, PIECE_STALL_S)
+                self._pieces.send_part(span.upload_id, 2, content, span.size, pace)
             else:
                 with self._of_final_upload() as upload_id:
-                    self._final.send_part(upload_id, self._part_at(span.start)[0], content, span.size, pace, STALL_S)
+                    self._final.send_part(upload_id, self._part_at(span.start)[0], content, span.size, pace)
         with self._saving() as progress:
             progress.spans.append(span)
             self._on_their_way.remove(span)

@@ -10,7 +10,9 @@ from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3.throughput import Throughput, Waste
 from stand_uploader.s3.upload import Pace
 
-LONG_REQUEST_S = 10  # any failure after this long may be a proxy's time limit
+AWAITING_ANSWERS = 2
+LONG_REQUEST_S = 10  # any failure after this long may be a proxy's doing
+TIME_LIMIT_S = 50  # and after this long it probably is
 NO_PROGRESS = (
     ServerCause.NO_PROGRESS,
     "Originals cannot get through: the connection drops before one has arrived. To save data, they are tried rarely.",
@@ -34,6 +36,7 @@ class SharedConnection:
         self._order = itertools.count()
         self._waiting: dict[int, Callable[[], int]] = {}
         self._sending: set[int] = set()
+        self._unanswered: set[int] = set()  # those that are sending too
 
     @property
     def sending(self) -> int:
@@ -46,7 +49,9 @@ class SharedConnection:
 
         def is_next() -> bool:
             first = min(self._waiting, key=lambda each: self._waiting[each]())
-            return ticket == first and len(self._sending) < self.throughput.lanes
+            lanes = self.throughput.lanes
+            # A proxy that buffers ends each turn at once, and would collect requests until they all time out.
+            return ticket == first and len(self._sending) < lanes and len(self._unanswered) < lanes + AWAITING_ANSWERS
 
         def end() -> None:
             with self._changed:
@@ -62,9 +67,11 @@ class SharedConnection:
                     if self._changed.wait_for(is_next, 0.2):
                         del self._waiting[ticket]
                         self._sending.add(ticket)
+                        self._unanswered.add(ticket)
                         self._changed.notify_all()
             yield end
         finally:
+            self._unanswered.discard(ticket)
             end()
 
     def give_way(self, end_turn: Callable[[], None]) -> bool:
@@ -108,7 +115,7 @@ class SharedConnection:
                 self._last_cut = error
                 if not is_piece:
                     self._waste.cut(size, sent, now - began, now)
-                is_for_size = error.cause == ServerCause.TOO_LARGE or now - began > 5 * LONG_REQUEST_S
+                is_for_size = error.cause == ServerCause.TOO_LARGE or now - began > TIME_LIMIT_S
                 self.throughput.cut(size, began=began, now=now, for_its_size=is_for_size)
             if error.cause == ServerCause.STALLED:
                 raise  # it has taken long already

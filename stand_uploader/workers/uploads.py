@@ -84,10 +84,9 @@ class Uploads:
 
         def pace(size: int) -> None:
             progress.before_slice(size)
-            if size:
-                liveness.beat()
-                if done.job is Job.ORIGINAL:
-                    self._limiter.before_slice(photo.sha256, size)
+            liveness.beat()  # a request has timeouts of its own, and a video may wait long for its turn
+            if size and done.job is Job.ORIGINAL:
+                self._limiter.before_slice(photo.sha256, size)
 
         def on_kept(transfer: Transfer) -> None:
             progress.kept(transfer)
