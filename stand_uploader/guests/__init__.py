@@ -1,1 +1,1 @@
-"""Guests' links, for `link` and the pages: which photo is meant (finding) and where it opens (making)."""
+"""What a guest gets: the link, the page that it opens, and the copies that the page shows."""

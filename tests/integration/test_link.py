@@ -9,7 +9,7 @@ from PIL import Image
 
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
-from tests.support.guests import beside, manifest, provision
+from tests.support.guests import age, beside, manifest, provision
 from tests.support.screens import fetch, preview_of, scan, wrong_clock
 from tests.support.terminal import on_terminal
 
@@ -142,3 +142,9 @@ def test_only_a_shown_series_is_published_with_or_without_a_network(stand, proxy
     folders = {parse_link(each).folder for each in (online, offline.stdout)}
     assert {name.rpartition("/")[0] + "/" for name in stand.objects("guests/v1/")} == folders
     assert max(each.size for each in proxy.puts("/guests/")) < 1000  # no picture was sent twice
+
+    age(stand, days=31)
+    for name in stand.objects("guests/v1/"):
+        stand.server.client.remove_object(stand.bucket, name)
+    assert link(stand, "secret-name.jpg") == online
+    assert beside(online, f"{entry['stem']}.preview.jpg").data == copy.data

@@ -2,11 +2,12 @@
 
 import threading
 
+import pytest
 from PIL import Image
 
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
-from tests.support.guests import beside, manifest, provision, until_listed
+from tests.support.guests import age, beside, manifest, provision, until_listed
 from tests.support.proxy import held_until, s3_error
 from tests.support.screens import Screens, fetch, preview_of
 
@@ -51,10 +52,14 @@ def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
     original = beside(link, f"{stem}.original.jpg")
     assert (original.data, "x-amz-meta-original-name" in original.headers) == (data, False)
 
+    screens.until_status(safe_to_pack_up=True)
+    age(stand, days=1)
     office.book(*booking, "--guests-get", "previews")
     stand.until(lambda: not manifest(link)["originals"])
     assert published(stand, link) == ["logo.png", f"{stem}.preview.jpg", "series.json"]
 
+    screens.until_status(safe_to_pack_up=True)
+    age(stand, days=1)
     assert office.call("erase", link, "--yes").returncode == 0
     stand.until(lambda: published(stand, link) == ["series.json"])
     assert (manifest(link)["removed"], manifest(link)["title"]) == (1, "")
@@ -100,6 +105,7 @@ def test_a_file_in_its_stable_time_has_a_link_at_once_and_only_for_its_own_bytes
     assert manifest(links["overwritten.jpg"])["photos"] == []
 
 
+@pytest.mark.slow
 def test_a_key_that_cannot_publish_gives_direct_links_and_one_that_cannot_read_gives_none(stand, minio):
     provision(stand)
     stand.drop("a.jpg", photos.jpeg(1))

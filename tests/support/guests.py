@@ -1,5 +1,7 @@
 """A provisioned stand, and what a guest's link leads to."""
 
+import sqlite3
+from contextlib import closing
 from urllib.parse import urljoin
 
 import zxingcpp
@@ -30,6 +32,12 @@ def manifest(link):
 
 def until_listed(stand, link, count):
     return stand.until(lambda: len((found := manifest(link))["photos"]) == count and found)
+
+
+def age(stand, days):
+    """Makes the records say that each page was completed so long ago."""
+    with closing(sqlite3.connect(stand.state / "guests.db")) as records, records:
+        records.execute("UPDATE pages SET open = 0, published_at = published_at - ?", (days * 86400,))
 
 
 def code_in(screenshot):
