@@ -25,7 +25,7 @@ CONTENT_TYPES = {
     "mkv": "video/x-matroska",
     "avi": "video/x-msvideo",
 }
-# Larger files are never held in memory, and have their own lane so that they hold up no photo.
+# Larger files are never held in memory, and have their own queues so that they hold up no photo.
 LARGE_BYTES = 32 * 2**20
 LAST_MS_OF_9999 = 253_402_300_799_999
 

@@ -12,7 +12,7 @@ from stand_uploader.core.state import NO_JOBS, PhotoState
 MOST_AHEAD = 8  # previews that a backlog has ready before they can be sent
 
 Key = tuple[str, Job]  # a photo's hash, and one of its jobs
-Lane = Literal["render", "preview", "original", "large"]
+Kind = Literal["render", "preview", "original", "large"]  # each has its own queue
 Rank = tuple[int, float]  # the lowest goes first
 FRESH, BACKLOG = 0, 1
 
@@ -48,8 +48,8 @@ class Scheduler:
         self.needs_contact = False  # the office's instructions come before any upload
         self.is_contacting = False
         self._slots, self._cores = slots, cores
-        self._queues: dict[Lane, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
-        self._running: dict[Key, tuple[Lane, int]] = {}
+        self._queues: dict[Kind, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
+        self._running: dict[Key, tuple[Kind, int]] = {}
         # During an outage.
         self._may_probe = False
         self._probes: set[Key] = set()
@@ -62,16 +62,16 @@ class Scheduler:
 
     @property
     def has_uploads(self) -> bool:
-        return any(self._queues[lane] for lane in ("preview", "original", "large"))
+        return any(self._queues[kind] for kind in ("preview", "original", "large"))
 
     def update(self, before: PhotoState, after: PhotoState, *, draining: bool) -> None:
         sha256, ready = after.photo.sha256, after.ready_jobs
         if draining and not after.begun:
             ready &= {Job.PREVIEW}
         for job in before.todo - ready:
-            self._queues[_lane(job, after)].ranks.pop((sha256, job), None)
+            self._queues[_kind(job, after)].ranks.pop((sha256, job), None)
         for job in ready:
-            self._queues[lane := _lane(job, after)].put((sha256, job), _rank(lane, after))
+            self._queues[kind := _kind(job, after)].put((sha256, job), _rank(kind, after))
         for job in (before.running | before.todo) - after.running:  # with `todo`, one that was called off as it began
             self._running.pop((sha256, job), None)
             self._probes.discard((sha256, job))
@@ -101,10 +101,10 @@ class Scheduler:
         """The caller must start what it gets."""
         if key := self._next_render():
             return self._begin(key, "render")
-        lanes = [lane for lane in self._open_lanes() if self._queues[lane]]
-        if not lanes:
+        kinds = [kind for kind in self._open_kinds() if self._queues[kind]]
+        if not kinds:
             return None
-        lane, key = self._next_probe(lanes) if is_down else (lanes[0], self._queues[lanes[0]].first())
+        kind, key = self._next_probe(kinds) if is_down else (kinds[0], self._queues[kinds[0]].first())
         is_probe = is_down and not self._is_new_preview(key)  # a new photo tries at once
         # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
         if is_probe and not (self._may_probe and len(self._probes) < max(self._slots - 2, 1)):
@@ -117,17 +117,17 @@ class Scheduler:
             return "contact"
         if is_probe:
             self._probes.add(key)
-        return self._begin(key, lane)
+        return self._begin(key, kind)
 
-    def _begin(self, key: Key, lane: Lane) -> Key:
-        self._running[key] = lane, self._queues[lane].ranks.pop(key)[0]
+    def _begin(self, key: Key, kind: Kind) -> Key:
+        self._running[key] = kind, self._queues[kind].ranks.pop(key)[0]
         return key
 
     def _next_render(self) -> Key | None:
         """A guest's preview never waits for an old one. A backlog is rendered only as fast as it is sent."""
         if not self._queues["render"]:
             return None
-        running = [urgency for lane, urgency in self._running.values() if lane == "render"]
+        running = [urgency for kind, urgency in self._running.values() if kind == "render"]
         if running.count(FRESH) >= self._cores:
             return None
         key = self._queues["render"].first()
@@ -136,33 +136,33 @@ class Scheduler:
         has_room = len(running) < self._cores and len(self._queues["preview"]) < MOST_AHEAD
         return key if has_room and FRESH not in running else None
 
-    def _open_lanes(self) -> Iterator[Lane]:
+    def _open_kinds(self) -> Iterator[Kind]:
         """Those that may start an upload now, the most deserving first."""
-        running = [lane for lane, _ in self._running.values() if lane != "render"]
+        running = [kind for kind, _ in self._running.values() if kind != "render"]
         if len(running) >= self._slots:
             return
         if "preview" not in running:
             yield "preview"
         most_originals = min(max(self._slots - 1, 1), self.originals_at_once)
         if len(running) - running.count("preview") < most_originals:
-            large: list[Lane] = [] if "large" in running else ["large"]
+            large: list[Kind] = [] if "large" in running else ["large"]
             yield from [*large, "original"] if most_originals > 1 else ["original", *large]
         yield "preview"
 
-    def _next_probe(self, lanes: list[Lane]) -> tuple[Lane, Key]:
+    def _next_probe(self, kinds: list[Kind]) -> tuple[Kind, Key]:
         """The job that has gone longest without a try, and a preview before an original."""
-        *_, lane, key = min(
-            (self._tried.get(key, 0), lane != "preview", rank, lane, key)
-            for lane in lanes
-            for key, rank in self._queues[lane].ranks.items()
+        *_, kind, key = min(
+            (self._tried.get(key, 0), kind != "preview", rank, kind, key)
+            for kind in kinds
+            for key, rank in self._queues[kind].ranks.items()
         )
-        return lane, key
+        return kind, key
 
     def _is_new_preview(self, key: Key) -> bool:
         return key not in self._tried and self._queues["preview"].ranks.get(key, (BACKLOG,))[0] == FRESH
 
 
-def _lane(job: Job, state: PhotoState) -> Lane:
+def _kind(job: Job, state: PhotoState) -> Kind:
     if job is Job.RENDER:
         return "render"
     if job is Job.PREVIEW:
@@ -170,7 +170,7 @@ def _lane(job: Job, state: PhotoState) -> Lane:
     return "large" if state.photo.size > LARGE_BYTES else "original"
 
 
-def _rank(lane: Lane, state: PhotoState) -> Rank:
-    if state.fresh and lane in ("render", "preview"):
+def _rank(kind: Kind, state: PhotoState) -> Rank:
+    if state.fresh and kind in ("render", "preview"):
         return FRESH, -state.noticed
     return BACKLOG, state.photo.taken_ms
