@@ -18,7 +18,7 @@ from stand_uploader.storage.database.guests import GuestRecords, Member, Page, c
 from stand_uploader.storage.database.records import Records
 from stand_uploader.threads import within
 
-QUIET_S = 60  # a complete page is watched for this long, in case its series grows
+QUIET_S = 60  # a complete page is watched for this long after its series can no longer grow
 NEVER_COMING_S = 900  # a file that was shown and has not been picked up by now never will be
 
 
@@ -82,7 +82,8 @@ class Publisher:
             self._changed_at[page.token] = time.monotonic()
         self._failed.discard(page.token)
         # A missing photo may have been moved by the office, which the stand will hear of.
-        if plan.is_complete(members) and self._quiet_s(page) > (NEVER_COMING_S if page.missing else QUIET_S):
+        watch_s = NEVER_COMING_S if page.missing else self._settings.guest_series_s + QUIET_S
+        if plan.is_complete(members) and self._quiet_s(page) > watch_s:
             self._close(page)
         return has_changed
 

@@ -1,5 +1,7 @@
 """The requests behind guests' pages: copies, manifests, and a look at the bucket with no key."""
 
+from dataclasses import replace
+
 import urllib3
 
 from stand_uploader.core.model import Photo
@@ -56,7 +58,10 @@ def get_as_guest(bucket: Bucket, url: str, most_bytes: int) -> Answer | None:
             "GET", url, headers=headers, redirect=False, timeout=ANSWER_S, preload_content=False
         )
         answer = Answer(response.status, response.headers, response.read(most_bytes))
-    except urllib3.exceptions.HTTPError:
+    except urllib3.exceptions.HTTPError as error:
+        if isinstance(error, urllib3.exceptions.SSLError) and bucket.store.ca_file:
+            # MINIO_CA_FILE replaces the public authorities, and GUEST_BASE_URL may have its certificate from one.
+            return get_as_guest(Bucket(replace(bucket.store, ca_file=None)), url, most_bytes)
         return None
     if response.length_remaining != 0:
         response.close()  # the rest is still on its way

@@ -1,14 +1,16 @@
 """What the running service publishes for guests, and when."""
 
+import ssl
 import threading
 
 import pytest
+import trustme
 from PIL import Image
 
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
 from tests.support.guests import age, beside, manifest, provision, until_listed
-from tests.support.proxy import held_until, s3_error
+from tests.support.proxy import Proxy, held_until, s3_error
 from tests.support.screens import Screens, fetch, preview_of
 
 LOGO = photos.encode(Image.new("RGBA", (60, 20), "white"), "PNG")
@@ -117,3 +119,21 @@ def test_a_key_that_cannot_publish_gives_direct_links_and_one_that_cannot_read_g
     stand.configure(**minio.new_user(stand.bucket, "s3:GetObject"))
     assert fetch(stand.run("link").stdout.strip()).data == preview_of(stand, "a.jpg")
     assert stand.objects("guests/v1/") == []
+
+
+@pytest.mark.slow
+def test_the_page_is_seen_under_a_public_certificate_while_the_server_has_a_private_one(stand, minio):
+    provision(stand)
+    contexts = {}
+    for name in ("private", "public"):
+        authority, contexts[name] = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(contexts[name])
+        authority.cert_pem.write_to_path(stand.root / f"{name}.pem")
+    with Proxy(minio.port, contexts["private"]) as server, Proxy(minio.port, contexts["public"]) as site:
+        base_url = f"{site.url}/{stand.bucket}"
+        stand.configure(MINIO_ENDPOINT=server.url, MINIO_CA_FILE=stand.root / "private.pem", GUEST_BASE_URL=base_url)
+        stand.drop("a.jpg", photos.jpeg(1))
+        stand.run("run", "--once")
+        link = stand.run("link", env={"SSL_CERT_FILE": str(stand.root / "public.pem")}).stdout.strip()
+    assert link.startswith(f"{base_url}/guests/index.html#")
+    assert len(manifest(link.replace(site.url, minio.url))["photos"]) == 1

@@ -136,7 +136,7 @@ def test_it_asks_ever_less_often_and_not_while_out_of_sight(chromium, site, seri
         tab.clock.run_for("05:00")
         in_five_minutes = tab.evaluate("asked")
         tab.clock.run_for("10:00")
-        assert 20 < in_five_minutes < 35
+        assert 25 < in_five_minutes < 40
         assert tab.evaluate("asked") - in_five_minutes in (19, 20, 21)
 
         before = tab.evaluate("isHidden = true, asked")

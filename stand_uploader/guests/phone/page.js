@@ -1,7 +1,7 @@
 "use strict";
 // A stand can write anything into its manifest. So its texts are only ever set as text, and names are checked.
 const DAY_MS = 86400e3;
-const SOONEST_MS = 1000, LATEST_MS = 30e3, PATIENCE_MS = 20e3;
+const SOONEST_MS = 500, LATEST_MS = 30e3, PATIENCE_MS = 20e3;
 const $ = (selector, parent = document) => parent.querySelector(selector);
 const days = Number($("meta[name=stand-uploader-v1]").content);
 
