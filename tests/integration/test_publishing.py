@@ -9,6 +9,7 @@ from PIL import Image
 
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
+from tests.support.disks import Disk, cut_power, write_flushed
 from tests.support.guests import age, beside, manifest, provision, until_listed
 from tests.support.proxy import Proxy, held_until, s3_error
 from tests.support.screens import Screens, fetch, preview_of
@@ -137,3 +138,23 @@ def test_the_page_is_seen_under_a_public_certificate_while_the_server_has_a_priv
         link = stand.run("link", env={"SSL_CERT_FILE": str(stand.root / "public.pem")}).stdout.strip()
     assert link.startswith(f"{base_url}/guests/index.html#")
     assert len(manifest(link.replace(site.url, minio.url))["photos"]) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.needs("root", "mkfs.ext4")
+def test_a_link_shown_offline_just_before_a_power_cut_opens(stand, proxy):
+    provision(stand)
+    with Disk(stand.root / "disk") as disk:
+        stand.configure(STATE_DIR=disk.path / "state")
+        assert stand.run("run", "--once").returncode == 0  # it sees the page
+        proxy.down()
+        screens = Screens(stand).start()
+        write_flushed(stand.inbox / "a.jpg", photos.jpeg(1))
+        link = screens.link("a.jpg")["url"]
+        cut_power(disk.path)
+        stand.kill()
+        disk.power_on()
+        proxy.up()
+        assert stand.run("run", "--once").returncode == 0
+    [entry] = manifest(link)["photos"]
+    assert beside(link, f"{entry['stem']}.preview.jpg").data == preview_of(stand, "a.jpg")
