@@ -1,14 +1,14 @@
 """The attendant's buttons. A GET asks, and the POST of its form acts. The gate has checked the POST's token."""
 
 import hashlib
-import math
+import time
 from collections.abc import Callable
 from urllib.parse import quote
 
 from flask import Flask, abort, redirect, render_template, request
 from werkzeug.wrappers import Response
 
-from stand_uploader.core.bookings import CHOICE_LASTS_S, Booking
+from stand_uploader.core.bookings import CHOICE_LASTS_S
 from stand_uploader.core.messages import EventChosen, Withdraw
 from stand_uploader.storage import calendar, failure_files, runtime_status
 from stand_uploader.storage.failure_files import Failure
@@ -37,14 +37,10 @@ class Actions:
         app.post("/failed/<wanted>/retry")(self.retry)
 
     def events(self) -> str:
-        """The bookings, nearest first. With no time from the server, in the order of their dates."""
-        state, now = self._subscriber.state, self._site.server_time
-
-        def distance(booking: Booking) -> float:
-            return booking.starts_at if now is None else max(booking.starts_at - now, now - booking.ends_at)
-
-        bookings = sorted(state.calendar.bookings or (), key=distance)
-        ended = [each.event for each in bookings if 0 < (now or -math.inf) - each.ends_at < CHOICE_LASTS_S]
+        """The bookings, nearest first. A person chooses, so the stand's own clock is good enough for the order."""
+        state, now = self._subscriber.state, self._site.server_time or time.time()
+        bookings = sorted(state.calendar.bookings or (), key=lambda each: max(each.starts_at - now, now - each.ends_at))
+        ended = [each.event for each in bookings if 0 < now - each.ends_at < CHOICE_LASTS_S]
         return render_template(
             "events.html",
             bookings=bookings,

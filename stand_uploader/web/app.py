@@ -54,5 +54,5 @@ def _error(status: int, facts: dict[str, str]) -> Response:
     if request.path.endswith((".json", "/link.png", "/metrics")):
         return make_response(facts, status)
     heading = "Nothing here" if status == 404 else "That did not work"
-    back = "/guest" if request.path.startswith("/guest") else "/"
-    return make_response(render_template("error.html", heading=heading, text=facts["text"], back=back), status)
+    home = "/guest" if request.path.startswith("/guest") else "/"
+    return make_response(render_template("error.html", heading=heading, text=facts["text"], home=home), status)

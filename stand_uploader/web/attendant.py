@@ -76,4 +76,6 @@ class AttendantPages:
             return Fact("Event", booking.title or booking.event, note)
         if state.calendar.bookings is None:
             return Fact("Event", state.event or "None set")
+        if self._site.server_time is None:
+            return Fact("Event", "Not known offline", "Please choose it")
         return Fact("Event", "No event is running", "Photos stay unsorted")

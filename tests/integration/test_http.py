@@ -332,6 +332,20 @@ def test_the_page_stays_up_through_a_drain_and_ends_with_the_service(stand, prox
     stand.until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
 
 
+def test_a_normal_photo_never_turns_the_page_red(stand):
+    screens, colours = Screens(stand, WATCH_HOLD_S=1).start(), set()
+    screens.until_status(safe_to_pack_up=True)
+    stand.drop("a.jpg", photos.jpeg())
+
+    def is_stored():
+        page = screens.text("/").partition("<template")[0]
+        colours.add(re.search(r'class="verdict (\w+)"', page)[1])
+        return "1 photo stored" in page
+
+    stand.until(is_stored)
+    assert colours == {"calm", "green"}
+
+
 def test_an_action_needs_the_token_from_its_own_page(stand):
     screens = Screens(stand).start()
     for seed in range(2):
