@@ -179,6 +179,7 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
 
 
 @pytest.mark.needs("faketime")
+@pytest.mark.slow
 def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(stand, proxy, page, phone, chromium):
     provision(stand)
     screens = Screens(stand, GUEST_SERIES_S=60).start()
@@ -214,6 +215,7 @@ def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(s
     assert_opens(phone, stand, ["a.jpg"])
 
 
+@pytest.mark.long
 def test_the_attendant_sees_green_only_while_it_is_safe_and_red_only_to_act(stand, proxy, page):
     screens = Screens(stand, EVENT="smith-wedding-" + "w" * 50).start()
     page.goto(screens.url)
@@ -281,6 +283,7 @@ def test_failed_files_need_no_terminal(stand, proxy, page):
     assert_shows(page, "green", "2 photos stored")
 
 
+@pytest.mark.long
 def test_the_attendant_chooses_the_event_and_finds_its_photos_offline_after_a_restart(stand, proxy, page):
     office = provision(stand)
     office.book("smith", "s1", -5, -1, "--title", "The Smiths")

@@ -7,7 +7,8 @@ from stand_uploader.storage.database import lookup
 from stand_uploader.storage.database.lookup import CODE_LENGTH, PhotoView
 from stand_uploader.storage.state_dir import StateDir
 
-PICTURES = """photos WHERE event = ?1 AND min(seen_at, taken_ms / 1000.0) >= ?2
+# Reading from the newest row backwards ends early. The index on events would mean sorting a whole event.
+PICTURES = """photos NOT INDEXED WHERE event = ?1 AND min(seen_at, taken_ms / 1000.0) >= ?2
     AND extension IN ('jpg', 'png', 'gif') AND sha256 NOT IN erased"""
 NUMBER = f"substr(key, -{CODE_LENGTH + len('.jpg')}, {CODE_LENGTH})"
 LAST_PLACE = 2**62
@@ -40,7 +41,7 @@ class Gallery:
 
     def files_of(self, key: str) -> list[PhotoView]:
         """Each file in which the photo was seen, newest first."""
-        condition = f"shots.sha256 = (SELECT sha256 FROM {PICTURES} AND key = ?3)"
+        condition = f"shots.sha256 = (SELECT sha256 FROM {PICTURES} AND key = ?3 ORDER BY rowid DESC LIMIT 1)"
         return lookup.views(self._state, condition, lookup.MOST_NAMESAKES, *self._scope, key)
 
     def hours(self, offset_s: float) -> list[Hour]:
