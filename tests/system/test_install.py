@@ -23,6 +23,8 @@ from tests.support.waiting import free_port
 INBOX = "/srv/stand-uploader/inbox"
 ENV_FILE = "/etc/stand-uploader/.env"
 ALLOWED = "/proc/sys/net/ipv4/tcp_allowed_congestion_control"
+# Warnings that `doctor` rightly gives for a bucket on loopback that was never provisioned.
+ABOUT_THE_BUCKET = ("large-steps", "no-guest-page", "private-links")
 RELEASE_1 = "e9debbf"
 INSTALL = "SUDO_USER=pi /src/scripts/install --wheels /wheels"
 
@@ -61,7 +63,7 @@ class Appliance:
 
     def findings(self):
         checks = json.loads(self.run("stand-uploader doctor --json", check=False).stdout)["checks"]
-        return {check["cause"] for check in checks} - {None}
+        return {check["cause"] for check in checks} - {None, *ABOUT_THE_BUCKET}
 
     def assert_all_stored(self):
         self.until(lambda: len(self.minio.names(self.bucket, "full/")) >= len(self.photos))  # cheaper than `status`
@@ -352,25 +354,27 @@ def test_an_upgrade_from_release_1_with_photos_waiting(tmp_path, minio):
 
 
 IMPATIENT = """
-import sys
+import sys, threading
 from stand_uploader import threads
 from stand_uploader.cli import main as cli
+from stand_uploader.media.preview import PreviewRenderer
+PreviewRenderer.preview = lambda *_: threading.Event().wait()
 start = threads.Liveness.__init__
-threads.Liveness.__init__ = lambda pulse, limit_s: start(pulse, 0.5)
+threads.Liveness.__init__ = lambda liveness, limit_s: start(liveness, 0.5)
 del sys.argv[1]
 cli.main()
 """
 
 
 def test_a_loop_that_hangs_starves_the_watchdog_and_a_long_drain_asks_for_time(stand, proxy):
-    """The main thread lives on here. A loop gets half a second for its work, not a quarter of an hour."""
+    """Making a preview hangs, and the main thread lives on. A loop gets half a second for its work, not minutes."""
 
     def messages():
         while True:
             yield systemd.recv(4096).decode()
 
     def is_fed_around_a_new_photo():
-        """A healthy service feeds on every tick, right after its news."""
+        """A healthy service feeds on every tick, right after its status line."""
         for _ in range(2):
             stand.drop(f"{(waiting := next(numbers))}.jpg", photos.jpeg(waiting))
             heard = list(itertools.takewhile(lambda message: f"STATUS={waiting} photo" not in message, messages()))
