@@ -273,7 +273,7 @@ def folders_in_a_home_and_on_a_late_disk_work(stand):
         stand.run(f"systemctl restart stand-uploader; umount {disk}")
         assert disk not in (stand.machine / f"proc/{stand.show('MainPID')}/mounts").read_text()
     stand.run(f"mount --bind /stick {disk}")
-    assert stand.findings() == set()
+    assert stand.findings() == {"in-memory"}  # from here on, because the stick is a tmpfs
     assert stand.run(f"touch {kept}/x", user="stand-uploader", check=False).returncode
     exposure = stand.run("systemd-analyze security stand-uploader").stdout
     assert float(re.search(r"exposure level for .*: ([\d.]+)", exposure)[1]) <= 2.0
@@ -282,11 +282,11 @@ def folders_in_a_home_and_on_a_late_disk_work(stand):
 def the_service_can_run_as_the_booth_s_user(stand):
     private = stand.shoot("/home/pi")
     stand.run(f"mv {private} {INBOX}", user="pi")
-    assert stand.findings() == {"folder-access"}
+    assert stand.findings() == {"folder-access", "in-memory"}
     stand.run(f"{INSTALL} --user pi")
     stand.run(f"mv {stand.shoot('/home/pi')} {INBOX}", user="pi")
     stand.assert_all_stored()
-    assert (stand.show("User"), stand.findings()) == ("pi", set())
+    assert (stand.show("User"), stand.findings()) == ("pi", {"in-memory"})
 
 
 def uninstalling_removes_no_photo(stand):
