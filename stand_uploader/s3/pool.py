@@ -5,7 +5,6 @@ import ssl
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
@@ -34,7 +33,11 @@ def proxy_for(store: Store) -> Url | None:
     """The proxy that requests to the server go through."""
     endpoint, proxies = urlsplit(store.endpoint), store.proxies
     address = proxies.https_proxy if endpoint.scheme == "https" else proxies.http_proxy
-    if not address or proxy_bypass_environment(endpoint.netloc, {"no": proxies.no_proxy}):
+    if not address:
+        return None
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]  # slow to import
+
+    if proxy_bypass_environment(endpoint.netloc, {"no": proxies.no_proxy}):
         return None
     with suppress(LocationParseError):
         proxy = parse_url(address if "://" in address else f"http://{address}")

@@ -211,6 +211,8 @@ def test_seaweedfs(seaweedfs, tmp_path):
         assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps"}  # a copied part has a false ETag
         assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
         upload_break_and_repair(stand)
+        overwrite(stand, stand.objects("full/")[0])
+        assert "from an older version" in (exported := office.call("export", tmp_path / "out")).stdout + exported.stderr
         assert serve_a_client(stand, office, largest_request=5 * 2**20)
 
     assert_guests_see_only_their_pages(seaweedfs, "photos")
