@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 from stand_uploader import logs
 from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
+from stand_uploader.cli.status import describe_failures
 from stand_uploader.core.addresses import Address
 from stand_uploader.core.model import FileStat, digest
 from stand_uploader.errors import UploaderError
@@ -23,8 +24,8 @@ from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count, listed, printable
 from stand_uploader.threads import pause
 
-LOOK_S = 0.25
-MOST_LISTED = 20
+POLL_S = 0.25
+MOST_FAILURES = 20
 DISMISS = "If a broken file cannot be saved, `stand-uploader retry --dismiss NAME` stops counting it."
 
 
@@ -53,7 +54,7 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
     if arguments.readdress or not ending.failed:
         lines.append(status.instruction)
     print("\n".join(map(printable, lines)))
-    # With a folder out of sight, "no failed photos" is not the whole truth.
+    # A folder that cannot be read may hold failed photos, so finding none is no success.
     leave(1 if ending.failed or ending.waiting or (status.doubts and did_nothing) else 0)
 
 
@@ -78,7 +79,7 @@ def _readdress(settings: Settings) -> tuple[Ending, list[str]]:
     ending = _send_again(settings, refused)
     status, moved_at = assess(settings), time.monotonic()
     while status.running and status.waiting and status.link != "down" and time.monotonic() - moved_at < GIVE_UP_S:
-        pause(LOOK_S)
+        pause(POLL_S)
         before, status = status, assess(settings)
         if status.waiting_bytes != before.waiting_bytes:
             moved_at = time.monotonic()
@@ -101,7 +102,7 @@ def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
     patience_s, moved_at, ending = settings.ready_timeout_s + GIVE_UP_S, time.monotonic(), tracker.look()
     with Progress("Sending again", len(chosen)) as progress:
         while ending.waiting and time.monotonic() - moved_at < patience_s:
-            pause(LOOK_S)
+            pause(POLL_S)
             before, ending, now = ending, tracker.look(), runtime_status.read(state)
             progress.show(len(chosen) - ending.waiting, len(chosen))
             if ending.waiting != before.waiting or now.bytes_per_s:
@@ -145,13 +146,11 @@ def _describe(ending: Ending) -> list[str]:
     lines = [
         f"Not all stored: {ending.stored:,} stored, {len(ending.failed):,} failed again, {ending.waiting:,} waiting."
     ]
-    lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_LISTED])
+    lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_FAILURES])
     if any(failure.reason.kind != "refused" for failure in ending.failed):
         lines.append(DISMISS)
     if ending.waiting:
         lines.append("Waiting photos go by themselves while the service runs.")
     if ending.failed:
-        lines += ["", *(f"Failed: {each.reason.name}: {each.reason.reason}" for each in ending.failed[:MOST_LISTED])]
-    if len(ending.failed) > MOST_LISTED:
-        lines.append(f"And {len(ending.failed) - MOST_LISTED:,} more.")
+        lines += ["", *describe_failures(ending.failed, MOST_FAILURES)]
     return lines

@@ -1,5 +1,6 @@
 """`status`: can I pack up? The verdict first, then what to do."""
 
+import gc
 import json
 import sys
 import time
@@ -8,6 +9,7 @@ from argparse import Namespace
 from stand_uploader.cli.progress import Progress
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import LINK, Status, assess, events
+from stand_uploader.storage.failure_files import Failure
 from stand_uploader.text import MOST_LISTED, count, duration, listed, printable
 from stand_uploader.threads import pause
 
@@ -15,6 +17,7 @@ NEXT_LINE = "\n" + " " * 9  # under the labels' text
 
 
 def main(arguments: Namespace, source: Source) -> int:
+    gc.freeze()  # modules are never garbage, and searching them for it at exit takes a tenth of this command's time
     settings = source.stand()
     status = wait(settings) if arguments.wait else assess(settings)
     print(json.dumps(status.to_json(), indent=2) if arguments.json else describe(status))
@@ -46,15 +49,20 @@ def _follow(settings: Settings, status: Status) -> Status:
 def describe(status: Status) -> str:
     lines = [status.verdict, status.instruction, ""]
     lines += [f"{label:<9}{text}" for label, text in _facts(status).items() if text]
-    for failure in status.failures[:MOST_LISTED]:
-        lines += ["", f"Failed: {printable(failure.reason.name)}: {printable(failure.reason.reason)}"]
-    if len(status.failures) > MOST_LISTED:
-        lines.append(f"And {len(status.failures) - MOST_LISTED:,} more.")
     if status.failures:
+        lines += ["", *describe_failures(status.failures, MOST_LISTED)]
         lines.append("  `stand-uploader retry` sends failed photos again; `retry --dismiss NAME` gives one up.")
     for problem in status.problems:
-        lines += ["", problem.text, f"  {problem.fix}"]
+        if problem.text not in status.verdict or problem.fix != status.instruction:  # or the first two lines say it all
+            lines += ["", problem.text, f"  {problem.fix}"]
     return "\n".join(lines)
+
+
+def describe_failures(failures: list[Failure], most: int) -> list[str]:
+    lines = [printable(f"Failed: {each.reason.name}: {each.reason.reason}") for each in failures[:most]]
+    if len(failures) > most:
+        lines.append(f"And {len(failures) - most:,} more.")
+    return lines
 
 
 def _facts(status: Status) -> dict[str, str]:

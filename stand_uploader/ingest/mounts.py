@@ -17,7 +17,7 @@ from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.storage.state_history import mount_point_above
 from stand_uploader.text import printable
 
-# By mount point, the device and inode of the disk's top folder. The first version noted no inode.
+# By mount point, the device and inode of the disk's top folder. An older note has the device alone.
 Disks = dict[str, list[int]]
 
 
@@ -50,11 +50,7 @@ def look_for(folder: Folder, state: StateDir) -> os.stat_result:
     """
     stat = os.stat(f"{folder.dir}/")
     for point in disks_out(folder, state):
-        # The service may have made its own folders in the bare mount point.
-        ours = (folder.processed, folder.failed)
-        if folder.dir.is_relative_to(point) and all(
-            path in ours or is_system_name(path.name) for path in folder.dir.iterdir()
-        ):
+        if folder.dir.is_relative_to(point) and _is_empty(folder):
             raise DiskOutError(point)
     return stat
 
@@ -86,8 +82,8 @@ def disks_out(folder: Folder, state: StateDir) -> list[str]:
 def require_disks(folder: Folder, state: StateDir) -> None:
     """Raises OSError unless a file that is missing from the folder is really gone."""
     look_for(folder, state)
-    for point in disks_out(folder, state):
-        raise DiskOutError(point)
+    if points := disks_out(folder, state):
+        raise DiskOutError(points[0])
 
 
 def disk_out(mount_point: str) -> Problem:
@@ -107,6 +103,12 @@ def missing(folder: Folder, error: OSError) -> Problem:
         fix = "Let the service's user read it; running the installer again does that."
     text = f"The folder {printable(folder.dir)} cannot be read: {error.strerror or error}."
     return Problem(cause, text, fix, (str(folder.dir),))
+
+
+def _is_empty(folder: Folder) -> bool:
+    """The service may have made its own folders in a bare mount point."""
+    ours = (folder.processed, folder.failed)
+    return all(path in ours or is_system_name(path.name) for path in folder.dir.iterdir())
 
 
 def _is_watched_inside(folder: Folder, point: str) -> bool:

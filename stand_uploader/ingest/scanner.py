@@ -4,7 +4,6 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import Enum, auto
 
 from stand_uploader.core.model import FileStat
@@ -14,11 +13,13 @@ from stand_uploader.storage.moves import CLAIM
 # Bins, snapshots and thumbnails, in lower case. Names that start with a dot are skipped too.
 SYSTEM_NAMES = frozenset(
     {"$recycle.bin", "recycler", "recycled", "system volume information", "thumbs.db", "desktop.ini"}  # Windows
+    | {f"found.{number:03}" for number in range(10)}  # its disk check
     | {"__macosx", "network trash folder", "temporary items", "thevolumesettingsfolder"}  # macOS
     | {"lost+found", "lost.dir"}  # Linux and Android
     | {"@eadir", "#recycle", "#snapshot", "@sharebin", "@tmp"}  # Synology
     | {"@recycle", "@recently-snapshot", "@__thumb", "@transcode"}  # QNAP
-    | {"trashbox", "~snapshot", "$recycle bin", "recycle bin", "network recycle bin"}  # other NAS boxes
+    | {"trashbox", "~snapshot", "$recycle bin", "network recycle bin"}  # other NAS boxes
+    | {"recycle bin", "recycle.bin", "recycle-bin"}
     | {"thmbnl", "avf_info", "avchdtn", "canonmsc"}  # cameras
 )
 
@@ -33,8 +34,11 @@ class Kind(Enum):
     UNREADABLE = auto()  # a subfolder that cannot be listed
 
 
+Found = tuple[Kind, str, FileStat | None]
+
+
 def is_system_name(name: str) -> bool:
-    return name[:1] in (".", "") or name.lower() in SYSTEM_NAMES
+    return not name or name[0] == "." or name.lower() in SYSTEM_NAMES
 
 
 class Scanner:
@@ -58,7 +62,7 @@ class Scanner:
         paths = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
         return not any(self._skips(path, part) or self._is_own(path) for path, part in zip(paths, parts, strict=True))
 
-    def scan(self, *, everywhere: bool = False) -> Iterator[tuple[Kind, str, FileStat | None]]:
+    def scan(self, *, everywhere: bool = False) -> Iterator[Found]:
         """Raises OSError if the folder itself cannot be listed. Only photos come with their FileStat."""
         # If processed/ is a link to another subfolder, that one is ours too.
         self._own = self._own | {os.path.realpath(place) for place in self._own if place.startswith(self._root)}
@@ -73,8 +77,8 @@ class Scanner:
                             if entry.name.startswith(CLAIM):
                                 yield Kind.CLAIMED, name, None
                         elif entry.is_file(follow_symlinks=False):
-                            with suppress(FileNotFoundError):
-                                yield self._file(name, entry)
+                            if found := self._file(name, entry):
+                                yield found
                         elif self._is_own(name):
                             continue
                         elif not entry.is_dir(follow_symlinks=False):
@@ -87,24 +91,27 @@ class Scanner:
                 if not isinstance(error, FileNotFoundError):
                     yield Kind.UNREADABLE, inside, None
 
-    def _file(self, name: str, entry: os.DirEntry[str]) -> tuple[Kind, str, FileStat | None]:
+    def _file(self, name: str, entry: os.DirEntry[str]) -> Found | None:
         if not name.lower().endswith(self._endings):
             return Kind.OTHER_FILE, name, None
         if "/" in name and not self._folder.recursive:
             return Kind.UNWATCHED, name, None
-        return Kind.PHOTO, name, FileStat.of(entry.stat(follow_symlinks=False))
+        try:
+            return Kind.PHOTO, name, FileStat.of(entry.stat(follow_symlinks=False))
+        except FileNotFoundError:
+            return None
 
     def _skips(self, name: str, last_part: str) -> bool:
-        if is_system_name(last_part):
+        if self._folder.exclude and (self._excluded.match(name) or self._excluded.match(last_part)):
             return True
-        return bool(self._folder.exclude and (self._excluded.match(name) or self._excluded.match(last_part)))
+        return is_system_name(last_part)
 
     def _is_own(self, name: str) -> bool:
         path = self._root + name
         if path in self._own:
             return True
-        # On FAT and on most shares, `Processed` is `processed`. Inode numbers cannot tell: FUSE gives
-        # each spelling its own. But further spellings open only where letter case does not count.
+        # On FAT and on most shares, `Processed` is `processed`. FUSE gives each spelling its own inode number,
+        # so we try two unlikely spellings instead: they exist only where letter case does not count.
         if path.lower() not in map(str.lower, self._own):
             return False
         return all(os.path.lexists(self._root + spelling) for spelling in (name.upper(), name.title().swapcase()))

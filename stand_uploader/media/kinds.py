@@ -5,15 +5,16 @@ import re
 import struct
 from pathlib import Path
 
-PICTURES = frozenset(
+JPEGS = frozenset({"jpg", "jpeg", "jpe", "jfif", "jps", "mpo", "insp"})
+PICTURES = JPEGS | frozenset(
     {"3fr", "ari", "arq", "arw", "cr2", "cr3", "crw", "dcr", "dng", "erf", "fff", "gpr", "iiq", "k25", "kdc"}  # RAW
     | {"mef", "mos", "mrw", "nef", "nrw", "orf", "ori", "pef", "raf", "raw", "rw2", "rwl", "sr2", "srf", "srw", "x3f"}
-    | {"jpg", "jpeg", "jpe", "jfif", "jps", "mpo", "insp"}
     | {"heic", "heif", "hif", "avif", "webp", "tif", "tiff", "jxl", "jp2", "bmp"}
 )
 NEVER_PHOTOS = frozenset(
     {"mp4", "mov", "mkv", "avi", "mts", "m4v", "gif"}  # videos and animations
     | {"thm", "lrv", "lrf", "scr"}  # their thumbnails, some of which are JPEG inside
+    | {"cot", "cop", "cof"}  # Capture One's thumbnails and proxies
     | {"xmp", "aae", "pp3", "dop", "json", "txt", "log", "wav"}  # sidecars, which need not be opened to tell
 )
 
@@ -24,7 +25,7 @@ SIGNATURE = re.compile(
     re.DOTALL,
 )
 PNG_HEADER = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-SMALLEST_PNG_PHOTO = 800 * 600
+SMALLEST_PNG_PHOTO = 640 * 480
 
 
 def extension(name: str) -> str:

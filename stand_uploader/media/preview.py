@@ -55,8 +55,8 @@ class PreviewRenderer:
         if logo:
             try:
                 self._watermark(logo)
-            except ValueError:
-                raise WrongSettings(["LOW_WATERMARK: must be a PNG picture"]) from None
+            except ValueError as wanted:
+                raise WrongSettings([f"LOW_WATERMARK: {wanted}"]) from None
 
     def preview(self, content: BinaryIO, length: int, style: PreviewStyle | None = None) -> bytes:
         """A JPEG, or BadFileError. With no style, that of the settings."""
@@ -67,7 +67,8 @@ class PreviewRenderer:
         with _decoding():
             image = self._shrink(content, length, style)
         if watermark:
-            watermark.lay_over(image := image.convert("RGB"), style.corner)
+            image = image.convert("RGB")
+            watermark.lay_over(image, style.corner)
         image.info = {}
         result = io.BytesIO()
         image.save(result, "JPEG", quality=style.quality)
@@ -108,7 +109,8 @@ class PreviewRenderer:
         if width * height > MAX_PIXELS:
             raise _no_preview(f"The picture has {width * height / 1e6:.0f} MP; the limit is {MAX_PIXELS // 10**6} MP.")
         orientation, profile = _read_tags(image)
-        box = (style.max_width, style.max_height)[:: -1 if orientation >= 5 else 1]
+        is_on_its_side = orientation >= 5
+        box = (style.max_height, style.max_width) if is_on_its_side else (style.max_width, style.max_height)
         scale = min(box[0] / width, box[1] / height, 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         # The decoder scales by up to 8 almost for free, if it is told the true target first.

@@ -1,9 +1,10 @@
 """A logo, laid over previews."""
 
 import functools
-import io
 
 from PIL import Image
+
+from stand_uploader.media.logo import LONGEST_SIDE, decode
 
 SHARE = 0.25  # of the preview's width and height, at most
 MARGIN = 0.025  # of its shorter side
@@ -12,12 +13,8 @@ MARGIN = 0.025  # of its shorter side
 class Watermark:
     def __init__(self, png: bytes) -> None:
         """Raises ValueError unless the bytes are a PNG picture."""
-        try:
-            with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-                self._image = image.convert("RGBA")
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ValueError("not a PNG picture") from error
-        self._image.thumbnail((1024, 1024))
+        self._image = decode(png)
+        self._image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         self._sized = functools.lru_cache(maxsize=8)(self._size_for)
 
     def lay_over(self, preview: Image.Image, corner: str) -> None:

@@ -1,6 +1,5 @@
 """Reads the env file and the environment, and reports every wrong setting together."""
 
-import difflib
 import os
 import re
 from collections.abc import Mapping
@@ -159,6 +158,8 @@ def _usual_file() -> Path | None:
 
 
 def _unknown(name: str, line: int) -> str:
+    import difflib  # seldom needed, and every command loads this module
+
     further = FURTHER_FOLDER.match(name.upper())
     names = [each.replace("WATCH_", further[0]) for each in NAMES] if further else NAMES
     near = difflib.get_close_matches(name.upper(), names, n=1)

@@ -38,8 +38,7 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
     for point in chosen_disks:
         for folder in settings.folders:
             mounts.forget(folder, state, point)
-        if note := state_history.disks_out(settings).get(point):
-            note.unlink()
+        state_history.forget_disk(settings, point)
     return Dismissed(failures, chosen_files, chosen_disks)
 
 

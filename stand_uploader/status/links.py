@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from stand_uploader.ingest.scanner import Scanner, is_system_name
+from stand_uploader.ingest.scanner import is_system_name
 from stand_uploader.media import kinds
 from stand_uploader.settings import Folder, Settings
 
@@ -20,22 +20,32 @@ def hides_photos(link: str, folder: Folder, settings: Settings) -> bool:
         os.stat(target)
         return _is_photo(target, folder)
     except OSError:
-        # It may lead to a disk that is out. A link with an extension stood for one file, which has been deleted.
-        return not kinds.extension(link)
+        return not _stood_for_a_file(link, target)  # a missing folder may be on a disk that is out
+
+
+def _stood_for_a_file(link: str, target: str) -> bool:
+    """Such as `latest.jpg`. A folder's name may have a dot too, as in `2027.06.19` or `camera.left`."""
+    extension = kinds.extension(link)
+    return extension[:1].isalpha() and extension == kinds.extension(target)
 
 
 def _holds_photos(top: str, folder: Folder, settings: Settings) -> bool:
-    subfolders, seen = [top], 0
+    """It follows further links."""
+    subfolders, visited, seen = [top], {top}, 0
     while subfolders:
         with os.scandir(subfolders.pop()) as entries:
             for entry in entries:
                 seen += 1
                 if is_system_name(entry.name):
                     continue
-                if seen > MOST_ENTRIES or _is_photo(entry.path, folder):
+                path = os.path.realpath(entry) if entry.is_symlink() else entry.path
+                if path in visited or _is_counted_elsewhere(path, settings):
+                    continue
+                if seen > MOST_ENTRIES or _is_photo(path, folder):
                     return True
-                if entry.is_dir(follow_symlinks=False) and not _is_counted_elsewhere(entry.path, settings):
-                    subfolders.append(entry.path)
+                if os.path.isdir(path):
+                    visited.add(path)
+                    subfolders.append(path)
     return False
 
 
@@ -44,10 +54,11 @@ def _is_photo(path: str, folder: Folder) -> bool:
 
 
 def _is_counted_elsewhere(target: str, settings: Settings) -> bool:
+    """Whatever lies in a watched folder is accounted for there, unless it is hidden."""
     path = Path(target)
     for folder in settings.folders:
-        if path == folder.dir or path.is_relative_to(folder.processed) or path.is_relative_to(folder.failed):
+        if path.is_relative_to(folder.processed) or path.is_relative_to(folder.failed):
             return True
-        if path.is_relative_to(folder.dir) and Scanner(folder).covers(str(path.relative_to(folder.dir))):
+        if path.is_relative_to(folder.dir) and not any(map(is_system_name, path.relative_to(folder.dir).parts)):
             return True
     return path.is_relative_to(settings.state_dir)

@@ -33,9 +33,12 @@ def in_memory(settings: Settings) -> Problem | None:
 
 def delayed_folders(settings: Settings) -> dict[str, float]:
     """Seconds for which a file must stay untouched. A photo that is overwritten sooner is lost, and nobody can tell."""
-    strategies = ((folder, mounts.strategy(folder)) for folder in settings.folders)
-    delays = {folder.dir: each.stable_s + (folder.poll_ms / 1000 if each.polled else 0) for folder, each in strategies}
-    return {printable(folder): seconds for folder, seconds in delays.items() if seconds}
+    delays = {}
+    for folder in settings.folders:
+        strategy = mounts.strategy(folder)
+        if seconds := strategy.stable_s + (folder.poll_ms / 1000 if strategy.polled else 0):
+            delays[printable(folder.dir)] = seconds
+    return delays
 
 
 def low_disk(free_bytes: int | None, min_free_mb: int) -> Iterator[Problem]:
@@ -62,7 +65,7 @@ def erased_but_kept(records: Records, found: Sequence[Contents]) -> Iterator[Pro
     """The service deletes nothing in a kept folder, and no RAW file anywhere."""
     if not (erased := accounts.erased_files(records)):
         return
-    kept = {path: at for contents in found if contents.folder.keep for path, at in contents.photos.items()}
+    kept = {path: at for contents in found if contents.folder.keep for path, at in contents.photos()}
     paths = {file.path for file in erased if file.path in kept and _still_holds(file, kept[file.path])}
     others = LonePictures([file for contents in found for file in contents.unsent], newer_by_s=SAME_PHOTO_S)
     paths.update(file.path for file in others.pair((file.path, file.modified_s) for file in erased))

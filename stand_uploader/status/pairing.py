@@ -18,8 +18,8 @@ from stand_uploader.storage.state_dir import StateDir
 # A camera's numbers may start again with each card, so the same name alone can be last week's photo.
 SAME_PHOTO_S = 3600
 FORMAT_FOLDERS = kinds.PICTURES | {"raws", "jpgs", "jpegs"}
-# The extension, and what comes before it in `PXL_1.RAW-01.COVER.jpg`, `PXL_1.MP.jpg` or `IMG_1.jpg.bak`.
-EXTENSIONS = re.compile(r"\.(raw-\d\d\..*|mp\.|jpe?g\.)?[^.]*$")
+# The endings of `IMG_1.CR3`, `IMG_1.CR3.jpg`, `IMG_1.jpg.bak`, `PXL_1.MP.jpg` and `PXL_1.RAW-01.COVER.jpg`.
+EXTENSIONS = re.compile(rf"\.(raw-\d\d\..*|(mp|{'|'.join(sorted(kinds.PICTURES))})\.)?[^.]*$")
 
 
 class LonePictures:
@@ -40,17 +40,28 @@ class LonePictures:
         return _stem(path) in self._by_stem
 
     def pair(self, photos: Iterable[tuple[str, float]]) -> list[Unsent]:
-        """Removes and returns those that belong to one of `photos`, which are paths with modification times."""
+        """Removes and returns those that belong to one of `photos`, which are paths with modification times.
+
+        It reads no further in `photos` than it must.
+        """
         paired: list[Unsent] = []
-        for path, modified_s in photos if self._by_stem else ():
-            if alike := self._by_stem.pop(stem := _stem(path), None):
-                for file in alike:
-                    is_timely = -SAME_PHOTO_S <= modified_s - file.stat.modified_ns / 1e9 <= self._newer_by_s
-                    is_pair = is_timely and _is_from_same_camera(file, path)
-                    (paired if is_pair else self._by_stem.setdefault(stem, [])).append(file)
-                if not self._by_stem:
-                    break
+        if not self._by_stem:
+            return paired
+        for path, modified_s in photos:
+            stem = _stem(path)
+            for file in self._by_stem.pop(stem, ()):
+                if self._belongs_to(file, path, modified_s):
+                    paired.append(file)
+                else:
+                    self._by_stem.setdefault(stem, []).append(file)
+            if not self._by_stem:
+                break
         return paired
+
+    def _belongs_to(self, file: Unsent, path: str, modified_s: float) -> bool:
+        is_timely = -SAME_PHOTO_S <= modified_s - file.stat.modified_ns / 1e9 <= self._newer_by_s
+        is_video = kinds.extension(path) in kinds.NEVER_PHOTOS
+        return is_timely and not is_video and _camera(file.path) == _camera(path)
 
 
 def without_a_photo(found: Sequence[Contents], records: Records | None, earlier: Sequence[StateDir]) -> list[Unsent]:
@@ -58,9 +69,9 @@ def without_a_photo(found: Sequence[Contents], records: Records | None, earlier:
     unsent = [file for contents in found for file in contents.unsent]
     lone = LonePictures(unsent)
     for contents in found:
-        # A kept folder's failed files stay in place, and are listed as done with.
+        # A kept folder's failed files stay in place, so they are among its photos.
         failed = {f"{each.folder.dir}/{each.reason.name}" for each in contents.failures if each.file}
-        lone.pair(photo for photo in contents.photos.items() if photo[0] not in failed)
+        lone.pair(photo for photo in contents.photos() if photo[0] not in failed)
         lone.pair(_failed(contents))
     if records:
         lone.pair(_recorded(lone, records))
@@ -95,11 +106,6 @@ def _processed(lone: LonePictures) -> Iterator[tuple[str, float]]:
         with suppress(OSError):
             for name in filter(lone.has_stem_of, os.listdir(folder.processed / inside)):
                 yield str(folder.dir / inside / name), (folder.processed / inside / name).stat().st_mtime
-
-
-def _is_from_same_camera(file: Unsent, path: str) -> bool:
-    """A video of the same name does not stand in for a picture."""
-    return _camera(file.path) == _camera(path) and kinds.extension(path) not in kinds.NEVER_PHOTOS
 
 
 def _stem(path: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from stand_uploader.errors import Problem, StandCause
+from stand_uploader.guests.plan import unpublished
 from stand_uploader.ingest import mounts
 from stand_uploader.settings import Settings
 from stand_uploader.status.causes import StatusCause
@@ -18,11 +19,7 @@ def doubts(settings: Settings, is_settled: Callable[[str], bool]) -> Iterator[Pr
     state, earlier = StateDir(settings.state_dir), state_history.earlier(settings)
     yield from map(mounts.disk_out, state_history.disks_out(settings))
     for each in earlier:
-        if names := sorted(_left_behind(each, is_settled)):
-            root = printable(each.root)
-            text = f"The earlier STATE_DIR {root} holds {count(len(names), 'photo')} not yet stored: {listed(names)}."
-            fix = f"Set STATE_DIR back to {root} and restart the service. Change it once `status` says that it is safe."
-            yield Problem(StatusCause.EARLIER_STATE, text, fix, tuple(names))
+        yield from _left_behind(each, is_settled)
     in_sight = [state.root, *(folder.dir for folder in settings.folders)]
     for failed, note in failure_files.with_refusals(state).items():
         if not any(map(failed.is_relative_to, in_sight)) and not failed.is_dir():
@@ -42,11 +39,23 @@ def source_name(copy: str) -> str:
     return os.path.basename(copy)
 
 
-def _left_behind(state: StateDir, is_settled: Callable[[str], bool]) -> Iterator[str]:
+def _left_behind(state: StateDir, is_settled: Callable[[str], bool]) -> Iterator[Problem]:
+    if names := sorted(_unsettled_copies(state, is_settled)):
+        what = f"{count(len(names), 'photo')} not yet stored: {listed(names)}"
+    elif pages := unpublished(state):
+        what = f"{count(pages, 'guest page')} that the server does not have in full"
+    else:
+        return
+    root = printable(state.root)
+    fix = f"Set STATE_DIR back to {root} and restart the service. Change it once `status` says that it is safe."
+    yield Problem(StatusCause.EARLIER_STATE, f"The earlier STATE_DIR {root} holds {what}.", fix, tuple(names))
+
+
+def _unsettled_copies(state: StateDir, is_settled: Callable[[str], bool]) -> Iterator[str]:
     for _, copy in copies.listed(state.copies):
         try:
             counts = not is_settled(copies.describe(copy)["photo"]["sha256"])
         except (ValueError, KeyError, TypeError):
-            counts = copy.endswith(copies.WHOLE)  # a torn partial copy never counted as one
+            counts = copy.endswith(copies.WHOLE)  # a torn partial copy was never a safety copy
         if counts:
             yield source_name(copy)

@@ -61,7 +61,7 @@ def assess(settings: Settings) -> Status:
         text = f"The server does not have the newest photos of {count(pages, 'guest page')} yet."
         status.doubts.append(Problem(StatusCause.GUEST_PAGES, text, "Leave the stand on and wait."))
     if status.safe_to_pack_up:
-        # Photos move on while we look. The last place that they can reach gets a second look.
+        # A photo may have moved to failed/ after that was listed, and before its folder was.
         for folder in settings.folders:
             status.failures += [each for each in watched.failures(folder, settings, status.doubts) if each.counts]
     _add_notices(status, settings, found)
@@ -91,8 +91,8 @@ def _from_the_service(settings: Settings) -> Status:
 
 
 def _add_totals(status: Status, records: Records) -> None:
-    status.stored = accounts.count_stored(records)
     status.stored_this_event = accounts.count_stored(records, status.event)
+    status.stored = status.stored_this_event + accounts.count_stored_elsewhere(records, status.event)
     status.withdrawn = accounts.count_withdrawn(records, status.event)
     status.cameras = accounts.cameras(records, status.event)
     status.notices += notices.repeats(records, status.event)
@@ -104,9 +104,9 @@ def _with_picked_up(in_folders: dict[str, Waiting], state: StateDir, records: Re
     paths = {path for path, _ in picked_up.values()}
     unread = [(path, file) for path, file in in_folders.items() if path not in paths]
     # A safety copy that is not on record yet is most likely of a file that was just counted.
-    unrecorded = [path for id_, path in copies.listed(state.copies) if id_ not in picked_up][len(unread) :]
-    strays = [(state_folders.source_name(path), Waiting(0, time.time())) for path in unrecorded]
-    return [*picked_up.values(), *unread, *strays]
+    unrecorded = [path for id_, path in copies.listed(state.copies) if id_ not in picked_up]
+    only_copied = [(state_folders.source_name(path), Waiting(0, time.time())) for path in unrecorded[len(unread) :]]
+    return [*picked_up.values(), *unread, *only_copied]
 
 
 def _add_waiting(status: Status, waiting: list[tuple[str, Waiting]]) -> None:
@@ -157,7 +157,8 @@ def _add_notices(status: Status, settings: Settings, found: Sequence[Contents]) 
         with suppress(OSError):  # a folder that cannot be read is a doubt already
             stuck = within(LISTING_S, partial(addresses.stuck_problems, settings), about=settings.state_dir)
             status.notices += stuck
-            status.holdup = status.holdup or next(iter(stuck), None)
+            if stuck and not status.holdup:
+                status.holdup = stuck[0]
     status.delayed_folders = notices.delayed_folders(settings)
     if in_memory := notices.in_memory(settings):
         status.in_memory = True

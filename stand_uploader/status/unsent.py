@@ -9,12 +9,15 @@ from typing import NamedTuple, Self
 
 from stand_uploader.core.model import FileStat
 from stand_uploader.errors import Problem
+from stand_uploader.media import kinds
 from stand_uploader.settings import Folder
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.storage import seen_files
 from stand_uploader.storage.state_dir import StateDir
 from stand_uploader.text import count, listed, printable
 
+# A subfolder's JPEGs come first, since watching it also settles the RAW files beside them.
+ORDER = (StatusCause.UNWATCHED_FOLDER, StatusCause.LINKED_FOLDER, StatusCause.NOT_UPLOADED_KIND)
 ARRIVING_S = 5  # a camera writes RAW and JPEG in either order
 
 
@@ -55,7 +58,7 @@ def not_given_up(state: StateDir, files: Sequence[Unsent]) -> list[Unsent]:
 def problems(files: Sequence[Unsent], *, running: bool) -> Iterator[Problem]:
     """One for each folder and cause."""
     groups: dict[tuple[StatusCause, Folder], list[Unsent]] = {}
-    for file in sorted(files, key=lambda file: file.name):
+    for file in sorted(files, key=lambda file: (ORDER.index(file.cause), file.name)):
         groups.setdefault((file.cause, file.folder), []).append(file)
     for (cause, folder), group in groups.items():
         names = tuple(file.name for file in group)
@@ -78,11 +81,20 @@ def _words(cause: StatusCause, folder: Folder, names: Sequence[str]) -> tuple[st
         text = f"Symbolic links are not followed, and photos may lie behind {links}."
         return text, f"Watch the real folder too, as WATCH2_DIR or the like, or name the link in {exclude}."
     text = f"No JPEG is stored for {count(len(names), 'picture')} of a kind that is not uploaded: {listed(names)}."
-    fix = (
+    return text, _how_to_upload(folder, names)
+
+
+def _how_to_upload(folder: Folder, names: Sequence[str]) -> str:
+    extensions = set(map(kinds.extension, names))
+    if extensions <= {"png", "jpg", "jpeg"}:
+        wanted = ",".join(sorted(folder.extensions | extensions))
+        return f"To upload them, set {folder.prefix}EXTENSIONS={wanted} and restart the service."
+    if extensions <= kinds.JPEGS:
+        return "They are JPEGs, so rename them to end in .jpg."
+    return (
         "Set the camera to JPEG or RAW+JPEG, and keep its card. Once these files are saved elsewhere, "
         "`stand-uploader retry --dismiss` stops counting them."
     )
-    return text, fix
 
 
 def _list(state: StateDir, folder: Folder) -> Path:

@@ -98,7 +98,8 @@ class Status:
         if self.has_work and not self.running:
             how = f"{START}. Do not switch off." if self.in_memory else f"switch the stand off and on, or {START}."
             return Problem(StatusCause.NOT_RUNNING, "The service is not running.", f"Start the service: {how}")
-        if self.doubts and (self._worst_doubt.cause.fixer is not Fixer.NOBODY or not (self.waiting or self.failures)):
+        needs_a_person = any(doubt.cause.fixer is not Fixer.NOBODY for doubt in self.doubts)
+        if needs_a_person or not (self.waiting or self.failures):
             return self._worst_doubt
         if self.waiting:
             left = f" about {duration(self.seconds_left)}" if self.seconds_left else ""
@@ -117,6 +118,7 @@ class Status:
 
     @property
     def _worst_doubt(self) -> Problem:
+        """The first that needs a person, or else the first."""
         return min(self.doubts, key=lambda doubt: doubt.cause.fixer is Fixer.NOBODY)
 
     def to_json(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, assert_never
@@ -37,12 +38,17 @@ class Contents:
 
     folder: Folder
     waiting: dict[str, Waiting] = field(default_factory=dict)  # by path
-    photos: dict[str, float] = field(default_factory=dict)  # modification times by path, waiting or done with
+    modified_ns: dict[str, int] = field(default_factory=dict)  # of each photo by name, waiting or done with
     unsent: list[Unsent] = field(default_factory=list)  # a JPEG elsewhere may yet stand in for some
     ignored: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)  # dismissed ones too
     doubts: list[Problem] = field(default_factory=list)
     free_bytes: int | None = None  # None for a folder that cannot be read
+
+    def photos(self) -> Iterator[tuple[str, float]]:
+        """The path and modification time of each."""
+        root = str(self.folder.dir)
+        return ((f"{root}/{name}", at / 1e9) for name, at in self.modified_ns.items())
 
 
 def survey(folder: Folder, settings: Settings) -> Contents:
@@ -58,7 +64,7 @@ def survey(folder: Folder, settings: Settings) -> Contents:
         contents = within(LISTING_S, partial(_list, folder, settings), about=folder)
     except OSError as error:
         return Contents(folder, doubts=[mounts.missing(folder, error)])
-    contents.doubts[:0] = map(mounts.disk_out, disks_out)
+    contents.doubts = [*map(mounts.disk_out, disks_out), *contents.doubts]
     return contents
 
 
@@ -83,7 +89,7 @@ def _list(folder: Folder, settings: Settings) -> Contents:
     root = f"{folder.dir}/"
     for kind, name, stat in Scanner(folder).scan(everywhere=True):
         if stat:
-            contents.photos[root + name] = stat.modified_ns / 1e9
+            contents.modified_ns[name] = stat.modified_ns
             if not done_with or stat.fingerprint(name) not in done_with:
                 contents.waiting[root + name] = Waiting(stat.size, stat.changed_ns / 1e9)
         else:

@@ -10,12 +10,13 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from stand_uploader.settings import Settings
+from stand_uploader.settings import Folder, Settings
 from stand_uploader.settings.model import INSTALLED_STATE_DIR, default_state_dir
-from stand_uploader.storage import copies, disk
+from stand_uploader.storage import copies, disk, seen_files
 from stand_uploader.storage.state_dir import StateDir
 
 NOTES, EARLIER = "state-dirs.v1", "earlier.v1"
+GENERATION = "generation.v1"  # how often a watched folder's notes have passed from one state folder to another
 
 
 def register(settings: Settings) -> None:
@@ -24,16 +25,13 @@ def register(settings: Settings) -> None:
     for each in before:  # `status` may be run by a user with another home
         _note(state.root / EARLIER / _hash(each.root), each.root)
     for folder in settings.folders:
-        # Without its list of seen files, a kept folder's old photos would all go to today's event.
-        known = [each.of(folder) for each in before if os.path.isdir(each.of(folder))]
-        if known and not state.of(folder).exists():
-            with suppress(OSError):
-                _copy_folder(max(known, key=os.path.getmtime), state.of(folder))
+        with suppress(OSError):
+            _carry_over(folder, before, state)
     home = Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
     for notes in _note_folders(home, settings):
         _note(notes / _hash(state.root), state.root)
     if (mount_point := mount_point_above(state.root)).name:
-        _note(_disk_note(home, settings), mount_point)
+        _note(_disk_note(home, state), mount_point)
 
 
 def earlier(settings: Settings) -> list[StateDir]:
@@ -47,10 +45,15 @@ def earlier(settings: Settings) -> list[StateDir]:
     return [StateDir(root) for root in sorted(roots - {settings.state_dir})]
 
 
-def disks_out(settings: Settings) -> dict[str, Path]:
-    """The mount point of the state folder's own disk, if that disk is gone, and the note that says so."""
-    notes = (note for home in _homes() if os.path.islink(note := _disk_note(home, settings)))
-    return {os.readlink(note): note for note in notes if not os.path.ismount(os.readlink(note))}
+def disks_out(settings: Settings) -> list[str]:
+    """The mount points of missing disks that held this state folder or an earlier one."""
+    return sorted({point for point in _disk_notes(settings).values() if not os.path.ismount(point)})
+
+
+def forget_disk(settings: Settings, mount_point: str) -> None:
+    for note, point in _disk_notes(settings).items():
+        if point == mount_point:
+            note.unlink()
 
 
 def mount_point_above(folder: Path) -> Path:
@@ -61,8 +64,14 @@ def _homes() -> tuple[Path, Path]:
     return INSTALLED_STATE_DIR, default_state_dir()
 
 
-def _disk_note(home: Path, settings: Settings) -> Path:
-    return home / NOTES / f"{_hash(settings.state_dir)}.disk"
+def _disk_note(home: Path, state: StateDir) -> Path:
+    return home / NOTES / f"{_hash(state.root)}.disk"
+
+
+def _disk_notes(settings: Settings) -> dict[Path, str]:
+    states = (StateDir(settings.state_dir), *earlier(settings))
+    notes = (_disk_note(home, state) for home in _homes() for state in states)
+    return {note: os.readlink(note) for note in notes if os.path.islink(note)}
 
 
 def _note(link: Path, target: Path) -> None:
@@ -98,11 +107,28 @@ def _hash(path: Path) -> str:
     return hashlib.sha256(bytes(path)).hexdigest()[:16]
 
 
-def _copy_folder(source: Path, target: Path) -> None:
-    """All or nothing, across a power cut too."""
-    partial = target.with_suffix(".part")
-    shutil.copytree(source, partial, dirs_exist_ok=True)
-    for path in (*partial.rglob("*"), partial):
+def _carry_over(folder: Folder, before: list[StateDir], state: StateDir) -> None:
+    """Takes over what the last state folder knew of a watched folder, also when STATE_DIR is set back.
+
+    Without the list of seen files, a kept folder's old photos would go to today's event.
+    """
+    if not (known := [each for each in before if os.path.isdir(each.of(folder))]):
+        return
+    last = max(known, key=lambda each: (_generation(each.of(folder)), os.path.getmtime(each.of(folder))))
+    source, target = last.of(folder), state.of(folder)
+    ours, theirs = _generation(target), _generation(source)
+    if ours > theirs or (ours == theirs and state.ledger(folder).exists()):
+        return
+    # Failures come before the seen files, or a power cut could leave a failed file that passes for stored.
+    seen = last.ledger(folder)
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns(seen.name, GENERATION), dirs_exist_ok=True)
+    for path in (*target.rglob("*"), target, target.parent):
         disk.flush(path)
-    partial.rename(target)
-    disk.flush(target.parent)
+    seen_files.append(state.ledger(folder), seen_files.read(seen) - seen_files.read(state.ledger(folder)))
+    disk.replace_file(target / GENERATION, b"%d" % (theirs + 1))
+
+
+def _generation(notes: Path) -> int:
+    with suppress(FileNotFoundError, ValueError):
+        return int((notes / GENERATION).read_bytes())
+    return 0

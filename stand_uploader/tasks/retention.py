@@ -49,7 +49,7 @@ class Cleaner:
 
     def run(self) -> None:
         while True:
-            pause(self._service.settings.sweep_interval_s)  # first, so that a backlog and the network get their start
+            pause(self._service.settings.sweep_interval_s)  # at start, waiting photos go first
             try:
                 self._service.report(TOPIC, self._round())
             except RetryableError:
@@ -80,7 +80,8 @@ class Cleaner:
     def _clean(self, inspector: Inspector, file: ProcessedFile) -> Problem | None:
         photo, folders = file.photo, self._service.settings.folders
         try:
-            if not (folder := next((each for each in folders if retention.is_in_processed(file.path, each)), None)):
+            folder = next((each for each in folders if retention.is_in_processed(file.path, each)), None)
+            if not folder:
                 return None
             if self._is_young_by_our_clock(file):
                 return CLOCKS_DISAGREE
@@ -101,8 +102,9 @@ class Cleaner:
         return None
 
     def _is_young_by_our_clock(self, file: ProcessedFile) -> bool:
-        """A clock by which the file arrives days from now is the wrong one, so it has no say."""
-        return -DAY_S < time.time() - file.seen_at < self._keep_s - WRONG_CLOCK_S
+        age_s = time.time() - file.seen_at
+        is_clock_set_back = age_s <= -DAY_S  # then only the server's clock counts
+        return age_s < self._keep_s - WRONG_CLOCK_S and not is_clock_set_back
 
     def _record(self) -> None:
         if self._deleted:

@@ -10,7 +10,9 @@ from contextlib import closing
 import pytest
 
 from stand_uploader.core.bookings import Booking, Calendar
-from stand_uploader.storage import bookings, calendar
+from stand_uploader.settings import Source
+from stand_uploader.storage import bookings, calendar, state_history
+from stand_uploader.storage.database import schema
 from stand_uploader.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.proxy import slow
@@ -23,6 +25,15 @@ def done(stand):
     """A stand that has stored its one photo, and stopped."""
     stand.drop("first.jpg", photos.jpeg())
     assert stand.run("run", "--once").returncode == 0
+    return stand
+
+
+@pytest.fixture
+def idle(stand):
+    """A stand with empty records, which is safe to pack up without a run of the service."""
+    stand.state.mkdir()
+    with closing(sqlite3.connect(stand.state / "records.db")) as records:
+        schema.migrate(records)
     return stand
 
 
@@ -52,43 +63,43 @@ def test_safe_says_so_first_and_names_what_was_ignored(done):
     assert "The disk is nearly full" in status["problems"][0]["text"]
 
 
-def test_it_needs_readable_records(done):
-    for leftover in done.state.glob("records.db-*"):
-        leftover.unlink()
+def test_it_needs_readable_records(idle):
     for content in (b"", b"torn by a power cut" * 500):
-        (done.state / "records.db").write_bytes(content)
-        assert "The records in" in refusal(done)
-    shutil.rmtree(done.state)
-    assert "The records in" in refusal(done)
-    assert not done.state.exists()
+        (idle.state / "records.db").write_bytes(content)
+        assert "The records in" in refusal(idle)
+    shutil.rmtree(idle.state)
+    assert "The records in" in refusal(idle)
+    assert not idle.state.exists()
 
 
-def test_it_needs_every_folder_and_nothing_waiting_or_failed_in_any(done):
-    done.configure(WATCH2_DIR=(second := done.root / "second"))
-    assert f"The folder {second} cannot be read" in refusal(done)
-    photo = done.drop("a.jpg", photos.jpeg(1), second)
-    assert refusal(done).startswith("Not safe to pack up: 1 photo waiting.\nStart the service")
+def test_it_needs_every_folder_and_nothing_waiting_or_failed_in_any(idle):
+    idle.configure(WATCH2_DIR=(second := idle.root / "second"))
+    assert f"The folder {second} cannot be read" in refusal(idle)
+    photo = idle.drop("a.jpg", photos.jpeg(1), second)
+    assert refusal(idle).startswith("Not safe to pack up: 1 photo waiting.\nStart the service")
     (second / "failed").mkdir()
     photo.rename(second / "failed/a.jpg")
-    assert refusal(done).startswith("Not safe to pack up: 1 photo failed.")
+    assert refusal(idle).startswith("Not safe to pack up: 1 photo failed.")
 
 
-def test_it_needs_every_subfolder_with_photos_watched_or_excluded(done):
-    done.drop("DCIM/100CANON/a.jpg", photos.jpeg(1))
-    assert "WATCH_RECURSIVE=true" in refusal(done)
-    done.configure(WATCH_RECURSIVE="true")
-    assert "1 photo waiting" in refusal(done)
-    done.configure(WATCH_RECURSIVE=None, WATCH_EXCLUDE="DCIM")
-    assert done.status()["safe_to_pack_up"]
+def test_it_needs_every_subfolder_with_photos_watched_or_excluded(idle):
+    idle.drop("DCIM/100CANON/a.jpg", photos.jpeg(1))
+    idle.drop("DCIM/100CANON/a.CR3", b"the camera is set right")
+    assert "WATCH_RECURSIVE=true" in refusal(idle).splitlines()[1]
+    idle.configure(WATCH_RECURSIVE="true")
+    assert "1 photo waiting" in refusal(idle)
+    idle.configure(WATCH_RECURSIVE=None, WATCH_EXCLUDE="DCIM")
+    (idle.inbox / "latest.jpg").symlink_to("DCIM/100CANON/a.jpg")
+    assert idle.status()["safe_to_pack_up"]
 
 
 @pytest.mark.needs("root", "setpriv")
-def test_what_cannot_be_read_may_hide_photos(done):
+def test_what_cannot_be_read_may_hide_photos(idle):
     bound_by_permissions = ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"]
-    for folder in (done.inbox / "camera", done.failed):
+    for folder in (idle.inbox / "camera", idle.failed):
         folder.mkdir(exist_ok=True)
         folder.chmod(0)
-        assert f"{folder} cannot be read" in refusal(done, bound_by_permissions)
+        assert f"{folder} cannot be read" in refusal(idle, bound_by_permissions)
         folder.chmod(0o755)
 
 
@@ -126,13 +137,13 @@ def test_wait_shows_a_bar_with_time_left(stand, proxy):
     assert re.search(r"Uploading.* 0 of 1, \d\d:\d\d left", shown)
 
 
-def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(done):
-    done.start()
-    (done.root / "next").mkdir()
-    done.configure(WATCH_DIR=done.root / "next")
-    assert "other folder settings" in refusal(done)
-    done.stop()
-    assert done.status()["safe_to_pack_up"]
+def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(idle):
+    idle.start()
+    (idle.root / "next").mkdir()
+    idle.configure(WATCH_DIR=idle.root / "next")
+    assert "other folder settings" in refusal(idle)
+    idle.stop()
+    assert idle.status()["safe_to_pack_up"]
 
 
 def test_a_raw_file_needs_its_jpeg_or_to_be_given_up(done):
@@ -148,6 +159,22 @@ def test_a_raw_file_needs_its_jpeg_or_to_be_given_up(done):
     assert (status["given_up"], status["unsent"], status["problems"][0]["names"]) == (1, 1, ["IMG_0003.HEIC"])
     done.run("retry", "--dismiss")
     assert done.status()["verdict"] == "Safe to pack up: 1 photo stored, none waiting, 2 given up."
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "fix"),
+    [
+        ("webcam.png", "PNG", "set WATCH_EXTENSIONS=jpeg,jpg,png"),
+        ("download.jfif", "JPEG", "rename them to end in .jpg"),
+    ],
+)
+def test_a_picture_that_could_be_uploaded_is_named_once_with_the_way_to_do_so(idle, name, kind, fix):
+    idle.drop(name, photos.encode(photos.picture(), kind, compress_level=1))
+    shown = refusal(idle)
+    verdict, instruction, *_ = shown.splitlines()
+    assert verdict.endswith(f"{name}.")
+    assert fix in instruction
+    assert shown.count(fix) == 1
 
 
 def test_sound_photos_that_were_given_up_stay_in_the_verdict(stand):
@@ -177,13 +204,25 @@ def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy
     stand.assert_in_bucket(sent)
 
 
-def test_a_new_state_folder_does_not_send_a_kept_folder_s_photos_to_the_next_event(stand):
-    stand.configure(WATCH_KEEP="true", EVENT="friday")
-    stand.drop("a.jpg", photos.jpeg())
+def test_a_kept_folder_s_photos_and_failures_stay_known_when_the_state_folder_changes_and_back(stand, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", stand.environment()["XDG_STATE_HOME"])
+    first = stand.state
+    stand.configure(WATCH_KEEP="true", EVENT="friday", READY_TIMEOUT_S=0.1)
+    stand.drop("a.jpg", photos.jpeg(1))
     stand.run("run", "--once")
+
     stand.configure(STATE_DIR=stand.root / "new state", EVENT="saturday")
-    assert stand.run("run", "--once").returncode == 0
-    assert (len(stand.objects("friday/")), stand.objects("saturday/")) == (2, [])
+    stand.drop("b.jpg", photos.jpeg(2))
+    stand.drop("broken.jpg", b"no picture at all")
+    stand.run("run", "--once")
+
+    stand.configure(STATE_DIR=first, EVENT="sunday")
+    assert stand.run("run", "--once").stdout.startswith("Not safe to pack up: 1 photo failed.")
+    assert [len(stand.objects(f"{event}/full/")) for event in ("friday", "saturday", "sunday")] == [1, 1, 0]
+
+    stand.run("retry", "--dismiss")
+    state_history.register(Source(stand.env_file, {}).stand())  # as at the next start
+    assert stand.status()["verdict"] == "Safe to pack up: 0 photos stored, none waiting, 1 given up."
 
 
 def test_it_says_which_event_has_photos_that_were_copied_in_again(stand):
@@ -195,21 +234,21 @@ def test_it_says_which_event_has_photos_that_were_copied_in_again(stand):
     assert "This event did not get 1 photo already on record under the event friday: a b.jpg." in result.stdout
 
 
-def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(done):
-    now, state = time.time(), StateDir(done.state)
+def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(idle):
+    now, state = time.time(), StateDir(idle.state)
     tonight = Booking(event="smith", starts_at=now - 3600, ends_at=now + 3600, title="Ann & Bo")
     tomorrow = Booking(event="jones", starts_at=now + 86400, ends_at=now + 90000)
     bookings.save(state, bookings.Instruction(log_id="", bookings=(tonight, tomorrow)))
     calendar.save(state, Calendar(boot_times={calendar.boot_id(): now - calendar.uptime_s()}))
-    done.configure(EVENT="stale")
+    idle.configure(EVENT="stale")
     for command in ("status", "doctor"):
-        shown = done.run(command).stdout
+        shown = idle.run(command).stdout
         assert re.search(r"Now: smith \(Ann & Bo\), from .*\s+Next: jones, from ", shown)
         assert "EVENT and LOW_WATERMARK no longer count" in shown
         assert "stale" not in shown
 
     state.calendar.unlink()  # as after a boot with no network
-    status = done.status()
+    status = idle.status()
     assert (status["booked"], status["event"], status["booking"]) == (True, "unsorted", None)
 
 

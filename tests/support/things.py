@@ -15,6 +15,7 @@ HEIF = media.box(b"ftyp", b"heic\0\0\0\0mif1heic")
 DAY_S = 86400
 PLACES = ["", "", "left camera/", "DCIM/100CANON/"]
 SYSTEM_FOLDERS = ["$RECYCLE.BIN/S-1-5-21", "@eaDir/a.jpg", "#recycle", ".Trash-1000/files", "PRIVATE/M4ROOT/THMBNL"]
+SYSTEM_FOLDERS += ["FOUND.000", "Recycle.Bin"]
 OTHER_KINDS = ["CR3", "nef", "ARW", "dng", "HEIC", "hif", "webp", "tiff", "jfif"]
 
 
@@ -31,7 +32,7 @@ class Thing:
 def _png(kind):
     if kind == "frame":
         return photos.encode(Image.new("RGBA", (1200, 800)), "PNG")
-    return photos.encode(photos.picture(size=(800, 600)), "PNG", compress_level=1)
+    return photos.encode(photos.picture(size=(640, 480)), "PNG", compress_level=1)
 
 
 class Maker:
@@ -66,7 +67,7 @@ class Maker:
     def raw_and_jpeg(self, place, stem):
         raw = self._rng.choice([f"{stem}.{self._rng.choice(OTHER_KINDS)}", f"RAW/{stem.lower()}.cr2"])
         self._write(place + raw, b"raw", "storing", age_s=self._rng.choice([0, 0, DAY_S]))  # or converted the next day
-        (jpeg,) = self.photo(place, stem)
+        (jpeg,) = self.photo(place, self._rng.choice([stem, stem, f"{stem}.CR3"]))  # some converters keep the ending
         return [jpeg, Thing(place + raw, "storing", jpeg.data)]
 
     def near_miss(self, place, stem):
@@ -95,17 +96,22 @@ class Maker:
         if self._rng.random() < 0.7:  # or else its disk is out
             (target / "DCIM").mkdir(parents=True)
             (target / "DCIM" / self._rng.choice(["a.jpg", "a.NEF"])).write_bytes(JPEG)
-        return self._link(place + stem, target, "a person")
+            if self._rng.random() < 0.5:
+                (self._outside / f"{stem} links").mkdir()
+                (self._outside / f"{stem} links/camera").symlink_to(target)
+                target = self._outside / f"{stem} links"
+        return self._link(place + stem + self._rng.choice(["", ".06", ".left"]), target, "a person")
 
     def harmless_link(self, place, stem):
         (manuals := self._outside / stem).mkdir(parents=True)
         (manuals / "printer.txt").write_text("Feed the paper.")
+        (manuals / "all").symlink_to(manuals)
         if self._rng.random() < 0.3:
             return self._link(f"{place}{stem} latest.jpg", self._outside / "deleted.jpg", "nothing")
         return self._link(place + stem, self._rng.choice([manuals, self._inbox, self._inbox / "processed"]), "nothing")
 
     def sidecar(self, place, stem):
-        ending, data = self._rng.choice([("xmp", b"<x/>"), ("THM", JPEG), ("MOV", media.mp4(b"frames"))])
+        ending, data = self._rng.choice([("xmp", b"<x/>"), ("THM", JPEG), ("cot", JPEG), ("MOV", media.mp4(b"frames"))])
         return [self._write(f"{place}{stem}.{ending}", data, "nothing")]
 
     def booth_file(self, place, stem):

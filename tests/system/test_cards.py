@@ -45,10 +45,12 @@ def test_a_disk_above_or_inside_the_folder_is_missed_until_it_is_given_up(stand,
     assert stand.status()["safe_to_pack_up"]
 
 
-def test_the_state_folder_s_disk_is_missed_too(stand):
+def test_the_state_folder_s_disk_is_missed_too_even_with_another_state_folder(stand):
     stand.configure(STATE_DIR=stand.root / "disk/state")
     with tmpfs(stand.root / "disk"):
         stand.run("run", "--once")
+    assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stdout
+    stand.configure(STATE_DIR=stand.root / "new state")
     assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stdout
     assert "Safe to pack up" in stand.run("retry", "--dismiss", stand.root / "disk").stdout
 

@@ -33,10 +33,18 @@ def is_settled(records: Records, sha256: str) -> bool:
 
 def count_stored(records: Records, event: str | None = None) -> int:
     """Of one event or of all, less those that have since been erased."""
-    of_event = "? IS NULL" if event is None else "event = ?"
-    stored = f"SELECT total(stored) FROM photos WHERE {of_event}"
-    erased = f"SELECT total(stored) FROM erased CROSS JOIN photos USING (sha256) WHERE +{of_event}"
-    return int(records.query(f"SELECT ({stored}) - ({erased})", event, event)[0][0])
+    return _count_stored(records, "TRUE") if event is None else _count_stored(records, "event = ?1", event)
+
+
+def count_stored_elsewhere(records: Records, event: str) -> int:
+    """Of all other events. Two ranges, unlike `!=`, skip this event's part of the index."""
+    return _count_stored(records, "event < ?1", event) + _count_stored(records, "event > ?1", event)
+
+
+def _count_stored(records: Records, condition: str, *values: str) -> int:
+    stored = f"SELECT count(*) FROM photos WHERE stored AND {condition}"
+    erased = f"SELECT count(*) FROM erased CROSS JOIN photos USING (sha256) WHERE stored AND +{condition}"
+    return int(records.query(f"SELECT ({stored}) - ({erased})", *values)[0][0])
 
 
 def cameras(records: Records, event: str) -> list[Camera]:
