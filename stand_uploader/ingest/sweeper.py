@@ -76,7 +76,7 @@ class Sweeper:
         if (stat.st_dev, stat.st_ino) != self._identity or (self._watch and not self._watch.is_alive):
             self._attach(stat)
         elif self._changed_without_event(stat) or asked or time.monotonic() >= self._next_sweep:
-            self._sweep(stat)
+            self._sweep()
         elif not self._watch:
             self._scan()
 
@@ -98,7 +98,7 @@ class Sweeper:
                     if place.is_relative_to(self.folder.dir):  # elsewhere, it may hide that a disk is missing
                         disk.make_folder(place)
         self._renew_watch()
-        self._sweep(stat)
+        self._sweep()
         self._identity = stat.st_dev, stat.st_ino
         log.info("watching", path=str(self.folder.dir), mode="notify" if self._watch else "poll")
 
@@ -126,9 +126,9 @@ class Sweeper:
         if self._scanner.wants(name):
             self.reader.queue.offer(name, finished=finished)
 
-    def _sweep(self, stat: os.stat_result) -> None:
+    def _sweep(self) -> None:
         self._next_sweep = time.monotonic() + self._interval_s
-        mounts.remember(self.folder, self._state, stat)
+        mounts.remember(self.folder, self._state)
         found_new, claims = self._scan()
         if found_new and self._identity:
             self._renew_watch()  # events missed something

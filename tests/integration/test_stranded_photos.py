@@ -96,14 +96,13 @@ def test_a_name_that_is_reused_during_the_drain_loses_nothing(stand, proxy):
 
 def test_deleted_photos_use_up_none_of_an_outage_s_tries(stand, proxy):
     """There is one try after each delay. If a deleted photo took one, the tries would outlast the test."""
-    stand.configure(MIN_FREE_MB=10**9, RETRY_INITIAL_DELAY_MS=1500, RETRY_MAX_DELAY_MS=600_000)
+    stand.configure(MIN_FREE_MB=10**9, RETRY_INITIAL_DELAY_MS=4000, RETRY_MAX_DELAY_MS=600_000, LOG_LEVEL="debug")
     proxy.down()
-    for number in range(14):
-        os.utime(stand.drop(f"{number}.jpg", photos.numbered(ONE, number)), (0, number))
-    os.utime(stand.drop("sound.jpg", TWO), (0, 99))
     stand.start()
-    stand.until_logged("photo detected", 15)
-    stand.until_logged("MinIO connection lost")
+    for number in range(14):
+        stand.drop(f"{number}.jpg", photos.numbered(ONE, number))
+    stand.drop("sound.jpg", TWO)
+    stand.until_logged("retry", 15)  # each new preview has had its own try
     for number in range(14):
         os.unlink(stand.inbox / f"{number}.jpg")
     proxy.up()
