@@ -29,6 +29,7 @@ class Progress:
     upload_id: str = ""
     in_parts: int = 0
     joined: int = 0  # counts `in_parts` too
+    last_piece_bytes: int = 0  # the piece object is 5 MiB and this long
     spans: list[Span] = field(default_factory=list)
     piece_ids: list[str] = field(default_factory=list)  # the uploads begun for pieces, oldest first
     has_pieces: bool = False  # so there may be a piece object to delete
@@ -66,6 +67,7 @@ class Progress:
         self.joined = span.end
         if span.upload_id:
             self.piece_ids.remove(span.upload_id)
+            self.last_piece_bytes = span.size
         else:
             self.in_parts = span.end
 

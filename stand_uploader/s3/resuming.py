@@ -3,15 +3,17 @@
 The original is a multipart upload, so nothing shows under its name until all is there. A part is 5 MiB, the least that
 S3 allows. Where that is too much for the connection, the part is put together on the server from smaller pieces:
 
-    pad + piece 1                 → the piece object
-    the piece object + piece 2    → the piece object
-    the piece object without pad  → the part
+    5 MiB of zeros, the pad + piece 1          → the piece object
+    the piece object's last 5 MiB + piece 2    → the piece object
+    the piece object less its leading zeros    → the part
 
-Each append is a multipart upload too. Only its last part may be small, and the pad makes the first large enough.
+Each append is a multipart upload too. Only its last part may be small, hence the 5 MiB in front.
 Senders put spans on the server while the calling thread joins them, since joining takes round trips but no bandwidth.
 """
 
+import hashlib
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -25,7 +27,7 @@ from stand_uploader.s3.multipart import Missing, Multipart, UploadMissing
 from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.sharing import CutOff, SharedConnection
-from stand_uploader.s3.upload import Upload, excerpt, object_headers
+from stand_uploader.s3.upload import Upload, excerpt, joined_etag, object_headers, plain_etag
 from stand_uploader.s3.ways import Way
 from stand_uploader.threads import spawn
 
@@ -86,6 +88,9 @@ class Attempt:
         if self._failure:
             raise _Stopped
         self._outer_pace(size)
+
+    def _before_slice(self, _sent: int, size: int) -> None:
+        self._pace(size)
 
     def _wait_for(self, condition: Callable[[], object]) -> None:
         with self._changed:
@@ -159,9 +164,7 @@ class Attempt:
         content, is_piece = self._content(span.start), bool(span.upload_id)
         if not is_piece:
             self._wait_for(lambda: self._progress.upload_id)
-        with self._connection.measured(
-            span.size, lambda _, size: self._pace(size), end_turn, is_piece=is_piece
-        ) as pace:
+        with self._connection.measured(span.size, self._before_slice, end_turn, is_piece=is_piece) as pace:
             if is_piece:
                 self._pieces.send_part(span.upload_id, 2, content, span.size, pace)
             else:
@@ -178,7 +181,7 @@ class Attempt:
             return None
         left = min(gap.end, self._part_at(gap.start)[1].end) - gap.start
         if self._way == Way.PIECES:
-            left = self._connection.throughput.piece_size(left, unjoined=len(self._progress.spans))
+            left = self._connection.throughput.piece_size(left)
         return Span(gap.start, gap.start + left)
 
     def _unsent(self) -> int:
@@ -206,19 +209,25 @@ class Attempt:
                 progress.note_joined(span)
 
     def _append(self, piece: Span, part: Span) -> None:
-        length = PAD_BYTES + piece.start - part.start
-        source = PAD if piece.start == part.start else self._pieces.name
+        source, start = (PAD, 0) if piece.start == part.start else (self._pieces.name, self._progress.last_piece_bytes)
+        began = time.monotonic()
         try:
-            front = self._pieces.copy_part(piece.upload_id, 1, source, 0, length)
+            front = self._pieces.copy_part(piece.upload_id, 1, source, start, PAD_BYTES)
             self._pieces.complete(piece.upload_id, [front, self._md5(piece)])
         except UploadMissing:
-            # It may have been appended, and the answer lost. The bytes are checked when the part is whole.
-            if self._headers_of(self._pieces.name).get("content-length") != str(length + piece.size):
+            # It may have been appended, and the answer lost.
+            earlier = self._content(part.start).read(piece.start - part.start)
+            front = hashlib.md5(earlier.rjust(PAD_BYTES, b"\0"), usedforsecurity=False).hexdigest()
+            if plain_etag(self._headers_of(self._pieces.name).get("etag", "")) != joined_etag(
+                [front, self._md5(piece)]
+            ):
                 raise
+        self._connection.throughput.appended(time.monotonic() - began)
 
     def _copy_part(self, number: int, part: Span) -> None:
+        start = PAD_BYTES + self._progress.last_piece_bytes - part.size
         with self._of_final_upload() as upload_id:
-            if self._final.copy_part(upload_id, number, self._pieces.name, PAD_BYTES, part.size) != self._md5(part):
+            if self._final.copy_part(upload_id, number, self._pieces.name, start, part.size) != self._md5(part):
                 raise Missing.of(errors.unproven().problem)
         with self._saving() as progress:
             progress.in_parts = part.end

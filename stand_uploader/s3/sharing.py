@@ -16,7 +16,7 @@ TIME_LIMIT_S = 50  # and after this long it probably is
 NO_PROGRESS = (
     ServerCause.NO_PROGRESS,
     "Originals cannot get through: the connection drops before one has arrived. To save data, they are tried rarely.",
-    "Find a better connection, then switch the stand off and on.",
+    "Find a better connection. They are tried again within 15 minutes, or at once when the service restarts.",
 )
 
 

@@ -1,12 +1,13 @@
 """Fits originals to the connection: how many bytes go in one request, and how many requests send at once."""
 
 import math
+import statistics
 
 FAST_BYTES_PER_S = 2_500_000
 # A drop wastes half a request, and each request costs the server a copy. The balance moves as drops get rarer.
 LEAST_STEP_S, MOST_STEP_S = 1.0, 8.0
 STEPS_BEFORE_ANY_DROP, STEPS_BETWEEN_DROPS = 8, 20
-UNJOINED_PIECES = 3
+MOST_APPEND_S = 3  # pieces grow to this length, so that a slow server keeps up with joining them
 USUAL_LEAST_BYTES, LEAST_BYTES = 2**17, 2**14
 COMFORTABLE_STEPS, STEPS_AFTER_A_DROP = 4, 1.5
 RECENT_S = 60
@@ -25,6 +26,7 @@ class Throughput:
         self._most_bytes = NO_LIMIT
         self._calm_s = 0.0  # spent sending since the last cut
         self._was_cut = False
+        self._appends_s = (0.0,) * 5  # the latest
         self._cuts_in_a_row, self._cut_at = 0, -math.inf
         self._lanes = _Lanes()
 
@@ -34,10 +36,9 @@ class Throughput:
         is_slow = self.bytes_per_s is not None and self.bytes_per_s < FAST_BYTES_PER_S
         return self._lanes.count if is_slow else math.inf
 
-    def piece_size(self, left: int, *, unjoined: int = 0) -> int:
-        """Divides `left` bytes evenly. Pieces grow while the server lags in joining them."""
-        step = self._step * max(unjoined / UNJOINED_PIECES, 1)
-        return math.ceil(left / max(round(left / step), math.ceil(left / self._most_bytes), 1))
+    def piece_size(self, left: int) -> int:
+        """Divides `left` bytes evenly."""
+        return math.ceil(left / max(round(left / self._step), math.ceil(left / self._most_bytes), 1))
 
     def fits(self, size: int) -> bool:
         """Whether one request will comfortably carry it. An unmeasured connection is taken to be good."""
@@ -62,6 +63,9 @@ class Throughput:
         if at_once == self.lanes and after_s < LEAST_STEP_S and not self._drops:
             self._lanes.note(size, after_s)
 
+    def appended(self, seconds: float) -> None:
+        self._appends_s = (*self._appends_s[1:], seconds)
+
     def found_slow(self, bytes_per_s: float) -> None:
         self.bytes_per_s = bytes_per_s
 
@@ -76,7 +80,9 @@ class Throughput:
     @property
     def _step(self) -> float:
         seconds = self._calm_s / (STEPS_BETWEEN_DROPS if self._was_cut else STEPS_BEFORE_ANY_DROP)
-        return max((self.bytes_per_s or 0) * min(max(seconds, LEAST_STEP_S), MOST_STEP_S), USUAL_LEAST_BYTES)
+        append_s = min(statistics.median(self._appends_s), MOST_APPEND_S)
+        seconds = min(max(seconds, 1.2 * append_s, LEAST_STEP_S), MOST_STEP_S)
+        return max((self.bytes_per_s or 0) * seconds, USUAL_LEAST_BYTES)
 
     @property
     def _drops(self) -> bool:

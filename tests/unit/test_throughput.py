@@ -86,3 +86,12 @@ def test_the_first_gap_is_the_first_unsent_stretch(states):
 @pytest.mark.parametrize("text", ["", "{", "[]", "7", '{"version": 2}', '{"version": 1}'])
 def test_progress_that_cannot_be_read_means_starting_again(text):
     assert Progress.of(Transfer(5, text)) is None
+
+
+def test_pieces_grow_for_a_server_that_joins_slowly_but_not_for_one_late_answer():
+    throughput = measured(MB // 2)
+    throughput.appended(30)
+    assert throughput.piece_size(5 * MB) == MB // 2
+    throughput.appended(2)
+    throughput.appended(2)
+    assert throughput.piece_size(5 * MB) > MB

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from scripts.lib.bench import headline, venues, wide
+from scripts.lib.bench import headline, phone, venues, wide
 from scripts.lib.bench.contenders import BESIDE, Beside, Ours
 from tests.support import photos
 
-PARTS = {part.__name__: part for part in venues.PARTS + headline.PARTS + wide.PARTS}
+PARTS = {part.__name__: part for part in venues.PARTS + headline.PARTS + wide.PARTS + phone.PARTS}
 
 
 def megapixels(path):
@@ -51,7 +51,7 @@ def main():
     chosen = [PARTS[name] for name in options.only or ()] or usual
     with tempfile.TemporaryDirectory(prefix="stand-bench-") as scratch:
         for part in chosen:
-            if part in venues.PARTS and os.geteuid():
+            if part in venues.PARTS + phone.PARTS and os.geteuid():
                 print(f"{part.__name__}: left out, since its network namespaces need root")
             else:
                 part(pictures, Path(scratch), ours)
