@@ -112,11 +112,11 @@ def test_huge_pictures_on_a_stand_with_512_mb(tmp_path):
 def test_a_video_is_streamed_and_proven_without_being_held_in_memory(stand):
     stand.configure(WATCH_EXTENSIONS="mp4")
     stand.start()
-    video = media.mp4(os.urandom(2**20) * 120)
+    video, idle_bytes = media.mp4(os.urandom(2**20) * 36), peak_bytes(stand.process.pid)
     stand.drop("a.mp4", video)
     stand.until_logged("moved to processed")
     assert hashlib.sha256(stand.get(*stand.objects()).data).digest() == hashlib.sha256(video).digest()
-    assert peak_bytes(stand.process.pid) < len(video)
+    assert peak_bytes(stand.process.pid) - idle_bytes < len(video) / 2
 
 
 def test_odd_jpegs_that_wait_out_a_restart_get_their_previews_from_safety_copies(stand, proxy):

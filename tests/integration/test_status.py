@@ -13,6 +13,8 @@ from stand_uploader.core.bookings import Booking, Calendar
 from stand_uploader.settings import Source
 from stand_uploader.storage import bookings, calendar, state_history
 from stand_uploader.storage.database import schema
+from stand_uploader.storage.database.guests import GuestRecords, Page
+from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.proxy import slow
@@ -204,6 +206,16 @@ def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy
     stand.assert_in_bucket(sent)
 
 
+def test_a_guest_s_page_that_only_an_earlier_state_folder_can_publish_is_not_forgotten(done):
+    with closing(Records.open(done.state / "records.db")) as records:
+        photo = records.record(sha256(photos.jpeg())).photo
+    with closing(GuestRecords.open(StateDir(done.state), write=True)) as guests:
+        guests.show(Page(photo.series, photo.stand_id, photo.bucket), photo, None)
+    earlier = done.state
+    done.configure(STATE_DIR=done.root / "new state")
+    assert f"The earlier STATE_DIR {earlier} holds 1 guest page" in done.run("run", "--once").stdout
+
+
 def test_a_kept_folder_s_photos_and_failures_stay_known_when_the_state_folder_changes_and_back(stand, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", stand.environment()["XDG_STATE_HOME"])
     first = stand.state
@@ -232,6 +244,9 @@ def test_it_says_which_event_has_photos_that_were_copied_in_again(stand):
         result = stand.run("run", "--once")
     assert result.stdout.startswith("Safe to pack up: 0 photos stored")
     assert "This event did not get 1 photo already on record under the event friday: a b.jpg." in result.stdout
+    for event, its_own in {"earlier": 0, "friday": 1, "saturday": 0}.items():
+        stand.configure(EVENT=event)
+        assert stand.status().items() >= {"stored": 1, "stored_this_event": its_own}.items()
 
 
 def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(idle):

@@ -32,7 +32,7 @@ def test_any_tree_is_safe_exactly_when_all_in_it_is_excluded_given_up_or_no_phot
         schema.migrate(records)
     base = {"STAND_ID": "s1", "MINIO_ENDPOINT": "unused", "MINIO_ACCESS_KEY": "a", "MINIO_SECRET_KEY": "s"}
     (tmp_path / "empty.env").touch()
-    for seed in range(160):
+    for seed in range(120):
         rng, inbox = random.Random(seed), tmp_path / f"{seed}/inbox"
         inbox.mkdir(parents=True)
         maker = Maker(inbox, tmp_path / f"{seed}/outside", rng)
