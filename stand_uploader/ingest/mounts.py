@@ -55,7 +55,7 @@ def look_for(folder: Folder, state: StateDir) -> os.stat_result:
     return stat
 
 
-def remember(folder: Folder, state: StateDir, stat: os.stat_result | None = None) -> None:
+def remember(folder: Folder, state: StateDir) -> None:
     """Notes the disks that are mounted at, above or inside the folder. Only a person can have one forgotten."""
     points = [str(mount_point_above(folder.dir))]
     points += (mount.point for mount in file_systems.mounted() if _is_watched_inside(folder, mount.point))

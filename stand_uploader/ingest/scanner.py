@@ -57,7 +57,7 @@ class Scanner:
         return self.covers(name)
 
     def covers(self, name: str) -> bool:
-        """Whether a path below the folder is in sight: not excluded, not a system's, and not in our own folders."""
+        """Whether a path below the folder counts: not excluded, not a system's, and not in our own folders."""
         parts = name.split("/")
         paths = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
         return not any(self._skips(path, part) or self._is_own(path) for path, part in zip(paths, parts, strict=True))

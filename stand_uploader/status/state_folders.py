@@ -20,9 +20,9 @@ def doubts(settings: Settings, is_settled: Callable[[str], bool]) -> Iterator[Pr
     yield from map(mounts.disk_out, state_history.disks_out(settings))
     for each in earlier:
         yield from _left_behind(each, is_settled)
-    in_sight = [state.root, *(folder.dir for folder in settings.folders)]
+    surveyed = [state.root, *(folder.dir for folder in settings.folders)]
     for failed, note in failure_files.with_refusals(state).items():
-        if not any(map(failed.is_relative_to, in_sight)) and not failed.is_dir():
+        if not any(map(failed.is_relative_to, surveyed)) and not failed.is_dir():
             text = f"The folder {printable(failed)} held photos that are not stored, and is missing."
             fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
             yield Problem(StandCause.NO_FOLDER, text, fix, (str(failed),))

@@ -113,7 +113,7 @@ class Status:
         if step := self.next_step:
             return step.fix
         if self.in_memory:
-            return "The server has the photos. This stand keeps its files in memory, and loses them with the power."
+            return "This stand keeps its files in memory. When the power goes, only the stored photos remain."
         return "You can switch off."
 
     @property

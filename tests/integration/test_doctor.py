@@ -96,7 +96,7 @@ def test_a_bad_certificate_is_told_from_a_clock_in_the_past(stand):
 
 
 @pytest.mark.needs("faketime")
-def test_a_wrong_clock_is_not_taken_for_a_wrong_key(stand):
+def test_a_wrong_clock_is_not_mistaken_for_a_wrong_key(stand):
     assert findings(stand, ["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", "-1d"]) == {"clock": "warning"}
 
 

@@ -77,7 +77,9 @@ def test_exfat_through_fuse_gets_events_and_its_own_folders_in_any_letter_case(s
 
 def test_nothing_advises_switching_off_a_stand_that_keeps_photos_in_memory(stand):
     with overlay_in_memory(stand.inbox, hidden=True):
-        assert "switch off" not in stand.run("run", "--once").stdout
+        shown = stand.run("run", "--once").stdout
+        assert "switch off" not in shown
+        assert "only the stored photos remain" in shown
         stand.drop("a.jpg", photos.jpeg())
         status = stand.status()
     assert status["instruction"].endswith("Do not switch off.")
