@@ -25,6 +25,7 @@ STEM = re.compile(
 NUMBER_LENGTH = 6
 MOST_NAMED = 20
 DELETES_A_REQUEST = 100  # few enough for a slow server to answer before the connection counts as stalled
+HEAVY_AT_ONCE = 3  # listings and deletions; with more, a small server answers none of them in time
 OWN_FOLDERS = (layout.GUESTS, layout.PIECES, layout.OFFICE)
 
 Tick = Callable[[], None]
@@ -112,7 +113,9 @@ class Catalog:
     def versions(self, event: str, tick: Tick) -> list[Item]:
         """Of its originals and previews."""
         folders = [self.folder(event), self.folder(event, of_originals=False)]
-        listings = in_parallel(partial(self.objects.listing, recursive=False, versions=True, tick=tick), folders)
+        listings = in_parallel(
+            partial(self.objects.listing, recursive=False, versions=True, tick=tick), folders, HEAVY_AT_ONCE
+        )
         return [item for listing in listings for item in self.items(listing)]
 
     def all_originals(self, tick: Tick = lambda: None) -> dict[str, list[Item]]:
@@ -124,16 +127,18 @@ class Catalog:
             for folder in folders
             if folder not in OWN_FOLDERS
         ]
-        listings = in_parallel(partial(self.objects.listing, tick=tick), folders)
+        listings = in_parallel(partial(self.objects.listing, tick=tick), folders, HEAVY_AT_ONCE)
         originals = (item for listing in (files, *listings) for item in self.items(listing) if item.is_original)
         return grouped(originals, lambda item: item.event)
 
     def everything(self, tick: Tick) -> list[Version]:
         """Every version that could hold a photo: guests' copies and pieces too."""
         files, folders = self._top_levels(versions=True, tick=tick)
-        folders = [folder for folder in folders if folder != layout.OFFICE]
-        listings = in_parallel(partial(self.objects.listing, versions=True, tick=tick), folders)
-        return [version for listing in (files, *listings) for version in listing]
+        return files + self.everything_in(set(folders) - {layout.OFFICE}, tick)
+
+    def everything_in(self, folders: Iterable[str], tick: Tick) -> list[Version]:
+        listings = in_parallel(partial(self.objects.listing, versions=True, tick=tick), folders, HEAVY_AT_ONCE)
+        return [version for listing in listings for version in listing]
 
     def items(self, versions: Iterable[Version]) -> list[Item]:
         """Leaves out what is neither an original nor a preview."""
@@ -153,21 +158,21 @@ class Catalog:
         folders = [""]
         for _ in range(2):
             one_level = partial(self.objects.listing, recursive=False, versions=versions, tick=tick)
-            entries = [entry for listing in in_parallel(one_level, folders) for entry in listing]
+            entries = [entry for listing in in_parallel(one_level, folders, HEAVY_AT_ONCE) for entry in listing]
             files += [entry for entry in entries if not entry.name.endswith("/")]
             folders = sorted({entry.name for entry in entries if entry.name.endswith("/")} - set(folders))
         return files, folders
 
 
-def in_parallel(work: Callable[[T], R], things: Iterable[T]) -> Iterator[R]:
+def in_parallel(work: Callable[[T], R], things: Iterable[T], at_once: int = CONNECTIONS) -> Iterator[R]:
     """The results in order. Unlike an executor, this pool does not wait for a stalled request after Ctrl-C."""
-    with ThreadPool(CONNECTIONS) as pool:
+    with ThreadPool(at_once) as pool:
         yield from pool.imap(work, things)
 
 
 def delete(objects: Objects, versions: list[Version], tick: Tick = lambda: None) -> None:
     parts = batches(versions, DELETES_A_REQUEST)
-    for part, _ in zip(parts, in_parallel(objects.delete, parts), strict=True):
+    for part, _ in zip(parts, in_parallel(objects.delete, parts, HEAVY_AT_ONCE), strict=True):
         for _ in part:
             tick()
 

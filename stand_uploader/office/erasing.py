@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Protocol
 
 from stand_uploader import layout
@@ -14,6 +15,7 @@ from stand_uploader.office.catalog import (
     Catalog,
     Item,
     PhotoId,
+    Tick,
     batches,
     delete,
     grouped,
@@ -43,7 +45,7 @@ class Eraser:
         self._catalog, self._objects, self._show = catalog, catalog.objects, show
         self.ledger = ledger.read(self._objects)
         self._folders: set[str] = set()  # that were asked for whole
-        self._look()
+        self._look(catalog.everything)
 
     def has(self, photo: PhotoId) -> bool:
         return photo in self._copies
@@ -109,15 +111,25 @@ class Eraser:
                 return deleted
             self._abort_uploads(present)
             self._delete(doomed)
+            self._look(partial(self._catalog.everything_in, self._folders_around(doomed)))
             deleted, doomed = deleted + len(doomed), []
-            self._look()
         raise UploaderError(OfficeCause.NOT_ERASED, "Some of the objects keep coming back.", "Run the command again.")
 
-    def _look(self) -> None:
+    def _look(self, listing: Callable[[Tick], list[Version]]) -> None:
         with self._show("Listing the bucket", None) as meter:
-            self._versions = self._catalog.everything(meter.tick)
+            self._versions = listing(meter.tick)
         copies = grouped(self._versions, lambda version: photo_id(version.name))
         self._copies = {photo: versions for photo, versions in copies.items() if photo}
+
+    def _folders_around(self, versions: list[Version]) -> set[str]:
+        """Where these lay, and where their stands would put the rest of those photos."""
+        events = {item.event for item in self._catalog.items(versions)}
+        stand_ids = {photo.stand_id for version in versions if (photo := photo_id(version.name))}
+        return {
+            *(self._catalog.folder(event, of_originals=kind) for event in events for kind in (True, False)),
+            *map(layout.guests_of, stand_ids),
+            *map(layout.pieces_of, stand_ids),
+        }
 
     def _refuse_ambiguous(self, number: str, found: set[PhotoId]) -> None:
         if len({photo.hash for photo in found}) > 1:
