@@ -247,7 +247,7 @@ def test_a_photo_that_was_sent_in_parts_is_moved_whole(office):
 @pytest.mark.slow
 @pytest.mark.parametrize("start", [servers.garage, servers.seaweedfs])
 def test_other_servers_book_move_and_erase_too(start, tmp_path):
-    with start(tmp_path / "server") as server:
+    with start(tmp_path) as server:
         office = Office(tmp_path / "office", server, server.new_bucket())
         office.book("smith", "s1", 0, 1)
         office.book("jones", "s1", 1, 2)
