@@ -93,7 +93,7 @@ def _failure(error: UploaderError) -> Check:
 
 
 def _reading(bucket: Bucket, trial: Photo, stored: Photo | None) -> Check:
-    """AWS and Ceph deny a missing object even to a key that may read, so a denial needs a second look."""
+    """AWS and Ceph deny a missing object even to a key that may read, so a denial alone proves nothing."""
     try:
         look_up(bucket, trial.bucket, trial.low_object)
     except UploaderError as error:

@@ -12,7 +12,7 @@ from stand_uploader.settings import Store
 
 
 class StandKeys:
-    """Making one raises UploaderError unless the server is MinIO and the office's key has admin rights."""
+    """The constructor raises UploaderError unless the server is MinIO and the office's key has admin rights."""
 
     def __init__(self, store: Store) -> None:
         self._admin, self._store = Admin(store), store
@@ -25,7 +25,7 @@ class StandKeys:
         self.stand_ids = sorted(self._users)
 
     def renew(self, stand_id: str) -> Store:
-        """Under a new name too: a session opened with a stolen secret lasts as long as its user's name exists."""
+        """The user gets a new name too, because a session opened with the old secret lasts while its user exists."""
         user, secret = f"{self._policy_name(stand_id)}.{secrets.token_hex(4)}", secrets.token_hex(20)
         self.update_rights(stand_id)
         self._admin.add_user(user, secret, self._policy_name(stand_id))
@@ -37,7 +37,7 @@ class StandKeys:
         self._admin.set_policy(self._policy_name(stand_id), policy)
 
     def revoke(self, stand_id: str) -> None:
-        """The policy stays, with no user. It tells a second revocation from a typo."""
+        """The policy stays without a user, so that revoking twice can be told from a mistyped STAND_ID."""
         if not (stand_id in self.stand_ids or self._admin.has_policy(self._policy_name(stand_id))):
             text = f"Stand {stand_id} has no key for the bucket {self._store.bucket}, so nothing was revoked."
             raise UploaderError(CommandCause.NO_STAND, text, "Check the STAND_ID and MINIO_BUCKET.")

@@ -46,7 +46,7 @@ class Admin:
 
     @plain_errors()
     def add_user(self, name: str, secret: str, policy_name: str) -> None:
-        """A user, not a service account, which gets its parent's rights if it is ever updated without a policy."""
+        """Not a service account: one of those gets its parent's rights if it is ever updated without a policy."""
         self._admin.user_add(name, secret)
         self._admin.policy_set(policy_name, user=name)
 

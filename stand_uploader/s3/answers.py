@@ -27,7 +27,7 @@ class Answer(NamedTuple):
 
     @property
     def is_from_s3(self) -> bool:
-        """And so not from a portal or a proxy. Garage sends no request id, so the other signs count too."""
+        """False for a portal's or a proxy's own answer. Garage sends no request id, so other signs count too."""
         if self.error_code or any(name in self.headers for name in S3_HEADERS):
             return True
         is_page = "html" in self.headers.get("content-type", "")
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
 
 
 class ServerClock:
-    """The server's time once it has told us, whatever the stand's clock does afterwards."""
+    """The server's time, counted on from its last answer. Setting the stand's clock does not change it."""
 
     def __init__(self) -> None:
         self._at_boot: float | None = None
@@ -53,13 +53,11 @@ class ServerClock:
         return None if self._at_boot is None else self.now() - time.time()
 
     def learn_from(self, answer: Answer) -> None:
-        # A portal's idea of the time is not wanted, nor the date of an answer that has lain in a cache.
-        if answer.is_from_s3 and "age" not in answer.headers:
-            self.learn(answer.headers.get("date", ""))
-
-    def learn(self, date_header: str) -> None:
+        # A portal's clock may be wrong, and an answer from a cache has an old date.
+        if not answer.is_from_s3 or "age" in answer.headers:
+            return
         with suppress(ValueError, OverflowError):
-            at_boot = parsedate_to_datetime(date_header).timestamp() - _uptime()
+            at_boot = parsedate_to_datetime(answer.headers.get("date", "")).timestamp() - _uptime()
             # The header counts whole seconds; following its rounding would make the clock jump back and forth.
             if self._at_boot is None or abs(at_boot - self._at_boot) > 5:
                 self._at_boot = at_boot

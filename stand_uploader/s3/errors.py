@@ -4,6 +4,7 @@ import errno
 import socket
 import ssl
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import urllib3
@@ -17,33 +18,47 @@ class S3Cause(Cause):
 
 
 class CertificateNotYetValid(RetryableError):
-    """Nearly always a clock in the past."""
+    """Nearly always because the stand's clock is behind."""
 
 
-KEY = (ServerCause.KEY, "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or ask the office for a new key.")
-DENIED = (ServerCause.DENIED, "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject.")
-REFUSALS: dict[str, tuple[Cause, str]] = {
+class Advice(NamedTuple):
+    cause: Cause
+    hint: str
+
+    def retryable(self, text: str) -> RetryableError:
+        return RetryableError(self.cause, text, self.hint)
+
+
+KEY = Advice(ServerCause.KEY, "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or ask the office for a new key.")
+DENIED = Advice(
+    ServerCause.DENIED, "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject."
+)
+REFUSALS = {
     "InvalidAccessKeyId": KEY,
     "SignatureDoesNotMatch": KEY,
     "Unauthorized": KEY,  # R2
     "AccessDenied": DENIED,
     "AllAccessDisabled": DENIED,
-    "InvalidBucketName": (
+    "InvalidBucketName": Advice(
         ServerCause.BUCKET_NAME,
         "Correct MINIO_BUCKET: 3 to 63 small letters, digits, dots and dashes.",
     ),
 }
-FULL = (ServerCause.SERVER_FULL, "Ask the office to make room on the server. Photos wait on the stand.")
-TOO_LARGE = (ServerCause.TOO_LARGE, "Raise the upload size limit on the server or its proxy. Smaller files go on.")
-GARBLED = (ServerCause.CHECKSUM, "It is sent again. If this lasts, something on the way changes uploads; use https.")
-REGION = (ServerCause.REGION, "Set MINIO_REGION to the server's region.")
-BUSY = (ServerCause.SERVER, "Nothing to do: it is tried again. If this lasts, tell the office.")
-UNSUPPORTED = (S3Cause.UNSUPPORTED, "This server cannot do that. docs/server.md says what works on each server.")
-DELAYS: dict[str, tuple[Cause, str]] = {
+FULL = Advice(ServerCause.SERVER_FULL, "Ask the office to make room on the server. Photos wait on the stand.")
+TOO_LARGE = Advice(
+    ServerCause.TOO_LARGE, "Raise the upload size limit on the server or its proxy. Smaller files go on."
+)
+GARBLED = Advice(
+    ServerCause.CHECKSUM, "It is sent again. If this lasts, something on the way changes uploads; use https."
+)
+REGION = Advice(ServerCause.REGION, "Set MINIO_REGION to the server's region.")
+BUSY = Advice(ServerCause.SERVER, "Nothing to do: it is tried again. If this lasts, tell the office.")
+UNSUPPORTED = Advice(S3Cause.UNSUPPORTED, "This server cannot do that. docs/server.md says what works on each server.")
+RETRYABLE = {
     "NotImplemented": UNSUPPORTED,
     "MethodNotAllowed": UNSUPPORTED,
-    "NoSuchBucket": (ServerCause.NO_BUCKET, "Correct MINIO_BUCKET, or ask the office to make the bucket."),
-    "RequestTimeTooSkewed": (ServerCause.CLOCK, "Set the stand's clock."),
+    "NoSuchBucket": Advice(ServerCause.NO_BUCKET, "Correct MINIO_BUCKET, or ask the office to make the bucket."),
+    "RequestTimeTooSkewed": Advice(ServerCause.CLOCK, "Set the stand's clock."),
     "XMinioAdminBucketQuotaExceeded": FULL,
     "XMinioStorageFull": FULL,
     "QuotaExceeded": FULL,
@@ -64,15 +79,13 @@ GARAGE_CODES = {
     "Forbidden: Object quota": "QuotaExceeded",
     "Bad request: Date is too old": "RequestTimeTooSkewed",
 }
-# These say nothing about the connection: other photos may get through.
-ABOUT_ONE_UPLOAD = (TOO_LARGE[0], GARBLED[0])
 CHECK_NETWORK = "Check the Wi-Fi or the cable. Photos wait on the stand and go by themselves."
 CHECK_PROXY = "Check http_proxy, https_proxy and no_proxy. A login is written as http://USER:PASSWORD@HOST:PORT."
 NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
 
 
 def from_answer(status: int, body: bytes) -> UploaderError:
-    """For any answer but the one hoped for. Only S3's own XML can refuse."""
+    """For an answer that is no success. It is a RefusedError only if its body is S3's own XML."""
     return from_code(status, *code_and_message(body))
 
 
@@ -84,14 +97,13 @@ def from_code(status: int, code: str, message: str) -> UploaderError:
         cause, hint = REFUSALS[meaning]
         return RefusedError(cause, f"The server refuses: {code}: {message}", hint)
     if code:
-        cause, hint = DELAYS.get(meaning, BUSY)
-        return RetryableError(cause, f"The server answers {code}: {message}", hint)
+        return RETRYABLE.get(meaning, BUSY).retryable(f"The server answers {code}: {message}")
     if status == 407:
         return RetryableError(S3Cause.PROXY, "The proxy wants a user name and password (407).", CHECK_PROXY)
     if status == 413:
-        return RetryableError(TOO_LARGE[0], "A proxy answers 413: the file is too large for it.", TOO_LARGE[1])
-    if status == 429 or (status >= 500 and status != 511):
-        return RetryableError(BUSY[0], f"The server or its proxy answers {status}.", BUSY[1])
+        return TOO_LARGE.retryable("A proxy answers 413: the file is too large for it.")
+    if status == 429 or (status >= 500 and status != 511):  # 511 is a portal's
+        return BUSY.retryable(f"The server or its proxy answers {status}.")
     return RetryableError(
         ServerCause.PORTAL,
         f"Something other than the photo server answers ({status}), probably the Wi-Fi's login page.",
@@ -100,7 +112,7 @@ def from_code(status: int, code: str, message: str) -> UploaderError:
 
 
 def unproven() -> RetryableError:
-    return RetryableError(GARBLED[0], "The server's checksum does not match what was sent.", GARBLED[1])
+    return GARBLED.retryable("The server's checksum does not match what was sent.")
 
 
 def from_exception(error: BaseException) -> RetryableError:
@@ -123,11 +135,7 @@ def _from_chain(error: BaseException) -> RetryableError:
         if isinstance(cause, ConnectionRefusedError):
             hint = "Check the port in MINIO_ENDPOINT, and ask the office whether the server is running."
             return RetryableError(ServerCause.NO_SERVER, "Nothing answers at the server's address.", hint)
-        if isinstance(cause, OSError) and cause.errno in (
-            errno.ENETUNREACH,
-            errno.EHOSTUNREACH,
-            errno.ENETDOWN,
-        ):
+        if isinstance(cause, OSError) and cause.errno in (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN):
             return RetryableError(ServerCause.NO_ROUTE, "There is no route to the server.", CHECK_NETWORK)
         if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):
             hint = "Log in to the Wi-Fi if it has a login page, and check the scheme and port in MINIO_ENDPOINT."

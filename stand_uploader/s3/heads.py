@@ -17,7 +17,7 @@ def head(bucket: "Bucket", bucket_name: str, name: str, stall_s: float) -> Answe
     """Status 200 and the whole object's headers, or else an answer whose body says why not.
 
     A failed HEAD has no body, so a portal, a wrong key and a missing object look alike. And a cache passes a HEAD on
-    as a GET, which breaks its signature. So the second opinion is a GET of one byte.
+    as a GET, which breaks its signature. So a failed HEAD is followed by a GET of one byte.
     """
     answer = bucket.request("HEAD", bucket_name, name, CHECKSUM, stall_s=stall_s)
     if answer.is_object:

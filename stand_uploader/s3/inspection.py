@@ -44,14 +44,15 @@ def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
 
 
 def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
-    """Whether some object shows that the key may read the photos of this one's stand. Then a denied one is missing."""
+    """Whether the key can read some object of this photo's stand. If so, an object that it is denied is missing."""
     for name in (photo.full_object, photo.low_object, f"{layout.STATUS}{photo.stand_id}.json"):
         with suppress(RefusedError):
             if look_up(bucket, photo.bucket, name):
                 return True
     with suppress(RefusedError):
         if look_up(bucket, photo.bucket, PAD):
-            try_writing(bucket, photo.bucket, photo.full_object)  # every stand may read the pad; is the key this one's?
+            # Every stand may read the pad, but only this photo's stand may write under its name.
+            try_writing(bucket, photo.bucket, photo.full_object)
             return True
     return False
 
@@ -65,7 +66,7 @@ class Inspector:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._errors = Counter[tuple[str, str]]()
-        self._last: dict[tuple[str, str], UploaderError] = {}
+        self._last_error: dict[tuple[str, str], UploaderError] = {}
         self._readable = set[tuple[str, str]]()
 
     def preview(self, photo: Photo) -> Finding:
@@ -89,23 +90,23 @@ class Inspector:
     def _look_up(self, photo: Photo, name: str) -> Answer | None:
         scope = photo.bucket, photo.stand_id
         if self._errors[scope] >= MOST_ERRORS:
-            raise self._last[scope].with_traceback(None)
+            raise self._last_error[scope].with_traceback(None)
         try:
-            answer = self._ask(photo, name)
+            answer = self._look_up_once(photo, name)
         except UploaderError as error:
-            self._last[scope] = error
+            self._last_error[scope] = error
             self._errors[scope] += 1
             raise
         self._errors[scope] = 0
         self._readable.add(scope)
         return answer
 
-    def _ask(self, photo: Photo, name: str) -> Answer | None:
+    def _look_up_once(self, photo: Photo, name: str) -> Answer | None:
         try:
             return look_up(self._bucket, photo.bucket, name)
         except RefusedError as error:
-            if error.cause == ServerCause.NO_READ and (
-                (photo.bucket, photo.stand_id) in self._readable or reads_photos_of(self._bucket, photo)
-            ):
+            if error.cause != ServerCause.NO_READ:
+                raise
+            if (photo.bucket, photo.stand_id) in self._readable or reads_photos_of(self._bucket, photo):
                 return None
             raise

@@ -6,7 +6,7 @@ import os
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
 
-PATIENCE_S = 10
+STALL_S = 10
 ALLOWED = ("NoSuchUpload", "BadDigest")  # S3 gets as far as these only for a key that may write there
 WRONG_MD5 = {"Content-MD5": base64.b64encode(bytes(16)).decode()}
 
@@ -17,9 +17,9 @@ def try_writing(bucket: Bucket, bucket_name: str, name: str) -> None:
     It sends a part of an upload that was never begun. That needs s3:PutObject, and no server can store it.
     """
     query = {"partNumber": "1", "uploadId": os.urandom(16).hex()}
-    answer = bucket.request("PUT", bucket_name, name, body=b"doctor", stall_s=PATIENCE_S, query=query)
+    answer = bucket.request("PUT", bucket_name, name, body=b"doctor", stall_s=STALL_S, query=query)
     if answer.error_code == "AccessDenied":
-        # On SeaweedFS parts need a right of their own. It does check an MD5, though it ignores other checksums.
-        answer = bucket.request("PUT", bucket_name, name, WRONG_MD5, b"doctor", PATIENCE_S)
+        # On SeaweedFS parts need a right of their own. So try a plain PUT with a wrong MD5, which it rejects.
+        answer = bucket.request("PUT", bucket_name, name, WRONG_MD5, b"doctor", STALL_S)
     if answer.error_code not in ALLOWED:
         raise errors.from_answer(answer.status, answer.body)

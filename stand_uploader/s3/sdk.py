@@ -1,4 +1,4 @@
-"""The plain SDK for the back office, with its many ways to fail turned into one."""
+"""The SDK's own clients, for the back office, and their exceptions as this package's errors."""
 
 import json
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ from stand_uploader.settings import Store, WrongSettings
 Client = TypeVar("Client", Minio, MinioAdmin)
 
 TRY_AGAIN = "Check MINIO_ENDPOINT and the network, then run the command again."
-# The usual hints speak to an attendant, and say to ask the office.
 NO_ANSWER = (ServerCause.DNS, ServerCause.NO_SERVER, ServerCause.NO_ROUTE, ServerCause.STALLED, ServerCause.BROKEN)
+# These replace the usual hints, which are written for an attendant and say to ask the office.
 OFFICE_HINTS: dict[Cause, str] = {
     ServerCause.KEY: "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY.",
     ServerCause.DENIED: "Use the office's key: a stand's key may not do this.",
