@@ -29,7 +29,7 @@ KEYS_BY_HAND = (
 
 def main(arguments: Namespace, source: Source) -> int:
     office, stand_id = source.office(), arguments.stand_id
-    if wrong := list(_faults(arguments, office)):
+    if wrong := list(_usage_errors(arguments, office)):
         raise WrongSettings(wrong)
     if arguments.update:
         return _update(arguments, office)
@@ -53,7 +53,7 @@ def _make_key(arguments: Namespace, office: Office) -> None:
     sys.stdout.flush()
     old_key = " Its old one no longer works." if stand_id in keys.stand_ids else ""
     _say(f"Stand {stand_id} has a new key.{old_key}", *(f"Warning: {each}" for each in outcome.by_hand))
-    _say(*_cautions(office))
+    _say(*_warnings(office))
 
 
 def _update(arguments: Namespace, office: Office) -> int:
@@ -64,7 +64,7 @@ def _update(arguments: Namespace, office: Office) -> int:
     except UploaderError as error:
         if error.cause not in (CommandCause.NOT_MINIO, ServerCause.DENIED):
             raise
-        on_minio = error.cause == ServerCause.DENIED
+        on_minio = error.cause == ServerCause.DENIED  # the admin API is there, but not for this key
     outcome = _set_up_bucket(arguments, office, on_minio=on_minio)
     if keys:
         with Progress("Updating rights", len(keys.stand_ids)) as progress:
@@ -78,12 +78,18 @@ def _update(arguments: Namespace, office: Office) -> int:
         outcome.by_hand.append(KEYS_BY_HAND)
     if outcome.has_public_previews:
         outcome.done.append(f"Previews are public, for stands with GUEST_BASE_URL={_bucket_url(office.store)}")
-    lines = [f"The bucket {office.store.bucket} is set up.", *(f"- {each}" for each in outcome.done)]
-    if outcome.by_hand:
-        lines[0] = f"The bucket {office.store.bucket} is partly set up."
-        lines += ["", "Left to do by hand:", *(f"- {each}" for each in outcome.by_hand)]
-    print("\n".join(map(printable, lines)))
+    _print_outcome(office.store.bucket, outcome)
     return 1 if on_minio and not keys else 0
+
+
+def _print_outcome(bucket: str, outcome: Outcome) -> None:
+    print(f"The bucket {bucket} is {'partly set up' if outcome.by_hand else 'set up'}.")
+    for step in outcome.done:
+        print(f"- {printable(step)}")
+    if outcome.by_hand:
+        print("\nLeft to do by hand:")
+    for step in outcome.by_hand:
+        print(f"- {printable(step)}")
 
 
 def _set_up_bucket(arguments: Namespace, office: Office, *, on_minio: bool) -> Outcome:
@@ -127,7 +133,7 @@ def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w./:-]+", text) else "'" + re.sub(r"['\\]", r"\\\g<0>", text) + "'"
 
 
-def _faults(arguments: Namespace, office: Office) -> Iterator[str]:
+def _usage_errors(arguments: Namespace, office: Office) -> Iterator[str]:
     if arguments.update == (arguments.stand_id is not None):
         yield "STAND_ID and --update: give one or the other"
     elif not arguments.update:
@@ -143,9 +149,15 @@ def _faults(arguments: Namespace, office: Office) -> Iterator[str]:
         yield f"--guest-days: must be a whole number from 1 to {MOST_GUEST_DAYS}"
     if arguments.public_previews and policies.could_mix_originals_with_previews(office.layout):
         yield "FULL_PREFIX and LOW_PREFIX: neither may end in the other, or --public-previews would open originals"
+    if (
+        arguments.policy
+        and arguments.stand_id
+        and policies.could_close_guest_pages(arguments.stand_id, office.layout.low_prefix)
+    ):
+        yield "STAND_ID: may not be the same as LOW_PREFIX, or public previews would close this stand's guest pages"
 
 
-def _cautions(office: Office) -> Iterator[str]:
+def _warnings(office: Office) -> Iterator[str]:
     url = urlsplit(office.store.endpoint)
     if re.fullmatch(r"localhost|127\.[\d.]+|::1", url.hostname or ""):
         yield "Warning: MINIO_ENDPOINT means this computer. Give the stand an address that it can reach."

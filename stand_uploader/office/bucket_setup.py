@@ -15,17 +15,17 @@ from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.settings import Office
 from stand_uploader.text import count
 
-GUEST_DAYS = 30
-GUESTS = Rule("stand-uploader-guests", layout.GUESTS, object_days=GUEST_DAYS, old_version_days=1)
-PIECES = Rule("stand-uploader-pieces", layout.PIECES, object_days=3, old_version_days=1)
-OLD_VERSIONS = Rule("stand-uploader-old-versions", "", old_version_days=30)
+GUEST_DAYS, PIECE_DAYS = 30, 3
+GUESTS_RULE = Rule("stand-uploader-guests", layout.GUESTS, object_days=GUEST_DAYS, old_version_days=1)
+PIECES_RULE = Rule("stand-uploader-pieces", layout.PIECES, object_days=PIECE_DAYS, old_version_days=1)
+OLD_VERSIONS_RULE = Rule("stand-uploader-old-versions", "", old_version_days=30)
 # MinIO needs neither: it keeps no versions of heartbeats, and drops unfinished uploads after a day by itself.
-HEARTBEATS = Rule("stand-uploader-heartbeats", layout.STATUS, old_version_days=1)
-UNFINISHED = Rule("stand-uploader-unfinished-uploads", "", unfinished_upload_days=3)
+HEARTBEATS_RULE = Rule("stand-uploader-heartbeats", layout.STATUS, old_version_days=1)
+UNFINISHED_RULE = Rule("stand-uploader-unfinished-uploads", "", unfinished_upload_days=PIECE_DAYS)
 UNVERSIONED = (layout.GUESTS, heartbeat.object_name("*"), layout.PIECES, layout.GUEST_PAGE)  # most important first
 
 
-class SetupCause(Cause):
+class BucketCause(Cause):
     PHOTOS_IN_THE_WAY = "photos-in-the-way"
 
 
@@ -44,12 +44,13 @@ class BucketSetup:
         self._outcome = Outcome()
 
     def run(self, *, guest_days: int | None, open_previews: bool) -> Outcome:
-        """Without `guest_days`, the bucket keeps its own. The page and the pad go last: stands act on seeing them."""
+        """Without `guest_days`, the bucket keeps its own."""
         self._config.make_bucket()
         self._refuse_photos_in_the_way()
         is_versioned = self._keep_versions()
         self._set_rules(guest_days, is_versioned=is_versioned)
         self._set_policy(open_previews=open_previews)
+        # These go last: a stand starts to publish and to send pieces as soon as it sees them.
         html = page.build(self._outcome.guest_days, self._office.guest_languages_dir)
         self._config.put_unless_there(layout.GUEST_PAGE, html, page.CONTENT_TYPE, page.CACHE_CONTROL)
         self._config.put_unless_there(PAD, bytes(PAD_BYTES), "application/octet-stream")
@@ -63,12 +64,13 @@ class BucketSetup:
         for folder in (layout.GUESTS, layout.PIECES):
             if any(map(policies.is_named_like_a_photo, self._config.names(folder))):
                 text = f"Photos lie under {folder}, where they would expire or become public. Nothing was changed."
-                raise UploaderError(SetupCause.PHOTOS_IN_THE_WAY, text, "Move them to another event, and try again.")
+                hint = "Move them to another folder with the server's own tools, such as `mc mv`, and try again."
+                raise UploaderError(BucketCause.PHOTOS_IN_THE_WAY, text, hint)
 
     def _keep_versions(self) -> bool:
         by_hand = "Switch on versioning if the server has it. Without it, back the bucket up: an overwrite is final."
-        with self._or_else(by_hand):
-            if versioned := self._config.keep_versions(except_of=UNVERSIONED if self._on_minio else ()):
+        with self._else_by_hand(by_hand):
+            if versioned := self._config.keep_versions(excluding=UNVERSIONED if self._on_minio else ()):
                 self._outcome.by_hand.append(
                     f"Old versions are also kept of {', '.join(versioned)}. MinIO excludes ten prefixes from "
                     "versioning at most, and none with object locking. If you can, make room and run this again."
@@ -78,32 +80,35 @@ class BucketSetup:
         return False
 
     def _set_rules(self, guest_days: int | None, *, is_versioned: bool) -> None:
-        self._outcome.guest_days = days = guest_days or GUEST_DAYS
+        """Where the server takes no rules, only the page remembers the days."""
+        days_on_page = page.days_in(self._config.get(layout.GUEST_PAGE))
+        self._outcome.guest_days = days = guest_days or days_on_page or GUEST_DAYS
         by_hand = (
-            f"Have the server delete what is under {GUESTS.prefix} after {count(days, 'day')}, and what is under "
-            f"{PIECES.prefix} and unfinished multipart uploads after {PIECES.object_days} days."
+            f"Have the server delete what is under {layout.GUESTS} after {count(days, 'day')}, and what is under "
+            f"{layout.PIECES} and unfinished multipart uploads after {PIECE_DAYS} days."
         )
-        with self._or_else(by_hand):
+        with self._else_by_hand(by_hand):
             lifecycle = self._config.lifecycle()
-            self._outcome.guest_days = days = guest_days or lifecycle.object_days(GUESTS.id) or GUEST_DAYS
+            self._outcome.guest_days = days = guest_days or lifecycle.object_days(GUESTS_RULE.id) or days
             for rule in self._rules(lifecycle, days, is_versioned=is_versioned):
                 lifecycle.put(rule if is_versioned else rule._replace(old_version_days=None))
             self._config.set_lifecycle(lifecycle)
             self._outcome.done.append(
-                f"Guests' pages expire after {count(days, 'day')}, and unfinished uploads within {PIECES.object_days}."
+                f"Guests' pages expire after {count(days, 'day')}, and unfinished uploads within {PIECE_DAYS} days."
             )
 
     def _rules(self, lifecycle: Lifecycle, guest_days: int, *, is_versioned: bool) -> Iterator[Rule]:
-        # Ours could cut short the time of the owner's rule about old versions. Or the owner has switched ours off.
-        owners_rules = lifecycle.expiring_old_versions() - {GUESTS.id, PIECES.id, HEARTBEATS.id}
-        if is_versioned and not owners_rules and not lifecycle.has(OLD_VERSIONS.id):
-            yield OLD_VERSIONS
-        yield GUESTS._replace(object_days=guest_days)
-        yield PIECES
+        # Our rule about old versions is added once, so that the owner can change it. And it is left out where the
+        # owner has one, which may keep them for longer.
+        owners_rules = lifecycle.expiring_old_versions() - {GUESTS_RULE.id, PIECES_RULE.id, HEARTBEATS_RULE.id}
+        if is_versioned and not owners_rules and not lifecycle.has(OLD_VERSIONS_RULE.id):
+            yield OLD_VERSIONS_RULE
+        yield GUESTS_RULE._replace(object_days=guest_days)
+        yield PIECES_RULE
         if not self._on_minio:
-            yield UNFINISHED
+            yield UNFINISHED_RULE
             if is_versioned:
-                yield HEARTBEATS
+                yield HEARTBEATS_RULE
 
     def _set_policy(self, *, open_previews: bool) -> None:
         bucket, low_prefix = self._office.store.bucket, self._office.layout.low_prefix
@@ -113,16 +118,18 @@ class BucketSetup:
         )
         if open_previews:
             by_hand += " Previews are not public either."
-        with self._or_else(by_hand):
+        with self._else_by_hand(by_hand):
             policy = policies.with_guest_pages(self._config.policy(), bucket, on_minio=self._on_minio)
             if open_previews:
                 policy = policies.with_public_previews(policy, bucket, low_prefix, on_minio=self._on_minio)
+            elif policies.has_public_previews(policy, low_prefix):  # the first release's rule closed guests' copies too
+                policy = policies.with_originals_closed(policy, bucket, low_prefix, on_minio=self._on_minio)
             self._config.set_policy(policy)
             self._outcome.has_public_previews = policies.has_public_previews(policy, low_prefix)
             self._outcome.done.append("Anyone with a guest's link can open that page. Nobody can list the pages.")
 
     @contextmanager
-    def _or_else(self, by_hand: str) -> Iterator[None]:
+    def _else_by_hand(self, by_hand: str) -> Iterator[None]:
         """A step that the server lacks, or denies to this key, is left to a person."""
         try:
             yield
@@ -130,3 +137,5 @@ class BucketSetup:
             if error.cause not in (S3Cause.UNSUPPORTED, ServerCause.DENIED):
                 raise
             self._outcome.by_hand.append(f"{by_hand} ({error})")
+            # Garage closes the connection after a request that it turns down unread, and does not announce it.
+            self._config = BucketConfig(self._office.store)

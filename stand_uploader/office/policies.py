@@ -16,7 +16,8 @@ from stand_uploader.settings import Layout
 VERSION = "2012-10-17"
 # Exactly as long as a UUID and an extension. With a `*` here, stand s1 would reach the photos of s1-a.
 AFTER_STAND_ID = "-????????-????-7???-????-????????????.???"
-MOST_FOLDERS = 4
+ANY_PHOTO = f"*{AFTER_STAND_ID}"
+MOST_FOLDERS = 4  # above a photo, where Ceph needs each depth spelled out
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 # SeaweedFS has an action for each step of a multipart upload. Other servers reject those names, but not these patterns.
 MULTIPART = ("s3:*MultipartUpload", "s3:*Part*")
@@ -46,22 +47,30 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
 
 def with_guest_pages(policy: Policy, bucket: str, *, on_minio: bool) -> Policy:
     opening = _for_anyone("StandUploaderGuests", "Allow", bucket, [layout.GUEST_PAGE, f"{layout.GUESTS}*"])
-    if on_minio:  # where s3:GetObject also opens the old versions of a deleted object
-        opening["Condition"] = {"StringEquals": {"s3:versionid": [""]}}
-    return _merged(policy, [opening])
+    if on_minio:
+        # There s3:GetObject opens old versions too. A request can add values to s3:versionid, so all must be empty.
+        opening["Condition"] = {"ForAllValues:StringEquals": {"s3:versionid": [""]}}
+    return _merged(policy, opening)
 
 
 def with_public_previews(policy: Policy, bucket: str, low_prefix: str, *, on_minio: bool) -> Policy:
     """Opens the photos that lie directly in a previews' folder, under any event."""
-    folders = _in_folders("", range(2 if on_minio else MOST_FOLDERS), f"{low_prefix}/")
-    preview = f"*{AFTER_STAND_ID}" if on_minio else "*.jpg"  # in Ceph, `*-` would end at a dash in a STAND_ID
-    name = _statement_id(low_prefix)
-    opening = _for_anyone(name, "Allow", bucket, [folder + preview for folder in folders])
-    # An event may share its name with the previews' folder, and its originals lie further down.
-    closing = _for_anyone(f"{name}Only", "Deny", bucket, [f"{folder}*/*" for folder in folders])
+    preview = ANY_PHOTO if on_minio else "*.jpg"  # in Ceph, `*-` would end at a dash in a STAND_ID
+    names = _in_previews_folders(low_prefix, preview, on_minio=on_minio)
+    policy = _merged(policy, _for_anyone(_statement_id(low_prefix), "Allow", bucket, names))
+    return with_originals_closed(policy, bucket, low_prefix, on_minio=on_minio)
+
+
+def with_originals_closed(policy: Policy, bucket: str, low_prefix: str, *, on_minio: bool) -> Policy:
+    """An event may share its name with the previews' folder, and its originals lie further down.
+
+    So may a stand. Its guests' copies are not named like photos, so on MinIO they stay open.
+    """
+    names = _in_previews_folders(low_prefix, f"*/{ANY_PHOTO}" if on_minio else "*/*", on_minio=on_minio)
+    closing = _for_anyone(f"{_statement_id(low_prefix)}Only", "Deny", bucket, names)
     if on_minio:  # SeaweedFS would skip the whole statement over this condition
         closing["Condition"] = {"StringEquals": {"aws:principaltype": ["Anonymous"]}}
-    return _merged(policy, [opening, closing])
+    return _merged(policy, closing)
 
 
 def has_public_previews(policy: Policy, low_prefix: str) -> bool:
@@ -73,12 +82,21 @@ def could_mix_originals_with_previews(prefixes: Layout) -> bool:
     return prefixes.low_prefix.endswith(f"/{prefixes.full_prefix}")  # the other way round is never allowed
 
 
+def could_close_guest_pages(stand_id: str, low_prefix: str) -> bool:
+    """Whether public previews would close this stand's pages, on a server other than MinIO."""
+    return f"/{low_prefix}/" in f"/{layout.guests_of(stand_id)}"
+
+
 def is_named_like_a_photo(name: str) -> bool:
-    return fnmatchcase(name, f"*{AFTER_STAND_ID}")
+    return fnmatchcase(name, ANY_PHOTO)
 
 
 def _in_folders(top: str, depths: range, name: str) -> list[str]:
     return [top + "*/" * depth + name for depth in depths]
+
+
+def _in_previews_folders(low_prefix: str, name: str, *, on_minio: bool) -> list[str]:
+    return _in_folders("", range(2 if on_minio else MOST_FOLDERS), f"{low_prefix}/{name}")
 
 
 def _statement(effect: str, actions: list[str], bucket: str, names: list[str]) -> Policy:
@@ -90,10 +108,10 @@ def _for_anyone(statement_id: str, effect: str, bucket: str, names: list[str]) -
     return {"Sid": statement_id, "Principal": "*"} | _statement(effect, [GET], bucket, names)
 
 
-def _merged(policy: Policy, ours: list[Policy]) -> Policy:
-    ids = [statement["Sid"] for statement in ours]
-    theirs = [statement for statement in _statements(policy) if statement.get("Sid") not in ids]
-    return {"Version": VERSION} | policy | {"Statement": theirs + ours}
+def _merged(policy: Policy, statement: Policy) -> Policy:
+    """The statement replaces the one with the same Sid."""
+    others = [each for each in _statements(policy) if each.get("Sid") != statement["Sid"]]
+    return {"Version": VERSION} | policy | {"Statement": [*others, statement]}
 
 
 def _statements(policy: Policy) -> list[Policy]:

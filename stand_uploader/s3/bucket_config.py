@@ -38,6 +38,13 @@ class BucketConfig:
             yield from (str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix, recursive=True))
 
     @plain_errors()
+    def get(self, name: str) -> bytes:
+        """Empty if there is no such object."""
+        with ignoring("NoSuchKey"):
+            return self._s3.get_object(self._bucket, name).data
+        return b""
+
+    @plain_errors()
     def put_unless_there(self, name: str, data: bytes, content_type: str, cache_control: str = "no-cache") -> None:
         md5 = hashlib.md5(data, usedforsecurity=False).hexdigest()
         if not any((each.object_name, each.etag) == (name, md5) for each in self._s3.list_objects(self._bucket, name)):
@@ -46,16 +53,16 @@ class BucketConfig:
             )
 
     @plain_errors()
-    def keep_versions(self, *, except_of: Sequence[str]) -> list[str]:
+    def keep_versions(self, *, excluding: Sequence[str]) -> list[str]:
         """Returns the prefixes that could not be excluded: the last ones past the limit, or all with object locking."""
         found = self._s3.get_bucket_versioning(self._bucket)
-        excluded = list(dict.fromkeys([*(found.excluded_prefixes or []), *except_of]))[:MOST_EXCLUDED_PREFIXES]
+        excluded = list(dict.fromkeys([*(found.excluded_prefixes or []), *excluding]))[:MOST_EXCLUDED_PREFIXES]
         wanted = replace(found, status="Enabled", excluded_prefixes=excluded)
         with ignoring("InvalidBucketState"):
             if wanted != found:
                 self._s3.set_bucket_versioning(self._bucket, wanted)
-            return [prefix for prefix in except_of if prefix not in excluded]
-        return list(except_of)
+            return [prefix for prefix in excluding if prefix not in excluded]
+        return list(excluding)
 
     @plain_errors()
     def lifecycle(self) -> Lifecycle:

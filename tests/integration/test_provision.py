@@ -15,7 +15,10 @@ from minio.versioningconfig import VersioningConfig
 
 from stand_uploader import settings
 from stand_uploader.cli.provision import env_file
+from stand_uploader.guests.page import days_in
+from stand_uploader.guests.series import Series
 from stand_uploader.office import policies
+from stand_uploader.office.bucket_setup import BucketSetup
 from tests.support import frozen, photos
 from tests.support.office import Office, photo_of
 from tests.support.proxy import Proxy, page, s3_error
@@ -31,6 +34,12 @@ def office(tmp_path, minio):
 
 def client_of(office, stand):
     return office.server.client_for(stand["MINIO_ACCESS_KEY"], stand["MINIO_SECRET_KEY"])
+
+
+def set_up_bucket(office, guest_days=None):
+    """`provision --update` without the stands' keys. Listing those is slow on an emulated MinIO."""
+    setup = BucketSetup(settings.Source(office.env_file, {}).office(), on_minio=True)
+    return setup.run(guest_days=guest_days, open_previews=False)
 
 
 def rules(office):
@@ -67,14 +76,14 @@ def test_a_key_reaches_its_own_photos_alone_until_it_is_rotated_or_revoked(offic
     assert_guests_see_only_their_pages(minio, bucket)
 
     for _ in range(2):
-        result = office.run("provision", "s1", "--revoke")
+        result = office.call("provision", "s1", "--revoke")
         assert (result.returncode, result.stdout) == (0, "")
     assert refusal(put, client_of(office, second), bucket, own) == "InvalidAccessKeyId"
     assert refusal(client_of(office, second).get_object, bucket, own) == "InvalidAccessKeyId"
     assert {office.get(name).data for name in theirs} == {b"theirs"}
     assert office.get(own).data == b"own"
 
-    typo = office.run("provision", "s11", "--revoke")
+    typo = office.call("provision", "s11", "--revoke")
     assert (typo.returncode, "nothing was revoked" in typo.stderr) == (1, True)
 
 
@@ -126,6 +135,7 @@ def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, m
 def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, minio):
     bucket, guest = minio.new_bucket(office.bucket), minio.client_for(None, None)
     old_key = frozen.restore_bucket(minio, bucket)
+    office.put_photo(b"private", event="unsorted")
     stand, stored = client_of(office, old_key), minio.names(bucket)
     assert refusal(put, stand, bucket, "guests/v1/s1/a") == "AccessDenied"
 
@@ -140,6 +150,8 @@ def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, min
             assert guest.get_object(bucket, name).data
         else:
             assert refusal(guest.get_object, bucket, name) == "AccessDenied"
+    office.put(copy := Series("low", "token").preview(photo_of(b"x", stand_id="low").stem), b"copy")
+    assert guest.get_object(bucket, copy).data == b"copy"  # of a stand that is named like the previews' folder
     assert_confined_to_s1(stand, minio, bucket)
     for name in ("guests/v1/s1/gone", "pieces/v1/s1/gone"):
         put(stand, bucket, name)
@@ -150,6 +162,7 @@ def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, min
         env_file.chmod(0o644)
         subprocess.run(office.argv("provision", "s2"), stdout=output, env=office.environment(), check=True)
     assert stat.S_IMODE(env_file.stat().st_mode) == 0o600
+    assert "GUEST_BASE_URL" in env_file.read_text()
     assert rules(office)["stand-uploader-guests"].expiration.days == 7
     assert (len(rules(office)), versions(office, "guests/index.html"), versions(office, "pieces/pad.v1")) == (3, 1, 1)
 
@@ -157,7 +170,7 @@ def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, min
 def test_photos_of_an_event_called_guests_v1_are_neither_opened_nor_expired(office, minio):
     minio.new_bucket(office.bucket)
     photo = office.put_photo(b"private", event="guests/v1")
-    result = office.run("provision", "--update")
+    result = office.call("provision", "--update")
     assert (result.returncode, "Photos lie under guests/v1/" in result.stderr) == (1, True)
     assert refusal(minio.client_for(None, None).get_object, office.bucket, photo.full_object) == "AccessDenied"
     assert minio.client.get_bucket_lifecycle(office.bucket) is None
@@ -166,37 +179,60 @@ def test_photos_of_an_event_called_guests_v1_are_neither_opened_nor_expired(offi
 def test_the_last_free_exclusion_from_versioning_goes_to_the_guests(office, minio):
     theirs = [f"cache{number}/" for number in range(9)]
     minio.client.set_bucket_versioning(minio.new_bucket(office.bucket), VersioningConfig("Enabled", None, theirs))
-    result = office.run("provision", "--update")
-    assert (result.returncode, "also kept of status/*.json, pieces/v1/" in result.stdout) == (0, True)
+    (by_hand,) = set_up_bucket(office).by_hand
+    assert "also kept of status/*.json, pieces/v1/" in by_hand
     assert minio.client.get_bucket_versioning(office.bucket).excluded_prefixes == [*theirs, "guests/v1/"]
 
 
 def test_a_locked_bucket_keeps_its_rules_and_its_public_previews(office, minio):
     bucket, client = office.bucket, minio.client
     client.make_bucket(bucket, object_lock=True)
-    client.set_bucket_policy(bucket, json.dumps(policies.with_public_previews({}, bucket, "low", on_minio=True)))
+    policy = policies.with_public_previews({}, bucket, "low", on_minio=True)
+    policy["Statement"][0]["Resource"] = [f"arn:aws:s3:::{bucket}/fair/low/*"]  # as its owner has narrowed it
+    client.set_bucket_policy(bucket, json.dumps(policy))
     large_only = "<ObjectSizeGreaterThan>99999999</ObjectSizeGreaterThan>"
     set_rule(
         office,
         f"<ID>mine</ID><Status>Enabled</Status><Filter>{large_only}</Filter><Expiration><Days>9</Days></Expiration>",
     )
 
-    assert "GUEST_BASE_URL" in office.provision("s2")
+    assert set_up_bucket(office).has_public_previews
+    office.put(preview := photo_of(b"x", event="smith").low_object, b"x")
+    assert refusal(minio.client_for(None, None).get_object, bucket, preview) == "AccessDenied"
     xml = frozen.configure_bucket(minio, bucket, "GET", "lifecycle").decode()
     assert (large_only in xml, xml.count("<Rule>")) == (True, 4)
     assert_guests_see_only_their_pages(minio, bucket)
 
 
-@pytest.mark.parametrize(
-    ("rule_id", "status", "rules_after"),
-    [("mine", "Disabled", 4), ("mine", "Enabled", 3), ("stand-uploader-old-versions", "Disabled", 3)],
-)
-def test_only_a_rule_in_force_stands_in_for_the_one_about_old_versions(office, minio, rule_id, status, rules_after):
+def test_only_a_rule_in_force_stands_in_for_the_one_about_old_versions(office, minio):
     minio.new_bucket(office.bucket)
     expiry = "<NoncurrentVersionExpiration><NoncurrentDays>90</NoncurrentDays></NoncurrentVersionExpiration>"
-    set_rule(office, f"<ID>{rule_id}</ID><Status>{status}</Status><Filter><Prefix></Prefix></Filter>{expiry}")
-    assert office.run("provision", "--update").returncode == 0
-    assert (len(rules(office)), rules(office)[rule_id].status) == (rules_after, status)
+    for rule_id, status, rules_after in [
+        ("mine", "Disabled", 4),
+        ("mine", "Enabled", 3),
+        ("stand-uploader-old-versions", "Disabled", 3),
+    ]:
+        set_rule(office, f"<ID>{rule_id}</ID><Status>{status}</Status><Filter><Prefix></Prefix></Filter>{expiry}")
+        set_up_bucket(office)
+        after = rules(office)
+        assert (len(after), after[rule_id].status) == (rules_after, status), rule_id
+
+
+def test_a_server_that_turns_down_lifecycle_rules_and_then_hangs_up(office, minio):
+    """Garage may close the connection only when the next request is on its way."""
+
+    def no_rules(exchange):
+        s3_error(501, "NotImplemented")(exchange)
+        exchange._stream.readline()
+        exchange.reset()
+
+    with Proxy(minio.port) as proxy:
+        proxy.set(no_rules, only="lifecycle")
+        office.configure(MINIO_ENDPOINT=proxy.url)
+        for guest_days in (7, None):
+            (by_hand,) = set_up_bucket(office, guest_days).by_hand
+            assert "guests/v1/ after 7 days" in by_hand
+    assert days_in(office.get("guests/index.html").data) == 7
 
 
 @pytest.mark.parametrize(
@@ -207,11 +243,13 @@ def test_only_a_rule_in_force_stands_in_for_the_one_about_old_versions(office, m
         (["--update", "--guest-days", "0"], {}, "--guest-days"),
         (["s1", "--revoke", "--public-previews"], {}, "one or the other"),
         (["s1", "--public-previews"], {"FULL_PREFIX": "originals/low"}, "FULL_PREFIX"),
+        (["low", "--policy"], {}, "LOW_PREFIX"),
         (["s1"], {"MINIO_BUCKET": "photos*"}, "MINIO_BUCKET"),
     ],
 )
 def test_wrong_usage_changes_nothing(office, minio, arguments, env, named):
-    result = office.run("provision", *arguments, env=env)
+    office.configure(**env)
+    result = office.call("provision", *arguments)
     assert (result.returncode, result.stdout, named in result.stderr) == (2, "", True)
     assert not minio.client.bucket_exists(office.bucket)
 
@@ -227,14 +265,15 @@ def test_no_stand_may_put_originals_where_previews_could_be_public(event, full, 
 def test_no_env_file_comes_from_a_server_that_made_no_key(office, minio):
     with Proxy(minio.port) as proxy:
         office.configure(MINIO_ENDPOINT=proxy.url)
-        for fault, env, words in [
-            (None, {"MINIO_SECRET_KEY": "not-the-secret"}, "Check MINIO_ACCESS_KEY"),
-            (page(200), {}, "login page"),
-            (page(302, Location=f"{proxy.url}/login"), {}, "login page"),
-            (s3_error(404, "NoSuchBucket"), {}, "admin API"),
+        for fault, secret, words in [
+            (None, "not-the-secret", "Check MINIO_ACCESS_KEY"),
+            (page(200), minio.secret_key, "login page"),
+            (page(302, Location=f"{proxy.url}/login"), minio.secret_key, "login page"),
+            (s3_error(404, "NoSuchBucket"), minio.secret_key, "admin API"),
         ]:
             proxy.set(fault)
-            result = office.run("provision", "s1", env=env)
+            office.configure(MINIO_SECRET_KEY=secret)
+            result = office.call("provision", "s1")
             assert (result.returncode, result.stdout, words in result.stderr) == (1, "", True), result.stderr
         assert not any(each.path == "/login" for each in proxy.seen)
     assert not minio.client.bucket_exists(office.bucket)

@@ -120,9 +120,9 @@ def everything_in(office):
     return [data for _, data in office.versions()]
 
 
-def test_the_docs_give_the_policy_that_provision_prints(stand):
-    stand.configure(MINIO_BUCKET="photos")
-    assert json.loads(succeeds(stand.run("provision", "s1", "--policy"))) == documented_policy()
+def test_the_docs_give_the_policy_that_provision_prints(tmp_path, minio):
+    office = Office(tmp_path, minio, "photos")
+    assert json.loads(office.succeed("provision", "s1", "--policy")) == documented_policy()
 
 
 @pytest.mark.needs("faketime")
@@ -158,7 +158,8 @@ def test_garage(garage, tmp_path):
 @pytest.mark.long
 def test_a_client_s_evening_on_garage(garage, tmp_path):
     office = Office(tmp_path / "office", garage, garage.new_bucket())
-    succeeds(office.call("provision", "--update"))
+    office.succeed("provision", "--update", "--guest-days", 9)
+    assert "expire after 9 days" in office.succeed("provision", "--update")
     with Stand(tmp_path, garage, office.bucket, **garage.new_user(office.bucket, "read", "write")) as stand:
         assert not serve_a_client(stand, office)
 
@@ -190,7 +191,7 @@ def test_a_server_that_denies_missing_objects(stand, minio):
 def test_doctor_names_what_a_key_or_a_bucket_lacks(stand, minio):
     stand.configure(HEARTBEAT_S=60, **minio.new_user(stand.bucket, "s3:PutObject"))
     assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "no-bookings"}
-    stand.configure(**minio.new_user(stand.bucket, "s3:PutObject", "s3:GetObject"))
+    minio.allow_only(stand.settings["MINIO_ACCESS_KEY"], stand.bucket, "s3:PutObject", "s3:GetObject")
     stand.configure(GUEST_BASE_URL=f"{minio.url}/{stand.bucket}")
     report = json.loads(stand.run("doctor", "--json").stdout)
     assert {check["cause"] for check in report["checks"]} == {None, "large-steps", "closed-links", *ON_LOOPBACK}

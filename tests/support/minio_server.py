@@ -1,6 +1,5 @@
 """A real MinIO on loopback."""
 
-import json
 import os
 import secrets
 import subprocess
@@ -111,10 +110,12 @@ class MinioServer(S3):
     def new_user(self, bucket, *actions):
         """The settings for a key that may do only `actions` in `bucket`."""
         name, secret = f"user-{secrets.token_hex(4)}", secrets.token_hex(12)
-        statement = {"Effect": "Allow", "Action": list(actions), "Resource": [f"arn:aws:s3:::{bucket}/*"]}
-        policy = self.folder / f"{name}.json"
-        policy.write_text(json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
         self.admin.user_add(name, secret)
-        self.admin.policy_add(name, str(policy))
+        self.allow_only(name, bucket, *actions)
         self.admin.policy_set(name, user=name)
         return {"MINIO_ACCESS_KEY": name, "MINIO_SECRET_KEY": secret}
+
+    def allow_only(self, user, bucket, *actions):
+        """Much cheaper than another `new_user`, whose request MinIO has to decrypt."""
+        statement = {"Effect": "Allow", "Action": list(actions), "Resource": [f"arn:aws:s3:::{bucket}/*"]}
+        self.admin.policy_add(user, policy={"Version": "2012-10-17", "Statement": [statement]})

@@ -30,13 +30,15 @@ def assert_confined_to_s1(stand, server, bucket):
         assert stand.get_object(bucket, name).data == b"own"
         if not name.startswith("status/"):
             stand.remove_object(bucket, name)
-    assert refusal(stand.remove_object, bucket, own.full_object) == "AccessDenied"
+    for version in (None, put(stand, bucket, own.full_object, b"own").version_id):
+        assert refusal(stand.remove_object, bucket, own.full_object, version) == "AccessDenied"
 
     put(server.client, bucket, instruction := "office/v1/stands/s1/readable")
     for name in (instruction, "pieces/pad.v1"):
         assert stand.get_object(bucket, name).data
-    for name in (instruction, "pieces/pad.v1", "guests/index.html", f"office/v1/stands/s1/{own.key}", "full/a.html"):
+    for name in (instruction, "pieces/pad.v1", "guests/index.html", "office/v1/bookings.json", "full/a.html"):
         assert refusal(put, stand, bucket, name) == "AccessDenied", name
+    assert refusal(put, stand, bucket, f"office/v1/stands/s1/{own.key}") == "AccessDenied"
     assert refusal(stand.remove_object, bucket, instruction) == "AccessDenied"
 
     neighbour = photo_of(b"theirs", stand_id="s1-a")
@@ -63,8 +65,10 @@ def assert_guests_see_only_their_pages(server, bucket):
     assert refusal(put, guest, bucket, copy) == "AccessDenied"
     server.client.remove_object(bucket, copy)
     assert refusal(guest.get_object, bucket, copy, version_id=version) in ("AccessDenied", "NoSuchKey")
+    assert server.pool.request("GET", f"{server.url}/{bucket}/{copy}?versionId={version}&versionid=").status >= 400
     for prefix in ("", "guests/", "guests/v1/s1/"):
         assert refusal(guest.list_objects, bucket, prefix) == "AccessDenied"
+    assert refusal(guest.list_objects, bucket, "guests/", include_version=True) == "AccessDenied"
     closed = [photo_of(b"private", event=event).full_object for event in ("", "guests")]
     for name in (*closed, "pieces/v1/s1/piece", "office/v1/stands/s1/private"):
         put(server.client, bucket, name)
