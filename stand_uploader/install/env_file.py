@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -24,7 +25,7 @@ from stand_uploader.storage.state_dir import StateDir
 ETC = SYSTEM_ENV_FILE.parent
 STATE_IN_USE = ETC / ".state-dir"  # the env file cannot tell, once it has been edited
 REQUIRED = ("STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
-STAND_INS = dict.fromkeys(REQUIRED, "blank")
+PLACEHOLDERS = dict.fromkeys(REQUIRED, "blank")
 TEMPLATE = "# The stand's settings; docs/settings.md lists them all. After a change: sudo scripts/install\n" + "".join(
     f"{name}=\n" for name in REQUIRED
 )
@@ -33,8 +34,6 @@ FOLDER = re.compile(r"STATE_DIR|WATCH\d*_(PROCESSED_|FAILED_)?DIR")
 FILES = {"MINIO_CA_FILE": "ca.pem", "LOW_WATERMARK": "watermark.png"}
 SHOWN_IF_KEPT = ("EVENT", "MINIO_BUCKET", "GUEST_BASE_URL")  # stale, these would send photos or guests astray
 KEY = ("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
-# `provision` prints the office's values for these beside each new key, and the stand may have its own.
-BESIDE_A_KEY = ("FULL_PREFIX", "LOW_PREFIX", "GUEST_BASE_URL", "HEARTBEAT_S")
 
 
 class EnvText:
@@ -53,6 +52,10 @@ class EnvText:
         if any(each.error or (each.key and each.value is None) for each in found._bindings):
             Source(file, {}).stand()  # raises, and names the lines
         return found
+
+    @property
+    def names(self) -> list[str]:
+        return [each.key for each in self._bindings if each.key]
 
     @property
     def values(self) -> dict[str, str]:
@@ -92,7 +95,7 @@ def staged(given: Path | None) -> Iterator[tuple[Settings, bool]]:
     try:
         draft.touch(0o600)
         draft.write_text(str(text), encoding="utf-8")
-        source = Source(draft, STAND_INS if is_blank else {})
+        source = Source(draft, PLACEHOLDERS if is_blank else {})
         settings = source.stand()
         Bucket(settings.store), PreviewRenderer(settings.preview)  # these two read the files that the settings name
         _refuse_to_leave_photos(settings.state_dir)
@@ -108,7 +111,7 @@ def staged(given: Path | None) -> Iterator[tuple[Settings, bool]]:
 
 
 def installed() -> Settings:
-    return Source(SYSTEM_ENV_FILE, STAND_INS).stand()
+    return Source(SYSTEM_ENV_FILE, PLACEHOLDERS).stand()
 
 
 def _merged(given: Path | None) -> EnvText:
@@ -120,25 +123,24 @@ def _merged(given: Path | None) -> EnvText:
     else:
         text = EnvText.read(SYSTEM_ENV_FILE).anchor_paths()
         if new:
-            lay_over(text, new.values)
+            lay_over(text, new)
     for name, value in SPELLED_OUT.items():
         if not text.values.get(name):
             text.set(name, value)
     return text
 
 
-def lay_over(text: EnvText, given: dict[str, str]) -> None:
-    """Sets the given values, and says what that changes. The stand keeps every setting that is not given."""
-    earlier = text.values
+def lay_over(text: EnvText, new: EnvText) -> None:
+    """Sets the new file's values, and says what that changes. The stand keeps every setting that is not given."""
+    earlier, given = text.values, new.values
     authority = given.get("MINIO_CA_FILE")
     if authority and earlier.get("MINIO_CA_FILE") and not os.path.exists(authority):
         del given["MINIO_CA_FILE"]  # its place in the office; the stand got its copy the first time
         say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
     changes = {name: value for name, value in given.items() if value != earlier.get(name, "")}
-    if _is_new_key(earlier, given):
-        own = ["EVENT", *filter(earlier.get, BESIDE_A_KEY)]
-        if skipped := [f"{name}={changes.pop(name)}" for name in own if name in changes]:
-            say(f"A new key changes only the key. Not taken: {', '.join(skipped)}. To take that too, run this again.")
+    if changes.get("EVENT") and _is_new_key(earlier, given) and _has_the_office_s_event(new):
+        event = changes.pop("EVENT")
+        say(f"A new key does not change the event, so EVENT={event} is left out. To set it, run this again.")
     for name, value in changes.items():
         text.set(name, value)
     if changes:
@@ -152,6 +154,11 @@ def _is_new_key(earlier: dict[str, str], given: dict[str, str]) -> bool:
     changed = {name for name, value in given.items() if value != earlier.get(name, value)}
     has_key = all(map(earlier.get, KEY))
     return has_key and not changed.isdisjoint(KEY) and changed.isdisjoint(("STAND_ID", "MINIO_BUCKET"))
+
+
+def _has_the_office_s_event(new: EnvText) -> bool:
+    """Release 0.1 of `provision` printed the office's EVENT just above FULL_PREFIX. Any other was added on purpose."""
+    return new.names.count("EVENT") == 1 and ("EVENT", "FULL_PREFIX") in pairwise(new.names)
 
 
 def _refuse_to_leave_photos(state_dir: Path) -> None:

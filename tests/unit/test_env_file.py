@@ -6,45 +6,50 @@ import pytest
 
 from stand_uploader.install.env_file import EnvText, lay_over
 
-PRINTED = {
-    "STAND_ID": "s1",
-    "MINIO_BUCKET": "photos",
-    "MINIO_ACCESS_KEY": "old",
-    "MINIO_SECRET_KEY": "old-secret",
-    "LOW_PREFIX": "low",
-    "HEARTBEAT_S": "60",
-}
-NEW_KEY = {"MINIO_ACCESS_KEY": "new", "MINIO_SECRET_KEY": "new-secret"}
+
+def printed(key, *, stand_id="s1", event=None):
+    """As `provision` prints it. Only release 0.1 gave an event."""
+    lines = [f"STAND_ID={stand_id}", f"MINIO_ACCESS_KEY={key}", f"MINIO_SECRET_KEY={key}-secret", "MINIO_BUCKET=photos"]
+    if event is not None:
+        lines.append(f"EVENT={event}")
+    return "\n".join([*lines, "FULL_PREFIX=full", "LOW_PREFIX=low", "HEARTBEAT_S=60", ""])
+
+
+def env(text):
+    return EnvText(text, Path("/etc"))
 
 
 def laid_over(installed, given):
-    text = EnvText("".join(f"{name}={value}\n" for name, value in installed.items()), Path("/etc"))
-    lay_over(text, given)
+    lay_over(text := env(installed), env(given))
     return text.values
 
 
-@pytest.mark.parametrize("own", [{}, {"EVENT": "smith", "HEARTBEAT_S": "off", "LOW_PREFIX": "web", "WATCH_DIR": "/x"}])
-def test_a_new_key_changes_only_the_key(own, capsys):
-    assert laid_over(PRINTED | own, PRINTED | NEW_KEY | {"EVENT": "jones"}) == PRINTED | own | NEW_KEY
+@pytest.mark.parametrize("own", ["", "EVENT=smith\nWATCH_DIR=/x\n"])
+def test_the_office_s_event_does_not_come_with_a_new_key(own, capsys):
+    result = laid_over(printed("old") + own, printed("new", event="jones") + "LOW_QUALITY=50")
+    assert result == env(printed("new") + own + "LOW_QUALITY=50").values
     said = capsys.readouterr().err
-    assert "Not taken: EVENT=jones" in said
+    assert "EVENT=jones is left out" in said
     assert "new-secret" not in said
 
 
 @pytest.mark.parametrize(
-    "change",
+    "given",
     [
-        {"EVENT": "jones"},
-        {"EVENT": ""},
-        NEW_KEY | {"STAND_ID": "s2", "EVENT": "jones"},
-        NEW_KEY | {"GUEST_BASE_URL": "https://photos.example/"},
+        printed("old", event="jones"),
+        printed("new", event=""),
+        printed("new", event="jones", stand_id="s2"),
+        printed("new") + "EVENT=jones",
+        printed("new", event="stale") + "EVENT=jones",
+        printed("new") + "GUEST_BASE_URL=https://new.example/\nHEARTBEAT_S=10\nLOW_PREFIX=web",
     ],
+    ids=["same key", "cleared", "another stand", "added", "corrected", "other settings"],
 )
-def test_other_changes_are_taken(change):
-    installed = PRINTED | {"EVENT": "smith"}
-    assert laid_over(installed, PRINTED | change) == installed | change
+def test_what_an_operator_wrote_is_set(given):
+    installed = printed("old", event="smith") + "GUEST_BASE_URL=https://old.example/\n"
+    assert laid_over(installed, given) == env(installed).values | env(given).values
 
 
 def test_the_first_key_brings_its_event():
-    given = PRINTED | {"EVENT": "jones"}
-    assert laid_over(dict.fromkeys(("STAND_ID", *NEW_KEY), ""), given) == given
+    given = printed("first", event="jones")
+    assert laid_over("STAND_ID=\nMINIO_ACCESS_KEY=\nMINIO_SECRET_KEY=\n", given) == env(given).values
