@@ -46,12 +46,11 @@ class Actions:
             bookings=bookings,
             current=state.event,
             just_ended=next(iter(ended), None),
-            is_chosen=state.calendar.choice and state.calendar.choice.boot_id == calendar.boot_id(),
+            is_chosen=bool(self._site.chosen_event),
         )
 
     def choose(self, event: str) -> str | Response:
-        booking = next((each for each in self._subscriber.state.calendar.bookings or () if each.event == event), None)
-        if not booking:
+        if not (booking := self._site.booking_of(event)):
             abort(404, "This stand is not booked for that event.")
         if request.method != "POST":
             effect = (

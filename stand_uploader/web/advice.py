@@ -17,6 +17,7 @@ PLUG_IN_AT_HOME = "Carry on. When you leave, switch the stand off, and plug it i
 STAY_ON = "Leave the stand on until it is online: this one loses photos when it is switched off."
 UNTIL_GREEN = "Leave the stand on until this turns green."
 LOG_IN = "Open any web page on the stand and log in to the Wi-Fi, or use a phone's hotspot."
+COPY_AGAIN = "Copy it in again from the camera, or give it up."
 PLUG_IN_DISK = "Plug the photo disk or the camera back in."
 
 
@@ -70,15 +71,14 @@ def advise(status: Status) -> Advice:
     if status.safe_to_pack_up:
         return Advice("green", "Safe to pack up", status.reason, "You can switch off.")
     holdup = status.holdup if status.has_work or status.failures else None
-    if problem := next(filter(_needs_someone, [*filter(None, [holdup]), *status.doubts]), None):
-        what, instruction = WORDING.get(problem.cause, (problem.text, CALL_THE_OFFICE))
-        refused = (each for each in status.failures if problem is holdup and not may_give_up(each))
-        return _red(
-            f"{status.reason} {what}" if status.waiting or status.failures else what, instruction, next(refused, None)
-        )
+    if holdup and _needs_someone(holdup):
+        refused = (each for each in status.failures if not may_give_up(each))
+        return _about_problem(holdup, status, next(refused, None))
+    if doubt := next(filter(_needs_someone, status.doubts), None):
+        return _about_problem(doubt, status)
     if status.failures:
-        return _about(next(filter(may_give_up, status.failures), status.failures[0]), status)
-    waiting = _waiting(status) or "A guest's page is waiting."
+        return _about_failure(next(filter(may_give_up, status.failures), status.failures[0]), status)
+    waiting = f"{count(status.waiting, 'photo')} waiting." if status.waiting else "A guest's page is waiting."
     if status.has_work and (status.link == "down" or (holdup and holdup.cause in OFFLINE)):
         if status.in_memory:
             return _red(f"{waiting} The stand is offline.", STAY_ON)
@@ -106,22 +106,24 @@ def _needs_someone(problem: Problem) -> bool:
     return problem.cause not in OFFLINE and problem.cause.fixer is not Fixer.NOBODY
 
 
-def _about(failure: Failure, status: Status) -> Advice:
-    failed, name = status.reason, printable(failure.reason.name)
+def _about_problem(problem: Problem, status: Status, failure: Failure | None = None) -> Advice:
+    what, instruction = WORDING.get(problem.cause, (problem.text, CALL_THE_OFFICE))
+    reason = f"{status.reason} {what}" if status.waiting or status.failures else what
+    return _red(reason, instruction, failure)
+
+
+def _about_failure(failure: Failure, status: Status) -> Advice:
+    name = printable(failure.reason.name)
     if not may_give_up(failure):
-        return _red(f"{failed} The server turns them down.", CALL_THE_OFFICE, failure)
-    if not failure.file:
-        return _red(f"{failed} {name} has gone.", "Copy it in again from the camera, or give it up.", failure)
-    if failure.reason.original_stored:
-        return _red(
-            f"{failed} {name} is stored, but cannot be shown.", "Take the photo again, and give this one up.", failure
-        )
-    return _red(f"{failed} {name} is broken.", "Copy it in again from the camera, or give it up.", failure)
+        what, instruction = "The server turns them down.", CALL_THE_OFFICE
+    elif not failure.file:
+        what, instruction = f"{name} has gone.", COPY_AGAIN
+    elif failure.reason.original_stored:
+        what, instruction = f"{name} is stored, but cannot be shown.", "Take the photo again, and give this one up."
+    else:
+        what, instruction = f"{name} is broken.", COPY_AGAIN
+    return _red(f"{status.reason} {what}", instruction, failure)
 
 
 def _red(reason: str, instruction: str, failure: Failure | None = None) -> Advice:
     return Advice("red", "Not safe to pack up", reason, instruction, failure)
-
-
-def _waiting(status: Status) -> str:
-    return f"{count(status.waiting, 'photo')} waiting." if status.waiting else ""

@@ -7,14 +7,12 @@ from typing import Any
 from urllib.parse import parse_qs, quote
 
 from flask import Flask, Response, abort, request
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from stand_uploader.guests.finding import USUAL_WAIT_S, find
 from stand_uploader.guests.links import GuestLink, qr_code
 from stand_uploader.settings import values
 from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.text import printable
-from stand_uploader.web.metrics import Metrics
 from stand_uploader.web.site import Site
 
 PATIENCE_S = 8.0  # a program would rather wait for exact numbers
@@ -34,6 +32,11 @@ class Api:
         return self._site.verdicts.current(PATIENCE_S).to_json()
 
     def metrics(self) -> Response:
+        # Imported only now, since few stands are scraped.
+        from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+        from stand_uploader.web.metrics import Metrics
+
         metrics = Metrics(self._site.verdicts.current(PATIENCE_S), self._subscriber.state)
         return Response(generate_latest(metrics), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -9,7 +9,6 @@ from flask import Flask, render_template, request
 from stand_uploader.core.messages import CheckConnection
 from stand_uploader.errors import UploaderError
 from stand_uploader.guests.finding import find
-from stand_uploader.storage import calendar
 from stand_uploader.storage.database.gallery import LAST_PLACE
 from stand_uploader.storage.database.lookup import CODE_LENGTH
 from stand_uploader.web import wording
@@ -59,7 +58,7 @@ class AttendantPages:
         with suppress(UploaderError):
             found = find(self._site.settings, key, event=self._subscriber.state.event, wait_s=0)
             ticket = self._site.ticket([found], self._site.show_link(found))
-        return render_template("photo.html", view=view, ticket=ticket, look=self._site.look())
+        return render_template("photo.html", view=view, ticket=ticket, branding=self._site.branding())
 
     def _check_connection(self) -> None:
         """An idle stand sends nothing, so it would not notice that the connection has gone."""
@@ -70,8 +69,7 @@ class AttendantPages:
     def _event(self) -> Fact:
         state, booking = self._subscriber.state, self._site.booking
         if booking:
-            choice = state.calendar.choice
-            is_chosen = choice and (choice.event, choice.boot_id) == (booking.event, calendar.boot_id())
+            is_chosen = booking.event == self._site.chosen_event
             note = "chosen here" if is_chosen else f"until {wording.clock(booking.ends_at, '%a %H:%M')}"
             return Fact("Event", booking.title or booking.event, note)
         if state.calendar.bookings is None:

@@ -1,4 +1,4 @@
-"""Who may look: programs on the stand itself, and other machines that know HTTP_SECRET. And whose POST counts."""
+"""Access control: the stand itself and machines that know HTTP_SECRET get in, and each POST needs a CSRF token."""
 
 import hmac
 import ipaddress
@@ -39,7 +39,7 @@ class Gate:
     def check(self) -> AnyResponse | None:
         """Runs before each request. None lets it through."""
         host = _host()
-        # Whoever owns another name can point it at the stand, and read the answers from a page of theirs.
+        # Stops DNS rebinding: another site could point its own name at the stand, and read the answers.
         if host not in self._names and not _address(host):
             abort(421, "Ask for the stand by its address or by its own name.")
         if request.method == "POST" and "secret" in request.form:
@@ -59,7 +59,7 @@ class Gate:
         return hmac.new(self._token_key, unquote_to_bytes(action), "sha256").hexdigest()
 
     def is_from_the_stand(self) -> bool:
-        """A proxy on the stand connects from loopback too. With no header set, nginx shows by speaking HTTP/1.0."""
+        """A proxy on the stand connects from loopback too. By default nginx adds no header, but uses HTTP/1.0."""
         has_proxy_header = any(name.startswith(SIGNS_OF_A_PROXY) for name in request.headers.keys(lower=True))
         if has_proxy_header or request.environ["SERVER_PROTOCOL"] == "HTTP/1.0":
             return False

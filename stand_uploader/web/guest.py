@@ -9,13 +9,14 @@ from werkzeug.wrappers import Response as AnyResponse
 
 from stand_uploader.core.messages import EndSeries
 from stand_uploader.web.scene import Scene, scene
-from stand_uploader.web.site import PAGE_PATIENCE_S, Site
+from stand_uploader.web.site import PAGE_PATIENCE_S, Site, Ticket
 
 
 class GuestScreen:
     def __init__(self, app: Flask, site: Site) -> None:
         self._site, self._subscriber = site, site.subscriber
         self._done_with = ""
+        self._ready: dict[Scene, tuple[Scene, Ticket]] = {}  # the latest only
         app.get("/guest", strict_slashes=False)(self.guest)
         app.post("/guest/done/<key>")(self.done)
 
@@ -39,18 +40,30 @@ class GuestScreen:
         return redirect("/guest", 303)
 
     def _context(self) -> dict[str, Any]:
-        shown, ticket, look = Scene("paused"), None, self._site.look()
+        shown, branding = Scene("paused"), self._site.branding()
         if self._subscriber.service_answers:
             series_s = self._site.settings.guest_series_s
             shown = scene(self._subscriber.state, now=time.monotonic(), series_s=series_s, done_with=self._done_with)
-        if shown.photos:
-            link = self._site.show_link(shown.photos[-1])
-            if link and not link.is_page:  # it opens one photo only, so there is no series to keep
-                shown = shown._replace(photos=shown.photos[-1:] if shown.kind == "photos" else ())
-        if shown.photos:
-            ticket = self._site.ticket(list(shown.photos), link)
-            if link and shown.kind == "broken":
-                ticket = ticket._replace(note="broken_title")
+        shown, ticket = self._with_ticket(shown)
         # A page from before a restart is out of date too: its form's token no longer counts.
-        facts = shown.kind, [view.photo.key for view in shown.photos], ticket, look, self._site.started_at
-        return {"scene": shown, "ticket": ticket, "look": look, "version": str(zlib.crc32(ascii(facts).encode()))}
+        facts = shown.kind, [view.photo.key for view in shown.photos], ticket, branding, self._site.started_at
+        version = str(zlib.crc32(ascii(facts).encode()))
+        return {"scene": shown, "ticket": ticket, "branding": branding, "version": version}
+
+    def _with_ticket(self, wanted: Scene) -> tuple[Scene, Ticket | None]:
+        """A ticket that is ready stays so. It is kept, since making one reads the records several times."""
+        if not wanted.photos:
+            return wanted, None
+        if known := self._ready.get(wanted):
+            return known
+        shown, link = wanted, self._site.show_link(wanted.photos[-1])
+        if link and not link.is_page:  # it opens one photo only, so there is no series to show
+            if wanted.kind != "photos":
+                return Scene(wanted.kind), None
+            shown = Scene("photos", wanted.photos[-1:])
+        ticket = self._site.ticket(shown.photos, link)
+        if link and shown.kind == "broken":
+            ticket = ticket._replace(note="broken_title")
+        if ticket.note == "ready":
+            self._ready = {wanted: (shown, ticket)}
+        return shown, ticket

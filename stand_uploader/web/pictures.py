@@ -30,24 +30,21 @@ class Pictures:
 
     def preview(self, key: str) -> Response:
         state = self._site.subscriber.state
-        if (
-            any(view.photo.key == key and view.photo.event == state.event for view in state.views)
-            and key in state.previews
-        ):
+        is_recent = any(view.photo.key == key and view.photo.event == state.event for view in state.views)
+        if is_recent and key in state.previews:
             return _jpeg(state.previews[key])
-        self._site.files_of(key)
         with suppress(FileNotFoundError):
             return _jpeg(self._render(key, PREVIEW))
         return _placeholder()
 
     def thumbnail(self, key: str) -> Response:
-        self._site.files_of(key)  # even one in memory is only for its own event
+        self._site.files_of(key)  # answers 404 for another event's photo, even a cached one
         with suppress(FileNotFoundError):
             return _jpeg(self._thumbnail(key))
         return _placeholder()
 
     def logo(self, sha256: str) -> Response:
-        if sha256 != (logo := self._site.look().logo):
+        if sha256 != (logo := self._site.branding().logo):
             abort(404)
         return send_file(self._site.state_dir.logo(logo), "image/png")
 

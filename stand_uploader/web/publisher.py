@@ -57,7 +57,8 @@ class Publisher:
             else:
                 self._note_progress(step, step.state)
             if len(self._recent) > MOST_RECENT:
-                del self._recent[oldest := next(iter(self._recent))]
+                oldest = next(iter(self._recent))
+                del self._recent[oldest]
                 self._previews.pop(oldest, None)
         self.changed.set()
 
@@ -90,7 +91,7 @@ class Publisher:
             )
 
     def _note_file(self, step: Step) -> None:
-        """It is arriving, or has turned out not to be a picture."""
+        """For a file that is not a photo: it is still arriving, or it is broken."""
         now = time.monotonic()
         if step.path.lower().endswith(VIDEOS):
             return

@@ -1,6 +1,5 @@
-"""What the guest's screen shows. The rule behind each case: nobody should scan the code of the guest before."""
+"""What the guest's screen shows. In every case, the aim is that nobody scans the previous guest's code."""
 
-from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -12,10 +11,10 @@ APOLOGY_S = 30
 
 
 class Scene(NamedTuple):
-    """With photos, `kind` tells of the newest file, which may be the next of their series."""
+    """`kind` describes the newest file. Photos stay beside one that is arriving or broken, if it may be theirs."""
 
     kind: Literal["welcome", "photos", "arriving", "broken", "paused"]
-    photos: Sequence[PhotoView] = ()  # of one series, oldest first
+    photos: tuple[PhotoView, ...] = ()  # of one series, oldest first
 
 
 def scene(state: ServiceState, *, now: float, series_s: float, done_with: str = "") -> Scene:
@@ -25,18 +24,18 @@ def scene(state: ServiceState, *, now: float, series_s: float, done_with: str = 
         return Scene("welcome")
     newest = recent[-1]
     last = next((each for each in reversed(recent) if _can_be_shown(each, state)), None)
-    photos = _series_of(last.view, recent, state, done_with) if last and last.view else []
+    photos = _series_of(last.view, recent, state, done_with) if last and last.view else ()
     if newest is last:
         return Scene("photos", photos) if photos else Scene("welcome")
     if not (last and _may_join(newest, last, series_s)):
-        photos = []
+        photos = ()
     if not newest.is_broken:
         return Scene("arriving", photos)
     return Scene("broken", photos) if photos or now - newest.changed_at < APOLOGY_S else Scene("welcome")
 
 
 def _can_be_shown(recent: Recent, state: ServiceState) -> bool:
-    """A withdrawn photo counts, or the guest before would come back in its place."""
+    """A withdrawn photo counts too, so that the previous guest's photo does not take its place."""
     if not (view := recent.view):
         return False
     # The server may refuse a photo before its preview is made. The pages then make one.
@@ -44,11 +43,14 @@ def _can_be_shown(recent: Recent, state: ServiceState) -> bool:
     return view.withdrawn or (has_picture and not recent.is_broken)
 
 
-def _series_of(last: PhotoView, recent: list[Recent], state: ServiceState, done_with: str) -> list[PhotoView]:
+def _series_of(last: PhotoView, recent: list[Recent], state: ServiceState, done_with: str) -> tuple[PhotoView, ...]:
+    """Without withdrawn photos. Empty if no photo has come since Done was pressed."""
     views = (each.view for each in recent if each.view and _can_be_shown(each, state))
     series = [view for view in views if view is last or view.series == last.series != ""]
     since_done = takewhile(lambda view: view.photo.key != done_with, reversed(series))
-    return [view for view in series if not view.withdrawn] if any(not view.withdrawn for view in since_done) else []
+    if all(view.withdrawn for view in since_done):
+        return ()
+    return tuple(view for view in series if not view.withdrawn)
 
 
 def _may_join(newest: Recent, last: Recent, series_s: float) -> bool:

@@ -1,6 +1,7 @@
 """What the routes share: the service's state, the verdict, this event's photos and guests' links."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from stand_uploader.web.verdicts import Verdicts
 PAGE_PATIENCE_S = 1.5
 
 
-class Look(NamedTuple):
+class Branding(NamedTuple):
     """How the event appears to guests."""
 
     title: str
@@ -59,8 +60,10 @@ class Site:
 
     @property
     def booking(self) -> Booking | None:
-        state = self.subscriber.state
-        return next((each for each in state.calendar.bookings or () if each.event == state.event), None)
+        return self.booking_of(self.subscriber.state.event)
+
+    def booking_of(self, event: str) -> Booking | None:
+        return next((each for each in self.subscriber.state.calendar.bookings or () if each.event == event), None)
 
     @property
     def server_time(self) -> float | None:
@@ -72,19 +75,26 @@ class Site:
         event = self.subscriber.state.event
         return Gallery(self.state_dir, event, since=_booted_at() if event == layout.UNSORTED else 0)
 
+    @property
+    def chosen_event(self) -> str | None:
+        """The attendant's choice, if one was made since the stand was switched on."""
+        choice = self.subscriber.state.calendar.choice
+        return choice.event if choice and choice.boot_id == calendar.boot_id() else None
+
     def files_of(self, key: str) -> list[PhotoView]:
         return self.gallery.files_of(key) or abort(404, "This event has no such photo.")
 
     def clock(self, seen_at: float, form: str) -> str:
-        """A time that the stand's clock gave. Since boot, we know how wrong that clock is."""
+        """Formats a time from the stand's clock. One since boot is corrected by the server's."""
         skew_s = self.subscriber.state.clock_skew_s or 0
         return wording.clock(seen_at + skew_s if seen_at >= _booted_at() else seen_at, form)
 
-    def look(self) -> Look:
+    def branding(self) -> Branding:
         booking = self.booking or Booking(event="", starts_at=0, ends_at=0)
         has_logo = booking.logo and self.state_dir.logo(booking.logo).exists()  # it may not have arrived yet
         language = self._catalogues.language(booking.language)
-        return Look(booking.title, booking.logo if has_logo else "", language, self._catalogues.words(language))
+        logo = booking.logo if has_logo else ""
+        return Branding(booking.title, logo, language, self._catalogues.words(language))
 
     def show_link(self, view: PhotoView) -> GuestLink | None:
         """None if no link can be promised to open."""
@@ -92,7 +102,7 @@ class Site:
             return self.links.show(view)
         return None
 
-    def ticket(self, photos: list[PhotoView], link: GuestLink | None) -> Ticket:
+    def ticket(self, photos: Sequence[PhotoView], link: GuestLink | None) -> Ticket:
         number = photos[-1].code
         if not link:
             return Ticket("ask", None, number, "number_only")

@@ -20,7 +20,7 @@ from stand_uploader.web.publisher import Publisher
 
 TOPIC = "pages"
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
-BETWEEN_STATES_S = 0.025  # so a backlog's many steps travel together
+BETWEEN_STATES_S = 0.025  # so that a backlog's many steps are sent as one state
 
 
 def supervise(service: Service, publisher: Publisher) -> NoReturn:
@@ -33,7 +33,7 @@ def supervise(service: Service, publisher: Publisher) -> NoReturn:
         began = time.monotonic()
         try:
             server = _launch(host, port)
-        except (OSError, TypeError) as error:  # the second is for a name that cannot be a host's
+        except (OSError, TypeError) as error:  # TypeError: the host name cannot be encoded
             why = str(getattr(error, "strerror", error)).partition(" (while")[0]
             text = f"The pages cannot be served on {address}: {why}."
             fix = "Stop the program that uses the port, or change HTTP_LISTEN. Uploads go on meanwhile."
@@ -73,10 +73,8 @@ def _feed(publisher: Publisher, pipe: IO[bytes]) -> NoReturn:
     while True:
         publisher.changed.clear()
         state = publisher.state()
-        _send(
-            replace(state, previews={key: data for key, data in state.previews.items() if sent.get(key) is not data}),
-            pipe,
-        )
+        unsent = {key: data for key, data in state.previews.items() if sent.get(key) is not data}
+        _send(replace(state, previews=unsent), pipe)
         sent = state.previews
         pause(BETWEEN_STATES_S)
         publisher.changed.wait()

@@ -13,7 +13,7 @@ from stand_uploader.web import advice
 from stand_uploader.web.state import ServiceState
 from stand_uploader.web.subscriber import Subscriber
 
-SHORTEST_REST_S, LONGEST_REST_S = 0.25, 5.0
+SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5.0
 SLACK_S, LONGEST_TRUST_S = 2.0, 20.0
 COUNTING = Problem(StandCause.COUNTING, "The stand is counting its photos.", "Wait a moment.")
 SILENT = Problem(StandCause.SILENT, advice.SILENT.reason, advice.SILENT.instruction)
@@ -26,17 +26,17 @@ class Survey(NamedTuple):
     took_s: float
 
     @property
-    def rests_s(self) -> float:
-        """With huge folders, surveying takes about a third of the time."""
-        return min(max(2 * self.took_s, SHORTEST_REST_S), LONGEST_REST_S)
+    def pause_s(self) -> float:
+        """Before the next survey. With huge folders, this limits surveying to a third of the time."""
+        return min(max(2 * self.took_s, SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
     @property
     def age_s(self) -> float:
         return time.monotonic() - self.ended
 
     def still_holds(self, state: ServiceState) -> bool:
-        """For as long as the next survey should take, and only if the service has seen nothing since."""
-        is_recent = self.age_s < min(self.rests_s + 2 * self.took_s + SLACK_S, LONGEST_TRUST_S)
+        """It does until the next survey should have ended, unless the service has seen a change."""
+        is_recent = self.age_s < min(self.pause_s + 2 * self.took_s + SLACK_S, LONGEST_TRUST_S)
         return is_recent and self.revision == state.revision and not state.waiting
 
 
@@ -67,7 +67,7 @@ class Verdicts:
         self._outdated_at = time.monotonic()
 
     def _is_due(self) -> bool:
-        if not (last := self._last) or last.age_s > last.rests_s or last.ended - last.took_s < self._outdated_at:
+        if not (last := self._last) or last.age_s > last.pause_s or last.ended - last.took_s < self._outdated_at:
             return True
         return last.status.safe_to_pack_up and last.revision != self._subscriber.state.revision
 
