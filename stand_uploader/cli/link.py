@@ -11,8 +11,9 @@ from functools import partial
 from stand_uploader.errors import UploaderError
 from stand_uploader.guests import access
 from stand_uploader.guests.access import Access
-from stand_uploader.guests.finding import USUAL_WAIT_S, find
-from stand_uploader.guests.links import LOOK_AGAIN_S, Links, qr_code
+from stand_uploader.guests.checking import check_access
+from stand_uploader.guests.finding import LOOK_AGAIN_S, USUAL_WAIT_S, find
+from stand_uploader.guests.links import Links, qr_code
 from stand_uploader.guests.publisher import Publisher
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings, Source, WrongSettings
@@ -69,7 +70,7 @@ def _check(settings: Settings, bucket: Bucket, found: PhotoView) -> Access | Non
     """What opens now, or None if the server does not say in time."""
     stored = found.photo if found.is_online and found.photo.bucket == settings.store.bucket else None
     try:
-        checked = within(ANSWER_S, partial(access.check, settings, bucket, stored), about=bucket)
+        checked = within(ANSWER_S, partial(check_access, settings, bucket, stored), about=bucket)
     except (UploaderError, TimeoutError):
         return None
     access.remember(settings, checked)

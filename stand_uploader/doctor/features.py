@@ -9,6 +9,7 @@ from stand_uploader.core.model import Photo
 from stand_uploader.doctor import Check
 from stand_uploader.errors import Cause, RefusedError, UploaderError
 from stand_uploader.guests import access
+from stand_uploader.guests.checking import check_access
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.pad import PAD
@@ -61,7 +62,7 @@ def _resuming(bucket: Bucket, photo: Photo) -> Check:
 
 
 def _guests(settings: Settings, bucket: Bucket, stored: Photo | None) -> Check:
-    found = access.check(settings, bucket, stored)
+    found = check_access(settings, bucket, stored)
     if found.has_page:
         return Check.ok("guests", f"Guests' links open a page, which lasts {count(found.page_days, 'day')}.")
     if problem := access.problem_with(settings, found):

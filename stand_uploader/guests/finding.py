@@ -1,4 +1,4 @@
-"""Finds the photo that a name means. No link is better than a link to another guest's photo."""
+"""Finds the photo that a name means. In doubt it finds none, so that nobody gets another guest's photo."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -21,6 +21,7 @@ from stand_uploader.threads import pause, within
 
 USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
 LOOK_AGAIN_S = 0.05
+CLOCK_SLACK_S = 60  # a photo from further in the future was picked up before the clock was set back
 NOT_YET = CommandCause.NOT_TAKEN
 
 
@@ -57,30 +58,40 @@ def _find(settings: Settings, name: str | None, event: str | None, recent: Itera
     if name:
         just_now, on_record = [each for each in recent if each.answers_to(name)], [lookup.named(state, name)]
     else:
-        just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each)]
+        just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each, is_new=True)]
         on_record = [*lookup.newest(state, 1, event)]
     found = max(filter(None, [*just_now[:1], *on_record]), key=lambda each: each.seen_at, default=None)
     if name:
         _check_failed_namesakes(settings, name, found)
     if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
         return found
-    if not found or not _is_of(event, found):
-        text = f"No photo called {printable(name)} has been taken" if name else "No photo has been taken yet"
+    if not found or not _is_of(event, found, is_new=any(each.photo.key == found.photo.key for each in just_now)):
+        text = f"No photo called {printable(name)} has been picked up" if name else "No photo has been picked up yet"
         if found:
             hint = "An earlier event's photo is asked for by its key or its photo number."
             raise UploaderError(NOT_YET, f"{text} at this event.", hint)
         hint = "`stand-uploader status` shows what waits, and whether the records can be read."
         raise UploaderError(NOT_YET, f"{text}.", hint)
     if name and lookup.ends_with(found.source, name) and namesakes.is_outdated(settings, name, found):
-        text = f"A newer {printable(found.name)} has not been taken yet."
+        text = f"A newer {printable(found.name)} has not been picked up yet."
         raise UploaderError(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
     return found
 
 
-def _is_of(event: str | None, view: PhotoView) -> bool:
-    """`unsorted` gathers the photos of many evenings, so there only this one's count."""
-    if event == layout.UNSORTED and not -60 < time.time() - view.seen_at <= min(calendar.uptime_s(), CHOICE_LASTS_S):
-        return False
+def earliest_of(event: str | None) -> float:
+    """The time, by the stand's clock, before which an event's photos may be another client's.
+
+    `unsorted` gathers many evenings, so it counts only since the stand was switched on, and for one evening at most.
+    """
+    return time.time() - min(calendar.uptime_s(), CHOICE_LASTS_S) if event == layout.UNSORTED else 0
+
+
+def _is_of(event: str | None, view: PhotoView, *, is_new: bool) -> bool:
+    """A file that has just come from the camera may have any date. One that was lying there goes by its own."""
+    if event == layout.UNSORTED:
+        made_at = view.seen_at if is_new else min(view.seen_at, view.photo.taken_ms / 1000)
+        if made_at < earliest_of(event) or view.seen_at > time.time() + CLOCK_SLACK_S:
+            return False
     return event in (None, view.photo.event)
 
 

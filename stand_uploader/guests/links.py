@@ -12,9 +12,8 @@ from stand_uploader.core.model import Photo
 from stand_uploader.errors import CommandCause, Problem, UploaderError
 from stand_uploader.guests import access, plan
 from stand_uploader.guests.access import Access, Key
+from stand_uploader.guests.finding import LOOK_AGAIN_S
 from stand_uploader.guests.series import DAY_S, Series
-from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.links import presigned
 from stand_uploader.settings import Settings
 from stand_uploader.storage import calendar
 from stand_uploader.storage.database.guests import GuestRecords, Page
@@ -25,7 +24,8 @@ from stand_uploader.threads import pause
 if TYPE_CHECKING:
     import segno
 
-LOOK_AGAIN_S = 0.05
+    from stand_uploader.s3.client import Bucket
+
 UNSURE = Problem(
     CommandCause.UNREADABLE,
     "No link is sure to open yet: the stand has not seen the guests' page, and cannot sign a link without the server.",
@@ -35,16 +35,15 @@ UNSURE = Problem(
 
 class GuestLink(NamedTuple):
     url: str
-    picture: str | None  # the preview itself, where such a link is sure to open
-    is_page: bool
+    is_page: bool  # otherwise it opens one preview
 
 
 class Links:
     """Safe across threads and processes."""
 
-    def __init__(self, settings: Settings, bucket: Bucket | None = None) -> None:
+    def __init__(self, settings: Settings, bucket: "Bucket | None" = None) -> None:
         self._settings, self._state = settings, StateDir(settings.state_dir)
-        self._bucket = bucket or Bucket(settings.store)
+        self._bucket = bucket
 
     def show(self, view: PhotoView, *, wait_s: float = 0, known: Access | None = None) -> GuestLink:
         """The link for a guest. From now on its page is published, whatever happens to the stand.
@@ -69,25 +68,35 @@ class Links:
                 return any(entry.stem == view.photo.stem for entry in plan.published(page).photos)
         return view.is_online
 
-    def _link(self, view: PhotoView, known: Access) -> GuestLink | None:
-        settings, photo = self._settings, view.photo
-        # The name of a file's preview depends on the file's date, which may change until it is picked up.
-        picture = None if view.state == "arriving" else self._direct(photo, known)
-        if known.has_page and (photo.bucket, photo.stand_id) == (settings.store.bucket, settings.stand_id):
-            with suppress(sqlite3.Error):  # a page that is not on record would never be published
-                page = self._record(view, known.page_days)
-                url = Series(page.stand_id, page.token).link(access.page_url(settings, self._bucket), page.day)
-                return GuestLink(url, picture, is_page=True)
-        return GuestLink(picture, picture, is_page=False) if picture else None
-
-    def _direct(self, photo: Photo, known: Access) -> str | None:
+    def picture(self, view: PhotoView, known: Access | None = None) -> str | None:
+        """The preview's direct link, if it is sure to open."""
+        if view.state == "arriving":
+            return None  # the preview's name depends on the file's date, which may change until it is picked up
+        known = known or access.remembered(self._settings)
         if base_url := self._settings.guest_base_url:
             if not known.previews_closed:
-                return base_url + quote(photo.low_object)
+                return base_url + quote(view.photo.low_object)
             if not known.has_page:
                 return None  # the setting suggests that phones cannot reach MINIO_ENDPOINT
         now = self._server_time()
-        return presigned(self._bucket, photo, now) if known.key == Key.READS and now is not None else None
+        return self._presigned(view.photo, now) if known.key == Key.READS and now is not None else None
+
+    def _link(self, view: PhotoView, known: Access) -> GuestLink | None:
+        settings, photo = self._settings, view.photo
+        if known.has_page and (photo.bucket, photo.stand_id) == (settings.store.bucket, settings.stand_id):
+            with suppress(sqlite3.Error):  # a page that is not on record would never be published
+                page = self._record(view, known.page_days)
+                return GuestLink(Series(page.stand_id, page.token).link(known.page_url, page.day), is_page=True)
+        picture = self.picture(view, known)
+        return GuestLink(picture, is_page=False) if picture else None
+
+    def _presigned(self, photo: Photo, now: float) -> str:
+        # Imported only now: the S3 client takes 7 MB, and a page's link does without it.
+        from stand_uploader.s3.client import Bucket
+        from stand_uploader.s3.links import presigned
+
+        self._bucket = self._bucket or Bucket(self._settings.store)
+        return presigned(self._bucket, photo, now)
 
     def _record(self, view: PhotoView, days: int) -> Page:
         photo, now = view.photo, self._server_time()
@@ -103,7 +112,7 @@ class Links:
 
     def _server_time(self) -> float | None:
         """If the server has told it since the stand was switched on."""
-        if self._bucket.clock.skew_s is not None:
+        if self._bucket and self._bucket.clock.skew_s is not None:
             return self._bucket.clock.now()
         return calendar.load(self._state, None).time_of(calendar.boot_id(), calendar.uptime_s())
 

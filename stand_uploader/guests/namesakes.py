@@ -23,7 +23,7 @@ def is_outdated(settings: Settings, name: str, found: PhotoView) -> bool:
     """The next file of that name may lie in the same place or, with a subfolder for each guest, in another."""
     elsewhere = (each for each in settings.folders if each.recursive or os.path.dirname(found.source) != str(each.dir))
     return _is_overwritten(found) or any(
-        # Both times count, since a camera may set the one wrong and a chmod moves the other.
+        # Both times must be newer: a camera may set a wrong mtime, and a chmod moves the ctime.
         found.seen_at < min(stat.modified_ns, stat.changed_ns) / 1e9 <= time.time()
         for folder in elsewhere
         for inside, stat in _files_called(name, folder)
@@ -53,8 +53,8 @@ def arriving(settings: Settings, name: str, least_stable_s: float) -> PhotoView 
 def _read(settings: Settings, folder: Folder, inside: str, stat: FileStat) -> Photo | None:
     with open(folder.dir / inside, "rb") as file:
         extension = picture_format(file)
-        shape = extension and inspect(file, stat.size, inside).completeness
-        if not extension or shape not in (Completeness.WHOLE, Completeness.DOUBTFUL):
+        completeness = extension and inspect(file, stat.size, inside).completeness
+        if not extension or completeness not in (Completeness.WHOLE, Completeness.DOUBTFUL):
             return None
         return Photo.new(settings, name=inside, stamp=stat, sha256=digest(file, stat.size), extension=extension)
 

@@ -69,8 +69,8 @@ def next_step(page: Page, manifest: Manifest) -> Manifest:
 
 def is_behind(page: Page, members: Sequence[Member]) -> bool:
     """Whether a guest lacks a stored photo, or has not been told of a removed one."""
-    now, then = wanted(page, members, page.look), published(page)
-    return (now.photos, now.removed) != (then.photos, then.removed)
+    goal, online = wanted(page, members, page.look), published(page)
+    return (goal.photos, goal.removed) != (online.photos, online.removed)
 
 
 def is_complete(members: Sequence[Member]) -> bool:

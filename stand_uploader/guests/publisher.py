@@ -57,7 +57,7 @@ class Publisher:
             try:
                 has_changed = self.publish_one(page, bookings, just_online)
             except RefusedError as error:
-                refusal = self._unless_left_behind(page, error) or refusal
+                refusal = self._note_refusal(page, error) or refusal
                 continue
             except RetryableError:
                 self._failed.add(page.token)
@@ -106,8 +106,8 @@ class Publisher:
                 return True
         return self._quiet_s(page) > NEVER_COMING_S
 
-    def _unless_left_behind(self, page: Page, error: RefusedError) -> RefusedError | None:
-        """No key of this stand will ever write to a page of an earlier bucket or STAND_ID again."""
+    def _note_refusal(self, page: Page, error: RefusedError) -> RefusedError | None:
+        """Gives the error back, unless the page is of an earlier bucket or STAND_ID: that one is given up."""
         if (page.bucket, page.stand_id) == (self._settings.store.bucket, self._settings.stand_id):
             self._failed.add(page.token)
             return error

@@ -1,4 +1,4 @@
-"""Publishes guests' pages, and keeps up to date which links would open. Each has a thread of its own."""
+"""Publishes guests' pages, and checks which links would open. Each job has a thread of its own."""
 
 import math
 import sqlite3
@@ -15,6 +15,7 @@ from stand_uploader.core.model import Photo
 from stand_uploader.errors import Problem, RefusedError, UploaderError
 from stand_uploader.guests import access, plan
 from stand_uploader.guests.access import Key
+from stand_uploader.guests.checking import check_access
 from stand_uploader.guests.publisher import Publisher
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
@@ -26,9 +27,9 @@ from stand_uploader.threads import pause, spawn
 
 CHECK_S, CHECK_WITHOUT_PAGE_S, CHECK_AGAIN_S = 300, 60, 15
 FIRST_CHECK_S = 3  # `run --once` waits so long for it
-# Another process records a shown link, so it has to be looked for: often just after a photo, and rarely otherwise.
-BUSY_FOR_S, BUSY_LOOK_S, IDLE_LOOK_S = 5, 0.05, 0.5
-LOOKS_A_PASS = 5
+# Another process records each shown link, so the records are polled: often just after a photo, and rarely otherwise.
+BUSY_FOR_S, BUSY_POLL_S, IDLE_POLL_S = 5, 0.05, 0.5
+POLLS_BETWEEN_PASSES = 5  # at most
 MOST_FAILURES = 3  # in a row, before a stop no longer waits and `status` says why
 MOST_JUST_ONLINE = 8
 CHANGES = {"picked up", "preview stored", "stored", "failed", "withdrawn", "erased", "reassigned"}
@@ -67,7 +68,7 @@ class AccessChecker:
         self._service, self._bucket = service, bucket
         self._asked = threading.Event()
         self._just_online: Photo | None = None
-        self._is_sure = False  # no stored preview could teach it more
+        self._is_sure = False  # the page opens and the key reads, so a new preview needs no new check
         self._first_check_until = time.monotonic() + FIRST_CHECK_S
 
     def on_step(self, step: Step) -> None:
@@ -90,14 +91,14 @@ class AccessChecker:
                 pause_s = self._check(stored)
             self._first_check_until = -math.inf
             if stored and pause_s > CHECK_AGAIN_S:
-                pause(CHECK_AGAIN_S)  # however many previews ask meanwhile
+                pause(CHECK_AGAIN_S)  # the least time between checks, however many previews are stored
                 pause_s -= CHECK_AGAIN_S
             self._asked.wait(pause_s)
 
     def _check(self, stored: Photo | None) -> int:
         """Returns the seconds until the next check."""
         settings = self._service.settings
-        found = access.check(settings, self._bucket, stored)
+        found = check_access(settings, self._bucket, stored)
         access.remember(settings, found)
         self._is_sure = found.has_page and found.key == Key.READS
         # A refused key is reported with the uploads, and a stand with no screen may have no use for links.
@@ -122,7 +123,7 @@ class Publishing:
         self._service, self._bucket, self._on_refusal = service, bucket, on_refusal
         self._woken = threading.Event()
         self._changed: deque[Photo] = deque()
-        self._just_online: dict[str, Photo] = {}  # replaced, never changed
+        self._just_online: dict[str, Photo] = {}  # replaced as a whole, since another thread reads it
         self._busy_until = self._retry_at = 0.0
         self._failures = 0
         self._has_pages = True  # until it is known that no link has ever been shown
@@ -132,7 +133,8 @@ class Publishing:
             return
         photo = step.state.photo
         if step.name == "preview stored":
-            self._just_online = dict([*self._just_online.items(), (photo.sha256, photo)][-MOST_JUST_ONLINE:])
+            online = self._just_online | {photo.sha256: photo}
+            self._just_online = dict(list(online.items())[-MOST_JUST_ONLINE:])
         elif step.name in ("withdrawn", "erased", "reassigned"):
             self._just_online = {sha256: each for sha256, each in self._just_online.items() if sha256 != photo.sha256}
         self._busy_until = time.monotonic() + BUSY_FOR_S
@@ -162,27 +164,27 @@ class Publishing:
         while not guests.has_pages():
             self._has_pages, self._failures = False, 0
             self._changed.clear()
-            pause(self._look_s())
+            pause(self._poll_s())
         self._has_pages = True
         publisher = Publisher(self._service.settings, self._bucket, guests, lambda: self._service.database.records)
         while True:
             generation = guests.generation()
             self._woken.clear()
-            self._take_a_pass(publisher, partial(self._has_work, guests, generation))
-            looks = 0
-            while looks < LOOKS_A_PASS or time.monotonic() < self._retry_at:
-                looks += 1
-                self._woken.wait(self._look_s())
+            self._publish(publisher, partial(self._has_work, guests, generation))
+            polls = 0
+            while polls < POLLS_BETWEEN_PASSES or time.monotonic() < self._retry_at:
+                polls += 1
+                self._woken.wait(self._poll_s())
                 if self._has_work(guests, generation):
                     break
 
-    def _look_s(self) -> float:
-        return BUSY_LOOK_S if time.monotonic() < self._busy_until else IDLE_LOOK_S
+    def _poll_s(self) -> float:
+        return BUSY_POLL_S if time.monotonic() < self._busy_until else IDLE_POLL_S
 
     def _has_work(self, guests: GuestRecords, generation: int) -> bool:
         return self._woken.is_set() or guests.generation() != generation
 
-    def _take_a_pass(self, publisher: Publisher, should_restart: Callable[[], bool]) -> None:
+    def _publish(self, publisher: Publisher, should_restart: Callable[[], bool]) -> None:
         settings, bookings = self._service.settings, self._service.snapshot.calendar.bookings or ()
         changed = list(self._changed.copy())
         publisher.notice_changes(set(changed), bookings)

@@ -46,7 +46,7 @@ class Api:
         name = quote(os.fsencode(view.source)) if view.state == "arriving" else view.photo.key
         return {
             "url": link.url,
-            "picture": link.picture,
+            "picture": self._site.links.picture(view) if link.is_page else link.url,
             "qr": f"/link.png?name={name}",
             "name": printable(view.name),
             "key": view.photo.key,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from flask import abort
 from markupsafe import Markup
 
-from stand_uploader import layout
 from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import UploaderError
 from stand_uploader.guests import catalogues
+from stand_uploader.guests.finding import earliest_of
 from stand_uploader.guests.links import GuestLink, Links, qr_code
 from stand_uploader.logs import log
 from stand_uploader.settings import Settings
@@ -71,9 +71,8 @@ class Site:
 
     @property
     def gallery(self) -> Gallery:
-        """`unsorted` may hold photos of earlier clients, so it shows only those since the stand was switched on."""
         event = self.subscriber.state.event
-        return Gallery(self.state_dir, event, since=_booted_at() if event == layout.UNSORTED else 0)
+        return Gallery(self.state_dir, event, since=earliest_of(event))
 
     @property
     def chosen_event(self) -> str | None:
@@ -87,7 +86,8 @@ class Site:
     def clock(self, seen_at: float, form: str) -> str:
         """Formats a time from the stand's clock. One since boot is corrected by the server's."""
         skew_s = self.subscriber.state.clock_skew_s or 0
-        return wording.clock(seen_at + skew_s if seen_at >= _booted_at() else seen_at, form)
+        is_since_boot = seen_at >= time.time() - calendar.uptime_s()
+        return wording.clock(seen_at + skew_s if is_since_boot else seen_at, form)
 
     def branding(self) -> Branding:
         booking = self.booking or Booking(event="", starts_at=0, ends_at=0)
@@ -112,8 +112,3 @@ class Site:
             note = "offline" if self.subscriber.state.connection in ("down", "refused") else "sending"
         qr = Markup(qr_code(link.url).svg_inline(omitsize=True, light="#fff"))
         return Ticket("scan_many" if len(photos) > 1 else "scan_one", qr, number, note)
-
-
-def _booted_at() -> float:
-    """By the stand's clock."""
-    return time.time() - calendar.uptime_s()

@@ -15,8 +15,10 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from stand_uploader.guests.finding import earliest_of
 from stand_uploader.settings import Source
 from stand_uploader.status import assess
+from stand_uploader.storage import calendar
 from stand_uploader.web import verdicts
 from stand_uploader.web.state import ServiceState
 from stand_uploader.web.subscriber import Subscriber
@@ -105,7 +107,7 @@ def test_a_booth_with_a_subfolder_for_each_guest_gets_no_link_to_the_guest_befor
     assert screens.link("guest0/photo.jpg", wait=0)["key"] == keys[0]
 
 
-@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_photo_that_is_sent_again_does_not_become_the_newest(stand, proxy, restart):
     screens = Screens(stand, SWEEP_INTERVAL_S=1).start()
     proxy.set(s3_error(403, "AccessDenied"))
@@ -179,6 +181,7 @@ def test_a_slow_look_at_the_folders_is_shared_and_never_green_on_an_old_one(stan
 
 
 @pytest.mark.needs("faketime")
+@pytest.mark.slow
 def test_a_wrong_clock_is_found_out_before_the_first_guest(stand, proxy):
     screens = Screens(stand).start(**wrong_clock("-30d"))
     stand.until(lambda: screens.get("/status.json").json()["clock_skew_s"])
@@ -355,12 +358,7 @@ def test_an_action_needs_the_token_from_its_own_page(stand):
     withdraw, other = (f"/photo/{screens.link(name)['key']}/withdraw" for name in ("0.jpg", "1.jpg"))
     give_up = re.search(r'href="(/failed/\w+/give-up)"', screens.text("/"))[1]
 
-    def token_on(path):
-        return re.search(r'name="token" value="(\w+)"', screens.text(path))[1]
-
-    def post(path, token):
-        return fetch(screens.url + path, "POST", fields={"token": token}, encode_multipart=False, redirect=False).status
-
+    token_on, post = screens.token_on, screens.post
     for path in (withdraw, give_up, give_up.replace("give-up", "retry"), "/event/by-dates", "/event/choose/a"):
         assert {post(path, token) for token in ("", "é", token_on(other), token_on("/guest"))} == {409}
     assert stand.status().items() >= {"withdrawn": 0, "failed": 1}.items()
@@ -381,3 +379,47 @@ def test_an_erased_photo_leaves_no_picture(stand):
     stand.until(lambda: {screens.get(path).status for path in paths} == {404})
     assert all(key not in screens.text(path) for path in ("/", "/guest", "/photos"))
     stand.until(lambda: not any(b"\xff\xd8\xff" in (data or b"") for data in files(stand.root).values()))
+
+
+def test_the_pages_and_links_give_no_photo_of_an_earlier_client(stand):
+    office = provision(stand)
+    office.book("smith", "s1", -5, -1)
+    office.book("jones", "s1", 20, 30)
+    last_year = (time.time() - 365 * 86400,) * 2
+    os.utime(stand.drop("left-in-the-booth.jpg", photos.jpeg(1)), last_year)
+    assert stand.run("run", "--once", env={"HEARTBEAT_S": "60"}).returncode == 0
+    screens = Screens(stand, HEARTBEAT_S=60).start()
+    screens.until_status(event="unsorted", stored=1)
+
+    assert [stand.run("link", *name).returncode for name in ([], ["left-in-the-booth.jpg"])] == [1, 1]
+    assert "/photo/" not in screens.text("/")
+
+    os.utime(camera := stand.drop("wrong-date.jpg", photos.jpeg(2), stand.root), last_year)
+    camera.rename(stand.inbox / camera.name)
+    assert "url" in screens.link("wrong-date.jpg")  # it came while the service ran
+
+    def choose(event):
+        assert screens.post(f"/event/choose/{event}", screens.token_on(f"/event/choose/{event}")) == 303
+
+    choose("smith")
+    stand.drop("smith.jpg", photos.jpeg(3))
+    key = screens.link("smith.jpg")["key"]
+    screens.until_status(stored=3, safe_to_pack_up=True)
+    assert all(key in screens.text(path) for path in ("/", "/guest", "/photos"))
+    choose("jones")
+    assert all(key not in screens.text(path) for path in ("/", "/guest", "/photos"))
+    hidden = f"/photo/{key}", f"/preview/{key}", f"/thumbnail/{key}", "/link.json?wait=0"
+    assert {screens.get(path).status for path in hidden} == {404}
+    assert screens.link("smith.jpg", wait=0)["error"] == "not-taken"
+    assert screens.link(key)["key"] == key
+
+
+@pytest.mark.parametrize(("uptime_h", "shown_h"), [(2, 2), (30, 12)])
+def test_unsorted_photos_count_for_one_evening_even_if_the_stand_stays_on(monkeypatch, uptime_h, shown_h):
+    monkeypatch.setattr(calendar, "uptime_s", lambda: uptime_h * 3600)
+    assert time.time() - earliest_of("unsorted") == pytest.approx(shown_h * 3600, abs=60)
+
+
+def test_the_pages_process_starts_without_the_large_libraries():
+    loaded = subprocess.check_output([sys.executable, "-c", "import sys, stand_uploader.web.app; print(*sys.modules)"])
+    assert {b"minio", b"urllib3", b"PIL", b"prometheus_client"}.isdisjoint(loaded.split())

@@ -37,7 +37,7 @@ def open_previews(stand, folder):
 
 def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
     stand.configure(WATCH_RECURSIVE="true", EVENT="Zoë & Al")
-    assert_no_link(stand, because="No photo has been taken yet")
+    assert_no_link(stand, because="No photo has been picked up yet")
     stand.start()
     for number, name in enumerate(["door/a.jpg", "b 100%.jpg", "ba.jpg"], 1):
         stand.drop(name, photos.jpeg(number))
@@ -57,11 +57,11 @@ def test_it_gives_the_newest_photo_or_the_one_that_is_named(stand):
     assert (empty.returncode, empty.stdout) == (2, "")
 
     stand.drop("ba.jpg", photos.jpeg(9))
-    assert_no_link(stand, "ba.jpg", because="A newer ba.jpg has not been taken yet")
+    assert_no_link(stand, "ba.jpg", because="A newer ba.jpg has not been picked up yet")
 
     stand.configure(EVENT="the next client")
-    assert_no_link(stand, because="No photo has been taken yet")
-    assert_no_link(stand, "a.jpg", because="No photo called a.jpg has been taken at this event")
+    assert_no_link(stand, because="No photo has been picked up yet")
+    assert_no_link(stand, "a.jpg", because="No photo called a.jpg has been picked up at this event")
     assert urlsplit(link(stand, key[-10:-4])).path.endswith(f"/low/{key}")
 
 

@@ -1,6 +1,7 @@
 """A stand's pages and links, as a program or a guest's phone gets them."""
 
 import json
+import re
 from urllib.parse import quote
 
 import psutil
@@ -71,6 +72,12 @@ class Screens:
 
     def text(self, path):
         return self.get(path).data.decode()
+
+    def token_on(self, path):
+        return re.search(r'name="token" value="(\w+)"', self.text(path))[1]
+
+    def post(self, path, token):
+        return fetch(self.url + path, "POST", fields={"token": token}, encode_multipart=False, redirect=False).status
 
     def link(self, name, wait=30):
         return self.get(f"/link.json?name={quote(name, errors='surrogateescape')}&wait={wait}").json()

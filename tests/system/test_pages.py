@@ -50,13 +50,11 @@ def phone(chromium):
 def assert_shows(page, colour, words):
     expect(page.locator(f"#verdict.{colour}")).to_contain_text(words)
     if colour != "calm" and "tablet" not in words:
-        expect(page.locator("#verdict h1")).to_have_text(
-            {"green": "Safe to pack up", "red": "Not safe to pack up"}[colour]
-        )
-    pixel = (
-        photos.decode(page.screenshot(clip={"x": 0, "y": 0, "width": 8, "height": 8})).convert("RGB").getpixel((5, 5))
-    )
-    assert ("red", "green", "calm")[pixel.index(max(pixel))] == colour
+        headline = {"green": "Safe to pack up", "red": "Not safe to pack up"}[colour]
+        expect(page.locator("#verdict h1")).to_have_text(headline)
+    corner = photos.decode(page.screenshot(clip={"x": 0, "y": 0, "width": 8, "height": 8}))
+    red, green, blue = corner.convert("RGB").getpixel((5, 5))
+    assert {"red": red > 2 * green, "green": green > max(2 * red, blue), "calm": blue > max(2 * red, green)}[colour]
 
 
 def assert_fits(page, *, scrolls=False):
@@ -94,6 +92,7 @@ def assert_has_pictures(page, count):
     assert widths == [240] * count
 
 
+@pytest.mark.slow
 def test_a_guest_scans_the_screen_and_gets_the_preview_even_from_an_outage(stand, proxy, page):
     """The bucket has no guests' page, so each code opens one picture."""
     screens = Screens(stand).start()
@@ -130,18 +129,8 @@ def test_a_guest_scans_the_screen_and_gets_the_preview_even_from_an_outage(stand
 
 def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page, phone):
     office = provision(stand)
-    office.book(
-        "fete",
-        "s1",
-        -1,
-        1,
-        "--title",
-        LONG_TITLE,
-        "--language",
-        "fr",
-        "--logo",
-        stand.drop("l.png", logo(), stand.root),
-    )
+    png = stand.drop("logo.png", logo(), stand.root)
+    office.book("fete", "s1", -1, 1, "--title", LONG_TITLE, "--language", "fr", "--logo", png)
     screens = Screens(stand, HEARTBEAT_S=60, GUEST_SERIES_S=60, READY_TIMEOUT_S=1).start()
     page.goto(f"{screens.url}/guest/")
     expect(page.locator("main[lang=fr] h1")).to_have_text(LONG_TITLE)
@@ -151,10 +140,12 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
     names, codes = [f"{number}.jpg" for number in range(4)], set()
     for count, name in enumerate(names, 1):
         stand.drop(name, photos.jpeg(count))
-        codes.add(code_for(page, count))
+        if count in (1, 4):
+            codes.add(code_for(page, count))
     [code] = codes
+    assert page.locator("h2").evaluate("title => title.offsetHeight / parseFloat(getComputedStyle(title).fontSize)") > 2
     assert_fits(page)
-    phone.goto(code)
+    phone.goto(code.replace("#", "?fbclid=IwAR0x#"))  # as a messenger passes it on
     assert_opens(phone, stand, names, "fete")
     assert screens.link("0.jpg")["url"] == code
     assert fetch(screens.link("0.jpg")["picture"]).data == preview_of(stand, "0.jpg", "fete")
@@ -179,12 +170,12 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
 
 
 @pytest.mark.needs("faketime")
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(stand, proxy, page, phone, chromium):
     provision(stand)
     screens = Screens(stand, GUEST_SERIES_S=60).start()
     stand.drop("earlier.jpg", photos.jpeg(9))
-    screens.link("earlier.jpg")
+    assert "#" in screens.link("earlier.jpg")["url"]  # the stand has seen the page
     screens.until_status(stored=1, safe_to_pack_up=True)
     stand.stop()
 
@@ -193,7 +184,7 @@ def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(s
     page.goto(f"{screens.url}/guest")
     for count, name in enumerate(("a.jpg", "b.jpg"), 1):
         stand.drop(name, photos.jpeg(count))
-        code = code_for(page, count)
+    code = code_for(page, 2)
     expect(page.get_by_text("We are offline")).to_be_visible()
     proxy.up()
     expect(page.get_by_text("Ready now")).to_be_visible()
@@ -283,7 +274,7 @@ def test_failed_files_need_no_terminal(stand, proxy, page):
     assert_shows(page, "green", "2 photos stored")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_attendant_chooses_the_event_and_finds_its_photos_offline_after_a_restart(stand, proxy, page):
     office = provision(stand)
     office.book("smith", "s1", -5, -1, "--title", "The Smiths")

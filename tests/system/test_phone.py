@@ -146,6 +146,7 @@ def test_it_asks_ever_less_often_and_not_while_out_of_sight(chromium, site, seri
         until(lambda: tab.evaluate("asked") > before)
 
 
+@pytest.mark.slow
 def test_a_scanned_code_survives_a_messenger_and_explains_an_erasure_and_its_expiry(chromium, stand):
     office = provision(stand)
     screens = Screens(stand, GUEST_SERIES_S=60).start()

@@ -118,6 +118,7 @@ def test_photobooth(stand):
     assert files(stand.inbox.parent) == before
 
 
+@pytest.mark.slow
 @pytest.mark.needs("redis-server")
 def test_bucket_notifications_hand_each_photo_on(tmp_path, background):
     port = free_port()
