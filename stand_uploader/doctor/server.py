@@ -3,14 +3,13 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from stand_uploader.core.model import Photo
 from stand_uploader.doctor import Check, features
 from stand_uploader.errors import ServerCause, UploaderError
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.errors import CertificateNotYetValid, S3Cause
-from stand_uploader.s3.inspection import look_up, reads_photos_of
+from stand_uploader.s3.inspection import is_there
 from stand_uploader.s3.pool import proxy_for
 from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
@@ -25,8 +24,8 @@ STAGES = {
     "bucket": (ServerCause.NO_BUCKET, ServerCause.BUCKET_NAME, ServerCause.REGION),
     "write": (ServerCause.DENIED, ServerCause.SERVER_FULL),
 }
-UNCLEAR = (ServerCause.SERVER, S3Cause.UNSUPPORTED)
-MOST_RECENT = 50
+UNCLEAR = (ServerCause.SERVER, S3Cause.UNSUPPORTED)  # a server may answer the trial write so, and still take uploads
+MOST_RECENT = 50  # photos, among which a stored one is looked for
 SET_CLOCK = "Run `sudo timedatectl set-ntp true`, or set it with `sudo date --set 'YYYY-MM-DD HH:MM'`."
 
 
@@ -93,23 +92,14 @@ def _failure(error: UploaderError) -> Check:
 
 
 def _reading(bucket: Bucket, trial: Photo, stored: Photo | None) -> Check:
-    """AWS and Ceph deny a missing object even to a key that may read, so a denial alone proves nothing."""
     try:
-        look_up(bucket, trial.bucket, trial.low_object)
+        is_there(bucket, trial.bucket, trial.low_object, stored or trial)
     except UploaderError as error:
-        is_denied = error.cause == ServerCause.NO_READ
-        if not (is_denied and _reads_after_all(bucket, stored or trial)):
-            text = f"{error} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
-            if is_denied and not stored:
-                text = "Either this key may not read, or the server hides missing objects. A test photo will tell."
-            return Check.warning("read", error.cause, text, error.hint)
+        text = f"{error} `verify`, KEEP_PROCESSED_DAYS and presigned guest links will not work."
+        if error.cause == ServerCause.NO_READ and not stored:
+            text = "Either this key may not read, or the server hides missing objects. A test photo will tell."
+        return Check.warning("read", error.cause, text, error.hint)
     return Check.ok("read", "The key may read photos back.")
-
-
-def _reads_after_all(bucket: Bucket, photo: Photo) -> bool:
-    with suppress(UploaderError):
-        return reads_photos_of(bucket, photo)
-    return False
 
 
 def _clock(skew_s: float) -> Check:

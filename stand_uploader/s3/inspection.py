@@ -30,7 +30,7 @@ MAY_NOT_READ = (
 def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
     """The object's headers, or None if S3 says that there is no such object. Anything else raises UploaderError.
 
-    Without s3:ListBucket, AWS and Ceph deny a missing object. So NO_READ may mean that too: see `reads_photos_of`.
+    Without s3:ListBucket, AWS and Ceph deny a missing object. So NO_READ may mean that too: see `is_there`.
     """
     answer = bucket.head(bucket_name, name)
     if answer.is_object:
@@ -41,6 +41,16 @@ def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
     if error.cause == ServerCause.DENIED:
         raise RefusedError(ServerCause.NO_READ, "This key may not read the bucket.", MAY_NOT_READ)
     raise error
+
+
+def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -> bool:
+    """Raises UploaderError. A denied object counts as missing if the key can read others of `photo`'s stand."""
+    try:
+        return look_up(bucket, bucket_name, name) is not None
+    except RefusedError as error:
+        if error.cause == ServerCause.NO_READ and photo and reads_photos_of(bucket, photo):
+            return False
+        raise
 
 
 def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
