@@ -1,5 +1,6 @@
 """A real MinIO on loopback."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -118,4 +119,6 @@ class MinioServer(S3):
     def allow_only(self, user, bucket, *actions):
         """Much cheaper than another `new_user`, whose request MinIO has to decrypt."""
         statement = {"Effect": "Allow", "Action": list(actions), "Resource": [f"arn:aws:s3:::{bucket}/*"]}
-        self.admin.policy_add(user, policy={"Version": "2012-10-17", "Statement": [statement]})
+        policy = self.folder / f"{user}.json"  # a test may edit it, and add it again
+        policy.write_text(json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
+        self.admin.policy_add(user, str(policy))
