@@ -9,7 +9,8 @@ from stand_uploader.guests import page
 from stand_uploader.guests.access import Access, Key, remembered
 from stand_uploader.guests.series import MANIFEST, Series
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.guest_objects import get_as_guest, is_there
+from stand_uploader.s3.guest_objects import get_as_guest
+from stand_uploader.s3.inspection import is_there
 from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
 

@@ -5,26 +5,16 @@ from dataclasses import replace
 import urllib3
 
 from stand_uploader.core.model import Photo
-from stand_uploader.errors import RefusedError, ServerCause, UploaderError
+from stand_uploader.errors import ServerCause, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.inspection import look_up, reads_photos_of
+from stand_uploader.s3.inspection import is_there
 from stand_uploader.s3.upload import Upload
 
 # A phone may keep a picture. A shared cache may not, or it would outlast a withdrawal.
 PICTURE_CACHING = "private, max-age=3600"
 ANSWER_S = 5
-
-
-def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -> bool:
-    """Raises UploaderError. AWS denies a missing object; if `name` is one of `photo`'s, that is seen through."""
-    try:
-        return look_up(bucket, bucket_name, name) is not None
-    except RefusedError as error:
-        if error.cause == ServerCause.NO_READ and photo and reads_photos_of(bucket, photo):
-            return False
-        raise
 
 
 def copy_if_there(
