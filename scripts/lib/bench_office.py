@@ -50,11 +50,12 @@ def main(photos=20_000):
         )
         timed(office, "event", "list")
         timed(office, "erase", photo_of(b"9").stem[-6:], "--yes")
+        timed(office, "erase", photo_of(b"8", taken_ms=NOON_MS + 8000).key, "--yes")
         timed(office, "event", "move", "event-0", "elsewhere")
         timed(office, "event", "erase", "event-1", "--yes")
         counts = {name: each["photos"] for name, each in office.events().items()}
         assert counts["elsewhere"] == photos // EVENTS and not counts.keys() & {"event-0", "event-1"}
-        assert sum(counts.values()) == photos - photos // EVENTS - 1
+        assert sum(counts.values()) == photos - photos // EVENTS - 2
 
 
 if __name__ == "__main__":

@@ -19,16 +19,16 @@ from stand_uploader.text import count, duration, printable
 def main(arguments: Namespace, source: Source) -> int:
     if bool(arguments.photos) == arguments.requested:
         raise WrongSettings(["erase: give either photos or --requested"])
-    erasure = Erasure(source.office())
-    eraser, stands = erasure.eraser, erasure.stands()
+    erasure = Erasure(source.office(), arguments.photos)
+    eraser, stands = erasure.eraser, erasure.stands
     withdrawn = {photo for stand in stands for photo in stand.withdrawn}
     if arguments.requested:
         # A stand goes on naming a photo until it has heard of the erasure.
         unheard = {stand.stand_id for stand in stands if stand.has_orders_left}
-        photos = new = {each for each in withdrawn if each not in eraser.ledger.photos or each.stand_id not in unheard}
+        photos = new = {each for each in withdrawn if each not in eraser.erased.photos or each.stand_id not in unheard}
     else:
         photos = {photo for text in arguments.photos for photo in eraser.find(text, withdrawn)}
-        new = photos - eraser.ledger.photos
+        new = photos - eraser.erased.photos
     if new:
         erasure.describe(new)
         if not _is_confirmed(f"Erase {count(len({photo.hash for photo in new}), 'photo')}", arguments):
@@ -38,15 +38,16 @@ def main(arguments: Namespace, source: Source) -> int:
     also_tell = [] if arguments.requested else [stand.stand_id for stand in stands if stand.beat]
     unknown = {photo for photo in new - withdrawn if not eraser.has(photo)}
     _report(len({photo.hash for photo in new - unknown}), eraser.erase(new, also_tell=also_tell))
-    erasure.report_stands({photo.stand_id for photo in photos or eraser.ledger.photos})
-    if arguments.requested and any(
-        stand.beat and stand.beat.withdrawn_count > len(stand.withdrawn) for stand in stands
-    ):
-        remark("Incomplete", "More photos were withdrawn than a heartbeat names. Run this again after the next one.")
-        return 1
+    erasure.report_stands({photo.stand_id for photo in photos or eraser.erased.photos})
+    shortfalls = []
+    if arguments.requested and any(stand.has_unnamed_withdrawals for stand in stands):
+        shortfalls.append("More photos were withdrawn than a heartbeat names. Run this again after the next one.")
+    if coming := sum(map(eraser.still_coming, arguments.photos)):
+        shortfalls.append(f"The page's stand has yet to send {count(coming, 'photo')}. Run this again when it has.")
+    remark("Incomplete", *shortfalls)
     for photo in unknown:
         remark("Not found", f"The bucket had nothing of {photo.number}. If the key is right, its stand erases it too.")
-    return 1 if unknown else 0
+    return 1 if unknown or shortfalls else 0
 
 
 def erase_event(event: str, arguments: Namespace, office: Office) -> int:
@@ -68,21 +69,23 @@ def erase_event(event: str, arguments: Namespace, office: Office) -> int:
         print(printable(f"The bucket holds no photos of {event}."))
     else:
         raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos of {event}.", "See `event list`.")
-    stands = erasure.report_stands({photo.stand_id for photo in photos or eraser.ledger.photos})
-    holding = [(stand.stand_id, stand.beat.holds(event)) for stand in stands if stand.beat and stand.beat.holds(event)]
-    for stand_id, number in holding:
-        remark("Incomplete", f"{stand_id} has yet to send {count(number, 'photo')} of it. Run this again when it has.")
+    erasure.report_stands({photo.stand_id for photo in photos or eraser.erased.photos})
+    holding = [
+        f"{stand.stand_id} has yet to send {count(number, 'photo')} of it. Run this again when it has."
+        for stand in erasure.stands
+        if stand.beat and (number := stand.beat.holds(event))
+    ]
+    remark("Incomplete", *holding)
     return 1 if holding else 0
 
 
 class Erasure:
-    def __init__(self, office: Office) -> None:
-        self._office, self._objects = office, Objects(office.store)
-        self.events = schedule.read(self._objects)
-        self.eraser = Eraser(Catalog(self._objects, office.layout), Progress)
-
-    def stands(self) -> list[Stand]:
-        return fleet.survey(self._objects, self._office.layout, self.events)
+    def __init__(self, office: Office, texts: Collection[str] = ()) -> None:
+        objects = Objects(office.store)
+        self.events = schedule.read(objects)
+        # Before the listing, so that it shows all that a stand stored before it confirmed an erasure.
+        self.stands = fleet.survey(objects, office.layout, self.events)
+        self.eraser = Eraser(Catalog(objects, office.layout), Progress, texts)
 
     def describe(self, photos: Collection[PhotoId]) -> None:
         rows = []
@@ -92,16 +95,20 @@ class Erasure:
             rows.append([photo.number, photo.stand_id, *where])
         print("\n".join(table(("NUMBER", "STAND", "EVENT", "TIME", "KEY"), rows[: 10 * MOST_LISTED])))
 
-    def report_stands(self, stand_ids: Collection[str]) -> list[Stand]:
-        stands = self.stands()
-        for stand in stands:
-            if stand.stand_id in stand_ids:
-                print(f"Stand {stand.stand_id} {_state(stand)}")
-        return stands
+    def report_stands(self, stand_ids: Collection[str]) -> None:
+        known = {stand.stand_id: stand for stand in self.stands}
+        unconfirmed = self.eraser.told | {stand.stand_id for stand in self.stands if stand.has_orders_left}
+        for stand_id in sorted(stand_ids):
+            print(f"Stand {stand_id} {_state(known.get(stand_id, Stand(stand_id)), stand_id not in unconfirmed)}")
+        if unconfirmed.intersection(stand_ids):
+            print(
+                "This is not final: until a stand hears of the erasure, it can finish an upload."
+                " Run the command again after its next contact, which deletes any such photo."
+            )
 
 
-def _state(stand: Stand) -> str:
-    if not stand.has_orders_left:
+def _state(stand: Stand, has_confirmed: bool) -> str:
+    if has_confirmed:
         if stand.beat and stand.beat.erased_files_kept:
             return "has copies that it may not delete. Its `status` names them for a person to delete."
         return "has deleted its copies."

@@ -136,9 +136,21 @@ class Catalog:
         files, folders = self._top_levels(versions=True, tick=tick)
         return files + self.everything_in(set(folders) - {layout.OFFICE}, tick)
 
-    def everything_in(self, folders: Iterable[str], tick: Tick) -> list[Version]:
-        listings = in_parallel(partial(self.objects.listing, versions=True, tick=tick), folders, HEAVY_AT_ONCE)
+    def everything_in(self, prefixes: Iterable[str], tick: Tick) -> list[Version]:
+        listings = in_parallel(partial(self.objects.listing, versions=True, tick=tick), prefixes, HEAVY_AT_ONCE)
         return [version for listing in listings for version in listing]
+
+    def starting_with(self, start: str, tick: Tick) -> list[Version]:
+        """The originals and previews whose keys start so, in any event. It lists no other photo."""
+        one_level = partial(self.objects.listing, recursive=False, versions=True)
+        prefixes, folders = [], {""}
+        while folders:
+            names = {entry.name for listing in in_parallel(one_level, folders, HEAVY_AT_ONCE) for entry in listing}
+            below = {name for name in names if name.endswith("/")} - folders - set(OWN_FOLDERS)
+            of_photos = {name for name in below if f"/{name}".endswith((f"/{self._full}/", f"/{self._low}/"))}
+            prefixes += [folder + start for folder in of_photos]
+            folders = below - of_photos
+        return self.everything_in(prefixes, tick)
 
     def items(self, versions: Iterable[Version]) -> list[Item]:
         """Leaves out what is neither an original nor a preview."""

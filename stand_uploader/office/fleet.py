@@ -77,14 +77,20 @@ class Stand:
     def has_orders_left(self) -> bool:
         if not self.instruction:
             return False
-        is_same_log = self.beat and self.beat.log_id == self.instruction.log_id
-        done = self.beat.orders_done or 0 if self.beat and is_same_log else 0
+        done = 0
+        if self.beat and self.beat.log_id == self.instruction.log_id:
+            done = self.beat.orders_done or 0
         return done < self.instruction.last_order
 
     @property
     def withdrawn(self) -> list[PhotoId]:
         """A stand can withdraw only its own photos."""
         return [PhotoId(self.stand_id, each) for each in self.beat.withdrawn] if self.beat else []
+
+    @property
+    def has_unnamed_withdrawals(self) -> bool:
+        """More than fit in a heartbeat."""
+        return bool(self.beat and self.beat.withdrawn_count > len(self.beat.withdrawn))
 
     def to_json(self) -> dict[str, Any]:
         said = asdict(self.beat) if self.beat else {each.name: None for each in fields(Heartbeat)}

@@ -2,12 +2,13 @@
 
 import math
 import shlex
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
 from stand_uploader import layout
 from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.office import fleet, ledger, schedule, times
+from stand_uploader.office import erased, fleet, schedule, times
 from stand_uploader.office.album import Label, exported_in
 from stand_uploader.office.catalog import MOST_NAMED, Catalog, Filter, Item, grouped
 from stand_uploader.office.causes import OfficeCause
@@ -27,9 +28,9 @@ class Handover:
         events = schedule.read(catalog.objects)
         self.booking = events[event].booking if event in events else None
         self._stands = fleet.survey(catalog.objects, prefixes, events)
-        self._ledger = ledger.read(catalog.objects)
+        self._erased = erased.read(catalog.objects)
         self._withdrawn = {photo for stand in self._stands for photo in stand.withdrawn}
-        barred = self._ledger.photos | self._withdrawn
+        barred = self._erased.photos | self._withdrawn
         self._originals = [each for each in self.in_bucket if each.photo not in barred]
         self._by_tag = grouped(self.in_bucket, lambda each: tag_of(each.name))
 
@@ -52,7 +53,7 @@ class Handover:
     def is_gone(self, file: Exported) -> bool:
         """Erased, withdrawn or moved away. A photo that the bucket has merely lost may be the last copy, and stays."""
         if original := self.original_of(file):
-            return original.photo in self._withdrawn or original.photo in self._ledger.photos
+            return original.photo in self._withdrawn or original.photo in self._erased.photos
         return file.tag in self._erased_tags or file.tag in self._moved_tags
 
     def original_of(self, file: Exported) -> Item | None:
@@ -66,7 +67,7 @@ class Handover:
                 continue
             if number := stand.beat.holds(self._event):
                 found.append(f"Stand {stand.stand_id} still holds {count(number, 'photo')} of this event.")
-            if stand.beat.withdrawn_count > len(stand.beat.withdrawn):
+            if stand.has_unnamed_withdrawals:
                 found.append(f"Stand {stand.stand_id} has withdrawn more than it can name. Run `erase --requested`.")
         return found
 
@@ -78,14 +79,21 @@ class Handover:
             if "unreadable" in stand.flags
         ]
         if not self.booking:
-            return found + self._unsorted_near(min(moments), max(moments)) if moments else found
+            if moments:
+                found += self._unsorted_near(min(moments), max(moments))
+            return found
         start, end = self.booking.starts_at, self.booking.ends_at
         found += self._unsorted_near(start, end)
         if far := sum(not start - NEAR_S <= moment <= end + NEAR_S for moment in moments):
             found.append(f"{count(far, 'photo')} dated far from the booking: a wrong clock, or another client's.")
-        for stand in self._stands:
-            if self.booking not in stand.bookings:
-                continue
+        booked = [stand for stand in self._stands if self.booking in stand.bookings]
+        by_stand = Counter(each.photo.stand_id for each in chosen if each.photo)
+        for stand_id in sorted(by_stand.keys() - {stand.stand_id for stand in booked}):
+            found.append(
+                f"{count(by_stand[stand_id], 'photo')} of stand {stand_id}, which is not booked for this event."
+                " If its EVENT was left set, they are another client's: see `event move --stand`."
+            )
+        for stand in booked:
             if (stand.last_seen or 0) < start or ("quiet" in stand.flags and (stand.last_seen or 0) < end):
                 found.append(f"Stand {stand.stand_id} has been silent since before the event ended, and may hold more.")
             elif stand.beat and (number := stand.beat.holds(layout.UNSORTED)):
@@ -99,7 +107,7 @@ class Handover:
         near = [
             each
             for each in self._catalog.originals(layout.UNSORTED)
-            if each.photo and each.photo not in self._ledger.photos and each.photo not in self._withdrawn
+            if each.photo and each.photo not in self._erased.photos and each.photo not in self._withdrawn
             if any(start - NEAR_S <= moment <= end + NEAR_S for moment in (each.time, each.version.modified))
         ]
         by_stand = grouped(near, lambda each: each.photo.stand_id if each.photo else "")
@@ -134,7 +142,7 @@ class Handover:
             raise UploaderError(OfficeCause.OTHER_EVENT, text, ANOTHER_FOLDER)
 
     def _refuse_several_days(self, folder: Path, chosen: list[Item], only: Filter) -> None:
-        """With no booking, a long gap may be all that parts two clients."""
+        """With no booking, a long gap may be the only sign of a second client."""
         if not only.has_times and len(found := stretches(chosen)) > 1:
             text = f"{self._event or 'The bucket'} has no booking, and its photos may be of several clients."
             lines = [f"  {count(len(each), 'photo'):>14}: {_options(each)}" for each in found[: 5 * MOST_NAMED]]
@@ -152,7 +160,7 @@ class Handover:
 
     @cached_property
     def _erased_tags(self) -> set[str]:
-        return {tag_of(self._catalog.folder(self._event) + key) for key in self._ledger.keys}
+        return {tag_of(self._catalog.folder(self._event) + key) for key in self._erased.keys}
 
     @cached_property
     def _moved_tags(self) -> set[str]:

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator
 
+from stand_uploader import layout
 from stand_uploader.errors import UploaderError
 from stand_uploader.office import dispatch, orders, schedule
 from stand_uploader.office.catalog import Catalog, Filter, Item, Tick, batches, delete, grouped, in_parallel, stem_of
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.redraw import Redrawer
 from stand_uploader.s3.objects import Version
+
+
+def _new_logo(events: schedule.Schedule, source: str, target: str) -> str | None:
+    """The logo that previews must be made again with, "" for none. None if they can stay as they are."""
+    old, new = (events[name].booking.logo if name in events else "" for name in (source, target))
+    # With no booking, they may carry any client's logo: a LOW_WATERMARK, or that of a cancelled booking.
+    is_old_unknown = source not in events and source != layout.UNSORTED
+    return new if old != new or (is_old_unknown and target in events) else None
 
 
 class Move:
@@ -26,8 +35,7 @@ class Move:
         }
         events = schedule.read(self._objects)
         self.is_target_known = target in events or bool(self._target_etags)
-        old_logo, new_logo = (events[name].booking.logo if name in events else "" for name in (source, target))
-        self.new_logo = None if old_logo == new_logo else new_logo
+        self.new_logo = _new_logo(events, source, target)
 
     def run(self) -> Iterator[None]:
         """Yields once for each photo that is copied."""

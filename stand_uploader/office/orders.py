@@ -24,16 +24,18 @@ class EraseOrder:
     """`photos` maps each SHA-256 to the file's size, by which a stand that has lost its records finds the file.
 
     Where the bucket no longer tells them, there is the short hash from the key, and a size of 0.
+    Unless `is_own`, the office found the photos only under other stands' keys.
     """
 
     photos: dict[str, int]
+    is_own: bool = True
 
     @classmethod
     def from_facts(cls, facts: object) -> Self:
         photos = field(facts, "photos", dict)
         if not all(ANY_HASH.fullmatch(each) and documents.is_sound(size, int) for each, size in photos.items()):
             raise ValueError("it names a photo by something other than a hash")
-        return cls(photos)
+        return cls(photos, field(facts, "is_own", bool))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from stand_uploader.core.model import Photo, PreviewStyle
 from stand_uploader.errors import FileCause, Problem, UploaderError
-from stand_uploader.office.mailbox import Mailbox
+from stand_uploader.office.instruction_reader import InstructionReader
 from stand_uploader.office.orders import MoveOrder
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
@@ -44,15 +44,15 @@ class Verifier:
         self._records, self._state, self._forget = records, StateDir(settings.state_dir), forget
         self._bucket = Bucket(settings.store, connections=SIDE_BY_SIDE)
         self._inspector = Inspector(self._bucket)
-        self._mailbox = Mailbox(self._bucket, settings.stand_id)
+        self._reader = InstructionReader(self._bucket, settings.stand_id)
         self._left_out = {short_hash(each) for each in (*forgotten.load(self._state), *sql.withdrawn(records))}
         self._moves: dict[str, list[MoveOrder]] = {}
-        self._unheard: Problem | None = None  # why the office's latest orders are not known
+        self._orders_problem: Problem | None = None  # why the office's latest orders are not known
         try:
             self._read_new_orders()
         except UploaderError as error:
-            self._unheard = error.problem
-        self._event_of_the_logo = settings.layout.event if bookings.load(self._state) is None else None
+            self._orders_problem = error.problem
+        self._watermarked_event = settings.layout.event if bookings.load(self._state) is None else None
         self._renderer = None
         if repair:
             from stand_uploader.media.preview import PreviewRenderer
@@ -70,11 +70,11 @@ class Verifier:
 
     def _read_new_orders(self) -> None:
         """The service may be stopped, or not have heard yet, and a repair must not undo an erasure or a move."""
-        if not (instruction := self._mailbox.instruction()):
+        if not (instruction := self._reader.instruction()):
             return
         done = order_log.load(self._state, self._records).under(instruction.log_id).done
         for number in range(done + 1, instruction.last_order + 1):
-            order, _ = self._mailbox.order(number)
+            order, _ = self._reader.order(number)
             if isinstance(order, MoveOrder):
                 for photo in order.photos:
                     self._moves.setdefault(photo, []).append(order)
@@ -102,7 +102,7 @@ class Verifier:
             return result._replace(outcome="forgotten")
         if not self._renderer:
             return result
-        obstacle = self._unheard or self._repair(photo, self._renderer, set(faults))
+        obstacle = self._orders_problem or self._repair(photo, self._renderer, set(faults))
         return result._replace(obstacle=obstacle) if obstacle else result._replace(outcome="repaired")
 
     def _repair(self, photo: Photo, renderer: "PreviewRenderer", parts: set[str]) -> Problem | None:
@@ -123,4 +123,4 @@ class Verifier:
         """Release 1 did not record a photo's logo. Today's is right only for today's event."""
         if photo.style:
             return photo.style
-        return renderer.style if photo.event == self._event_of_the_logo else renderer.style._replace(logo="")
+        return renderer.style if photo.event == self._watermarked_event else renderer.style._replace(logo="")

@@ -104,8 +104,8 @@ class Objects:
 
     def delete(self, versions: Sequence[Version]) -> None:
         """For good: each version is named, so no delete marker is left in its place."""
-        doomed = [DeleteObject(each.name, each.id) for each in versions]
-        for error in patiently(lambda: list(self._s3.remove_objects(self._name, doomed))):
+        named = [DeleteObject(each.name, each.id) for each in versions]
+        for error in patiently(lambda: list(self._s3.remove_objects(self._name, named))):
             if error.code != "NoSuchKey":
                 text = f"The server does not delete {error.name}: {error.code}: {error.message}"
                 hint = "Check that this key may delete objects and their versions, and that none is locked."

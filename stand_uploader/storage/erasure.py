@@ -20,11 +20,11 @@ def delete_files(settings: Settings, sizes: Mapping[str, int], recorded: Iterabl
     folders = {folder.processed for folder in settings.folders if not folder.keep}
     folders |= {*map(state.failed, settings.folders), *failure_files.with_refusals(state)}
     paths = {*map(Path, recorded), *(path for folder in folders for path in _files_in(folder))}
-    doomed = {path: stat for path in paths if (stat := _stat_if_erased(path, sizes, all_sizes))}
-    doomed |= {path: FileStat.of(path.lstat()) for path in _files_in(state.set_aside) if _begins_with(path, sizes)}
+    found = {path: stat for path in paths if (stat := _stat_if_erased(path, sizes, all_sizes))}
+    found |= {path: FileStat.of(path.lstat()) for path in _files_in(state.set_aside) if _begins_with(path, sizes)}
 
     left = []
-    for path, stat in doomed.items():
+    for path, stat in found.items():
         if any(folder.keep and path.is_relative_to(folder.dir) for folder in settings.folders):
             left.append(str(path))
             continue
@@ -38,7 +38,7 @@ def delete_files(settings: Settings, sizes: Mapping[str, int], recorded: Iterabl
                 disk.remove(failure.place)  # what remained of its safety copy
             if not os.path.lexists(failure.place):
                 disk.remove(failure_files.beside(failure.place))
-    for parent in {path.parent for path in doomed}:
+    for parent in {path.parent for path in found}:
         disk.flush(parent)
     return sorted(left)
 

@@ -32,10 +32,10 @@ CLONE_INTERVALS = 10
 
 
 def attach(service: Service) -> None:
-    heart = Heart(service)
-    service.on_tick.append(heart.tick)
-    service.on_stop.append(heart.sign_off)
-    service.listeners.append(heart.notice)
+    sender = HeartbeatSender(service)
+    service.on_tick.append(sender.tick)
+    service.on_stop.append(sender.sign_off)
+    service.listeners.append(sender.notice)
 
 
 class CloneDetector:
@@ -51,14 +51,16 @@ class CloneDetector:
     def overwritten(self, ours: Heartbeat, theirs: Heartbeat) -> None:
         self._host = theirs.host
         until = time.monotonic() + CLONE_INTERVALS * max(ours.interval_s, theirs.interval_s)
-        self._doubt_until.extend([until] * (1 if theirs.twin_host is None else 2))
+        self._doubt_until.append(until)
+        if theirs.twin_host is not None:  # the other machine has noticed too, so once is enough
+            self._doubt_until.append(until)
 
     @property
     def twin_host(self) -> str | None:
         return self._host if time.monotonic() < min(self._doubt_until) else None
 
 
-class Heart:
+class HeartbeatSender:
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
         self._interval_s = service.settings.heartbeat_s or math.inf
@@ -114,7 +116,11 @@ class Heart:
             # Jitter keeps a venue's stands, and clones, from beating in step.
             pause_s = self._interval_s * random.uniform(0.8, 1)
             # Never early twice running, so that a busy stand keeps to about its interval.
-            was_early = (threading.Event() if was_early else self._beat_early).wait(pause_s)
+            if was_early:
+                pause(pause_s)
+                was_early = False
+            else:
+                was_early = self._beat_early.wait(pause_s)
 
     def _wait_for_calendar(self) -> None:
         """The server's first answer tells the time. Until the engine has saved it, the event reads `unsorted`."""

@@ -11,7 +11,7 @@ from stand_uploader.core.messages import BookingsChanged
 from stand_uploader.errors import Problem, RetryableError
 from stand_uploader.logs import log
 from stand_uploader.office.causes import OfficeCause
-from stand_uploader.office.mailbox import BadInstructionError, Mailbox
+from stand_uploader.office.instruction_reader import BadInstructionError, InstructionReader
 from stand_uploader.office.orders import MoveOrder
 from stand_uploader.s3.client import Bucket
 from stand_uploader.service import Service
@@ -22,7 +22,7 @@ from stand_uploader.threads import spawn
 
 TOPIC = "instruction"
 LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
-KNOCK_EVERY = 3  # failed contacts
+PROBE_EVERY = 3  # failed reads
 
 
 def attach(service: Service) -> None:
@@ -35,9 +35,9 @@ def attach(service: Service) -> None:
 class Instructions:
     def __init__(self, service: Service, bucket: Bucket) -> None:
         self._service, self._bucket, self._state = service, bucket, service.state
-        self._mailbox = Mailbox(bucket, service.settings.stand_id)
+        self._reader = InstructionReader(bucket, service.settings.stand_id)
         self._lock = threading.Lock()
-        self._failed_contacts = itertools.count(1)
+        self._failed_reads = itertools.count(1)
         self.saved = bookings.saved(service.state)
         self.orders = OrderFollower(service)
         service.on_contact.append(self._before_uploading)
@@ -50,7 +50,7 @@ class Instructions:
         """Raises RetryableError if the server gives no clear answer."""
         with self._lock:
             try:
-                if instruction := self._mailbox.instruction():
+                if instruction := self._reader.instruction():
                     self._follow(instruction)
             except BadInstructionError as error:
                 self._service.report(TOPIC, error.problem)
@@ -65,23 +65,23 @@ class Instructions:
         try:
             self.read()
         except RetryableError:
-            if next(self._failed_contacts) % KNOCK_EVERY:
+            if next(self._failed_reads) % PROBE_EVERY:
                 raise
             # If the server answers everything but this, photos must not wait for ever.
             self._bucket.request("GET", self._bucket.store.bucket, f"{self._service.settings.layout.low_prefix}/hello")
             self.read_if_online()
 
     def _follow(self, instruction: Instruction) -> None:
-        """Each step is taken even if the one before it fails."""
+        """Each step runs even if the one before it fails."""
         if instruction.bookings is None and self.saved:  # once booked, a stand never goes back to EVENT
             instruction = replace(instruction, bookings=self.saved.bookings)
         try:
             try:
                 self._fetch_logos(instruction)
             finally:
-                self._take_bookings(instruction)
+                self._apply_bookings(instruction)
         finally:
-            self._take_orders(instruction)
+            self._apply_orders(instruction)
 
     def _fetch_logos(self, instruction: Instruction) -> None:
         now, deadline = self._bucket.clock.now(), time.monotonic() + LOGOS_S
@@ -92,9 +92,9 @@ class Instructions:
 
     def _fetch_logo(self, sha256: str | None) -> None:
         if sha256 and not bookings.logo_path(self._state, sha256).exists():
-            bookings.save_logo(self._state, self._mailbox.logo(sha256))
+            bookings.save_logo(self._state, self._reader.logo(sha256))
 
-    def _take_bookings(self, instruction: Instruction) -> None:
+    def _apply_bookings(self, instruction: Instruction) -> None:
         if instruction == self.saved:
             return
         is_changed = instruction.bookings != (self.saved.bookings if self.saved else None)
@@ -105,14 +105,14 @@ class Instructions:
         if is_changed:
             log.info("bookings received", bookings=len(instruction.bookings or ()))
 
-    def _take_orders(self, instruction: Instruction) -> None:
+    def _apply_orders(self, instruction: Instruction) -> None:
         try:
-            for number in range(self.orders.last_taken(instruction.log_id) + 1, instruction.last_order + 1):
-                order, written_at = self._mailbox.order(number)
+            for number in range(self.orders.last_applied(instruction.log_id) + 1, instruction.last_order + 1):
+                order, written_at = self._reader.order(number)
                 if isinstance(order, MoveOrder):
                     with suppress(BadInstructionError):  # only a repair would miss it
                         self._fetch_logo(order.logo)
-                self.orders.take(number, order, written_at)
+                self.orders.apply(number, order, written_at)
         finally:
             self.orders.finish_soon()
 

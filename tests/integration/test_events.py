@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from minio.versioningconfig import VersioningConfig
@@ -13,7 +14,7 @@ from stand_uploader.office import orders
 from stand_uploader.storage.bookings import Instruction, instruction_object, logo_object
 from stand_uploader.storage.hashes import short_hash
 from tests.support import photos, servers
-from tests.support.office import HOUR_MS, NOON_MS, Office, photo_of
+from tests.support.office import HOUR_MS, NOON_MS, Office, logo_file, logo_on, photo_of
 from tests.support.proxy import Exchange, Proxy, s3_error
 from tests.support.terminal import on_terminal
 
@@ -207,6 +208,38 @@ def test_an_erasure_asks_covers_every_copy_and_can_be_run_again(office, proxy):
     assert neighbour.key in office.call("erase", link, "--yes").stdout
     assert {name for name, _ in photo_versions(office)} == {manifest}
     assert "erased before" in office.succeed("erase", link)
+
+
+def test_a_key_or_a_link_is_erased_without_listing_other_events(office, proxy):
+    by_key, by_link = (office.put_with_preview(data, event="2025/smith") for data in (b"secret 1", b"secret 2"))
+    office.put_with_preview(b"secret 1", event="half-moved")
+    office.put_with_preview(b"secret 1", event="2025/smith", stand_id="s2", taken_ms=NOON_MS + 1)
+    office.server.client._create_multipart_upload(office.bucket, by_key.full_object, {})
+    other = office.put_with_preview(b"other", event="jones")
+    series = Series("s1", "t" * 22)
+    office.put(series.preview(by_link.stem), b"secret 2")
+    office.put(f"{series.folder}series.json", Manifest(photos=(Entry(by_link.stem),), coming=2).to_bytes())
+
+    assert "not final" in office.succeed("erase", by_key.key, "--yes")
+    result = office.call("erase", series.link("https://photos.example/guests/index.html", 20000), "--yes")
+    assert (result.returncode, "has yet to send 2 photos" in result.stderr) == (1, True)
+    listed = {prefix for each in proxy.seen for prefix in parse_qs(urlsplit(each.path).query).get("prefix", ())}
+    assert ("2025/smith/full/" in listed, listed & {"jones/full/", "jones/low/"}) == (True, set())
+    assert [name for name, data in office.versions() if b"secret" in data] == []
+    assert office.server.client._list_multipart_uploads(office.bucket, prefix=by_key.full_object).uploads == []
+    assert office.objects("jones/") == [other.full_object, other.low_object]
+
+
+def test_a_stale_event_is_noticed_by_export_and_its_logo_does_not_move_with_the_photos(office, tmp_path):
+    photo = office.put_photo(photos.jpeg(), event="acme", stand_id="s2")
+    office.put(photo.low_object, photos.encode(Image.open(logo_file(tmp_path, "red")), "JPEG"), photo.metadata)
+    assert logo_on(office.get(photo.low_object).data) == "red"
+    office.book("acme", "s1", -9, -8)
+    assert "1 photo of stand s2, which is not booked" in office.call("export", tmp_path / "a", "--event", "acme").stderr
+    office.succeed("event", "cancel", "acme")
+    office.book("wedding", "s2", -1, 1)
+    office.succeed("event", "move", "acme", "wedding")
+    assert logo_on(office.get(f"wedding/low/{photo.key}").data) is None
 
 
 def test_a_number_that_fits_two_photos_or_none_erases_nothing(office):

@@ -108,6 +108,27 @@ def test_a_stand_that_was_off_sends_nothing_erased_and_follows_a_move(stand, pro
     assert len(stand.objects("jones/") + stand.objects("smith/")) == 2
 
 
+def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(stand, proxy, office):
+    failed, shared = photos.jpeg(1), photos.jpeg(2)
+    stand.configure(EVENT="smith")
+    stand.start()
+    stand.drop("shared.jpg", shared)
+    stand.until_logged("photo stored")
+    proxy.set(s3_error(400, "EntityTooLarge"), only="/full/")
+    stand.drop("failed.jpg", failed)
+    stand.until(lambda: (stand.failed / "failed.jpg").exists() and stand.objects("status/"))
+
+    office.succeed("erase", number_of(failed), "--yes")
+    office.succeed("erase", office.put_with_preview(shared, event="jones", stand_id="s2").key, "--yes")
+    office.until_followed(stand)
+    assert "withdrawn" in office.fleet()["s1"]["flags"]
+    office.succeed("erase", "--requested", "--yes")
+    office.until_followed(stand)
+    assert (holders(failed, stand.root), holders(shared, stand.root), stand.reasons()) == ([], [], {})
+    assert (stand.objects("smith/") + stand.objects("jones/"), office.fleet()["s1"]["flags"]) == ([], [])
+    assert "not final" not in office.succeed("erase", number_of(failed))
+
+
 @pytest.mark.slow
 def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_again(stand, proxy, office):
     is_erased, hears = threading.Event(), threading.Event()

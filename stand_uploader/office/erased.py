@@ -21,36 +21,36 @@ NAME = re.compile(".+", re.DOTALL)
 
 
 @dataclass
-class Ledger:
+class Erased:
     photos: set[PhotoId] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)  # of the originals, from which an export knows its files
     folders: set[str] = field(default_factory=set)  # of whole events and guests' pages
 
-    def covers(self, other: "Ledger") -> bool:
+    def covers(self, other: "Erased") -> bool:
         return other.photos <= self.photos and other.keys <= self.keys and other.folders <= self.folders
 
 
-def read(objects: Objects) -> Ledger:
-    def entry(listed: Version) -> Ledger:
+def read(objects: Objects) -> Erased:
+    def entry(listed: Version) -> Erased:
         data = objects.reader.read(listed.name, lambda download: b"".join(download.chunks))
         try:
             facts = documents.decode(FORMAT, data, MAX_BYTES)
             photos = {PhotoId(*each.split("/")) for each in documents.texts(facts, "photos", PHOTO)}
-            return Ledger(
+            return Erased(
                 photos, set(documents.texts(facts, "keys", NAME)), set(documents.texts(facts, "folders", NAME))
             )
         except ValueError as why:
             raise schedule.unreadable(listed.name, why) from None
 
-    ledger = Ledger()
+    erased = Erased()
     for each in in_parallel(entry, objects.listing(FOLDER)):
-        ledger.photos |= each.photos
-        ledger.keys |= each.keys
-        ledger.folders |= each.folders
-    return ledger
+        erased.photos |= each.photos
+        erased.keys |= each.keys
+        erased.folders |= each.folders
+    return erased
 
 
-def add(objects: Objects, entry: Ledger) -> None:
+def add(objects: Objects, entry: Erased) -> None:
     photos = sorted("/".join(photo) for photo in entry.photos)
     facts = {"photos": photos, "keys": sorted(entry.keys), "folders": sorted(entry.folders)}
     objects.put(f"{FOLDER}{os.urandom(8).hex()}.json", documents.encode(FORMAT, facts), "application/json")

@@ -31,7 +31,7 @@ class BadInstructionError(UploaderError):
         super().__init__(OfficeCause.BAD_INSTRUCTION, f"The office's {what} is ignored: {why}.", hint)
 
 
-class Mailbox:
+class InstructionReader:
     """Its methods raise BadInstructionError, or RetryableError when the server gives no clear answer."""
 
     def __init__(self, bucket: Bucket, stand_id: str) -> None:
