@@ -78,7 +78,7 @@ class Eraser:
             hint = f"A photo number has {NUMBER_LENGTH} characters, 0 to 9 and a to f. Nothing was erased."
             raise UploaderError(CommandCause.NAME, f"{text[:200]} is no photo number, key or guest's link.", hint)
         if not found:
-            hint = "If its stand is offline, try again once `fleet` shows it. Nothing was erased."
+            hint = "If it has not left its stand, have it withdrawn there, or give its key. Nothing was erased."
             if link:
                 hint = f"If the page has expired, give the photo's number. {hint}"
             raise UploaderError(CommandCause.NO_PHOTOS, f"No photo was found for {text[:200]}.", hint)

@@ -127,7 +127,7 @@ def test_only_bytes_that_match_their_hash_get_a_name(office, connection, album):
 
     once = {photo_of(b"garbled").key: garble, photo_of(b"cut").key: cut}
     connection.set(lambda each: once.pop(key_in(each), type(each).forward)(each))
-    result = office.run("export", album)
+    result = office.call("export", album)
     assert (result.returncode, once) == (1, {})
     assert {name[20:]: data for name, data in exported(album)} == {
         "overwritten.jpg": b"real",
@@ -147,7 +147,7 @@ def test_a_lost_connection_ends_the_export_with_its_cause(office, connection, al
         exchange.reset()
 
     connection.set(break_for_good, only="/full/")
-    result = office.run("export", album)
+    result = office.call("export", album)
     assert (result.returncode, result.stdout, exported(album)) == (1, "", [])
     assert result.stderr.startswith("The connection to the server broke.")
 

@@ -41,13 +41,13 @@ def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(
     wanted = {"event": "smith", "version": __version__, "waiting": 1, "failed": 0, "safe_to_pack_up": False}
     assert line.items() >= (wanted | {"flags": []}).items()
     assert line["disk_free_bytes"] > 0 <= line["oldest_waiting_s"]
-    assert office.run("fleet").returncode == 1
+    assert office.call("fleet").returncode == 1
 
     released.set()
     until_beat(stand, safe_to_pack_up=True, stored=1, stopped=False)
     stand.stop()
     stand.until(lambda: any(b.status == 200 for b in proxy.puts("/status/")[2:]))
-    result = office.run("fleet")
+    result = office.call("fleet")
     assert result.returncode == 0
     assert result.stdout.splitlines()[1].split()[-2:] == ["safe", "stopped"]
 
@@ -124,7 +124,7 @@ def test_flags_go_by_the_server_s_clock_and_by_the_stands_that_run(office):
         "s1": ([], True),
         "s2": (["other-prefix"], True),
     }
-    lines = [" ".join(line.split()) for line in office.run("fleet").stdout.splitlines()]
+    lines = [" ".join(line.split()) for line in office.call("fleet").stdout.splitlines()]
     assert lines[3].endswith("jones 1.0 1,234 0 - 0 12.0 GB unknown ! gone quiet")
     assert lines[6].endswith("1,234 3 10 minutes 0 12.0 GB not safe ! stopped before it was done")
     assert lines[-1] == "6 stands: 4 safe to pack up, 4 flagged."
@@ -197,7 +197,7 @@ def test_a_bad_heartbeat_spoils_only_its_own_line(office):
         name: ["unreadable"] for name in bad
     }
     assert "larger than" in fleet["huge"]["notes"][0]
-    lines = office.run("fleet").stdout.splitlines()
+    lines = office.call("fleet").stdout.splitlines()
     assert len(lines) == len(fleet) + 3
     assert all(line.isprintable() and len(line) < 250 for line in lines)
 
@@ -213,7 +213,7 @@ def test_any_field_is_either_refused_or_can_be_shown(name, value):
 
 
 def test_no_heartbeats_and_no_server_are_told_apart(office):
-    result = office.run("fleet")
+    result = office.call("fleet")
     assert (result.returncode, "HEARTBEAT_S" in result.stdout) == (1, True)
     with Proxy(office.server.port) as proxy:
         proxy.set(page(200, b"<html><body>Please log in.</body></html>"))

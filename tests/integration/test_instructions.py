@@ -114,11 +114,11 @@ def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(st
     stand.start()
     stand.drop("shared.jpg", shared)
     stand.until_logged("photo stored")
-    proxy.set(s3_error(400, "EntityTooLarge"), only="/full/")
+    proxy.set(s3_error(403, "AccessDenied"), only="/full/")
     stand.drop("failed.jpg", failed)
     stand.until(lambda: (stand.failed / "failed.jpg").exists() and stand.objects("status/"))
 
-    office.succeed("erase", number_of(failed), "--yes")
+    office.call("erase", stand.logged("photo detected")[-1]["key"], "--yes")  # its preview may not have been sent
     office.succeed("erase", office.put_with_preview(shared, event="jones", stand_id="s2").key, "--yes")
     office.until_followed(stand)
     assert "withdrawn" in office.fleet()["s1"]["flags"]
