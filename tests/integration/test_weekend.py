@@ -21,12 +21,12 @@ LABELS = ("talk", "regret", "encore", "stray", "vows", "candid", "cake", "stall"
 PHOTOS = {label: photos.jpeg(seed) for seed, label in enumerate(LABELS)}
 
 
-def shoot(stand, label, event=None):
+def photograph(stand, label, event=None):
     """With an event, until the photo is stored there."""
     stand.drop(f"{label}.jpg", PHOTOS[label])
     if event:
-        stand.until(lambda: any(number_of(PHOTOS[label]) in name for name in stand.objects(f"{event}/full/")))
         stand.until((stand.processed / f"{label}.jpg").exists)
+        assert any(number_of(PHOTOS[label]) in name for name in stand.objects(f"{event}/full/"))
 
 
 def press(screens, path):
@@ -43,7 +43,6 @@ def switch_off(stand):
     file.write_text(file.read_text().replace(boot_id, "an earlier boot"))
 
 
-@pytest.mark.slow
 @pytest.mark.long
 @pytest.mark.needs("faketime")
 def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path, minio):
@@ -51,7 +50,7 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
 
     def new_stand(stand_id, **settings):
         (root := tmp_path / stand_id).mkdir()
-        return Stand(root, minio, office.bucket, **office.provision(stand_id) | {"HEARTBEAT_S": 0.5} | settings)
+        return Stand(root, minio, office.bucket, **{"STAND_ID": stand_id} | settings | {"HEARTBEAT_S": 1.5})
 
     def book(event, stands, since, until):
         office.book(event, stands, since, until, "--title", event.title(), "--logo", logo_file(tmp_path, LOGOS[event]))
@@ -63,14 +62,14 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
     with (
         Proxy(minio.port) as wifi,
         new_stand("s1", MINIO_ENDPOINT=wifi.url, EVENT="last-week") as s1,
-        new_stand("s2") as s2,
+        new_stand("s2", **office.provision("s2")) as s2,  # only one, since a new key is costly for MinIO
     ):
         # Friday: both stands work for the company.
         book("acme", "s1,s2", -2, 2)
         s1.start()
         screens = Screens(s2, GUEST_SERIES_S=0).start()
-        shoot(s1, "talk", "acme")
-        shoot(s2, "regret", "acme")
+        photograph(s1, "talk", "acme")
+        photograph(s2, "regret", "acme")
         link = screens.link("regret.jpg")["url"]
         guests.until_listed(s2, link, 1)
 
@@ -81,8 +80,8 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
         for stand in (s1, s2):
             office.until_followed(stand)
         press(screens, "/event/choose/acme")
-        shoot(s2, "encore", "acme")
-        shoot(s1, "stray", "unsorted")
+        photograph(s2, "encore", "acme")
+        photograph(s1, "stray", "unsorted")
         for stand in (s1, s2):
             switch_off(stand)
         assert number_of(PHOTOS["stray"]) in office.call("export", tmp_path / "acme", "--event", "acme").stderr
@@ -101,18 +100,18 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
         book("fair", "s2", -1, 5)
         wifi.down()
         s1.start(**wrong_clock("-2h"))
-        shoot(s1, "vows")
+        photograph(s1, "vows")
         assert s1.until_status(waiting=1)["event"] == "unsorted"
         wifi.up()
         s1.until((s1.processed / "vows.jpg").exists)
-        shoot(s1, "cake", "wedding")
+        photograph(s1, "cake", "wedding")
 
         screens.start()
         office.until_followed(s2)
-        shoot(s2, "stall", "fair")
-        shoot(s2, "candid", "fair")
+        photograph(s2, "stall", "fair")
+        photograph(s2, "candid", "fair")
         press(screens, f"/photo/{screens.link('candid.jpg')['key']}/withdraw")
-        s2.until(lambda: office.fleet()["s2"]["withdrawn"])
+        office.until_fleet_shows(s2, lambda row: row["withdrawn"])
         assert export("fair") == [PHOTOS["stall"]]
         office.succeed("erase", "--requested", "--yes")
         for stand in (s1, s2):

@@ -5,6 +5,7 @@ import json
 import math
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -132,12 +133,17 @@ class Office(Stand):
 
     def until_followed(self, stand):
         """Until the stand has its bookings, and has carried out every order."""
+        self.until_fleet_shows(stand, lambda row: row["received"] is not False and not row["orders_left"])
 
-        def has_followed():
+    def until_fleet_shows(self, stand, condition):
+        """Asks once a heartbeat, since each `fleet` costs the server several requests."""
+
+        def is_shown():
+            time.sleep(min(float(stand.settings["HEARTBEAT_S"]), 2))
             row = self.fleet().get(stand.settings["STAND_ID"])
-            return row and row["run_id"] and row["received"] is not False and not row["orders_left"]
+            return row and row["run_id"] and condition(row)
 
-        stand.until(has_followed)
+        stand.until(is_shown)
 
     def succeed(self, *arguments):
         result = self.call(*arguments)
