@@ -132,7 +132,7 @@ class Service:
 
     def _tick(self) -> None:
         self._next_tick = time.monotonic() + TICK_S - SOON_S
-        if runtime_status.was_nudged(self.state):
+        if runtime_status.was_asked_for_rescan(self.state):
             self.send(AddressesChanged(addresses.load(self.settings)))
             self._pipeline.rescan()
             for callback in self.on_rescan:

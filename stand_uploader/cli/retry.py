@@ -97,7 +97,7 @@ def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
         with redirect_stdout(io.StringIO()):  # our own verdict goes first
             run_once(settings)
         return tracker.look()
-    runtime_status.nudge(state)
+    runtime_status.ask_for_rescan(state)
     # A file that is cut short gets READY_TIMEOUT_S to be completed before it fails again.
     patience_s, moved_at, ending = settings.ready_timeout_s + GIVE_UP_S, time.monotonic(), tracker.look()
     with Progress("Sending again", len(chosen)) as progress:

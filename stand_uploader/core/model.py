@@ -84,14 +84,14 @@ class Photo:
     style: PreviewStyle | None = None  # None, for a photo from version 1, means today's settings
 
     @classmethod
-    def new(cls, settings: Settings, *, name: str, stamp: FileStat, sha256: str, extension: str) -> Self:
+    def new(cls, settings: Settings, *, name: str, stat: FileStat, sha256: str, extension: str) -> Self:
         """Fixes the destination. `name` is the file's path inside its watched folder."""
         first, slash, _ = name.partition("/")
         return cls(
             sha256=sha256,
-            size=stamp.size,
+            size=stat.size,
             extension=extension,
-            taken_ms=min(max(stamp.modified_ns // 10**6, 0), LAST_MS_OF_9999),
+            taken_ms=min(max(stat.modified_ns // 10**6, 0), LAST_MS_OF_9999),
             original_name=quoted_name(name),
             camera=camera_name(first) if slash else "",
             stand_id=settings.stand_id,

@@ -21,7 +21,7 @@ def check_access(settings: Settings, bucket: Bucket, stored: Photo | None) -> Ac
     The signed request goes first. Until S3 has answered it, a refusal of the others might come from a login page.
     """
     before = remembered(settings)
-    photo = stored or Photo.new(settings, name="", stamp=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
+    photo = stored or Photo.new(settings, name="", stat=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
     try:
         key, exists = Key.READS, is_there(bucket, photo.bucket, photo.low_object, photo)
     except RefusedError as error:

@@ -56,7 +56,7 @@ def _read(settings: Settings, folder: Folder, inside: str, stat: FileStat) -> Ph
         completeness = extension and inspect(file, stat.size, inside).completeness
         if not extension or completeness not in (Completeness.WHOLE, Completeness.DOUBTFUL):
             return None
-        return Photo.new(settings, name=inside, stamp=stat, sha256=digest(file, stat.size), extension=extension)
+        return Photo.new(settings, name=inside, stat=stat, sha256=digest(file, stat.size), extension=extension)
 
 
 def _files_called(name: str, folder: Folder) -> list[tuple[str, FileStat]]:

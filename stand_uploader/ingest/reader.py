@@ -176,7 +176,7 @@ class Reader:
             return
         if overwritten := self.known.add(source, sha256):
             self._send(m.Overwritten(overwritten, source.path))
-        photo = Photo.new(self._tools.settings, name=source.name, stamp=source.stat, sha256=sha256, extension=extension)
+        photo = Photo.new(self._tools.settings, name=source.name, stat=source.stat, sha256=sha256, extension=extension)
         photo = replace(photo, series=secrets.token_urlsafe(16), style=self._tools.renderer.style)
         noticed, arrival = min(candidate.noticed, began), self._arrival(candidate, source.stat)
         data = content.getvalue() if isinstance(content, io.BytesIO) else None

@@ -85,7 +85,7 @@ def failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list[
 def _list(folder: Folder, settings: Settings) -> Contents:
     contents = Contents(folder, free_bytes=shutil.disk_usage(folder.dir).free)
     contents.failures = failures(folder, settings, contents.doubts)
-    done_with = seen_files.read(StateDir(settings.state_dir).ledger(folder)) if folder.keep else set()
+    done_with = seen_files.read(StateDir(settings.state_dir).seen_files(folder)) if folder.keep else set()
     root = f"{folder.dir}/"
     for kind, name, stat in Scanner(folder).scan(everywhere=True):
         if stat:

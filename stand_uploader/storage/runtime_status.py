@@ -67,12 +67,12 @@ def read(state: StateDir) -> RuntimeStatus:
     return RuntimeStatus(running=True)
 
 
-def nudge(state: StateDir) -> None:
+def ask_for_rescan(state: StateDir) -> None:
     """Asks a running service to sweep now."""
     state.nudge.touch()
 
 
-def was_nudged(state: StateDir) -> bool:
+def was_asked_for_rescan(state: StateDir) -> bool:
     try:
         state.nudge.unlink()
     except OSError:

@@ -33,7 +33,7 @@ class StateDir:
         """Nothing is written in a kept folder, so its failures live here."""
         return self.of(folder) / "failed" if folder.keep else folder.failed
 
-    def ledger(self, folder: Folder) -> Path:
+    def seen_files(self, folder: Folder) -> Path:
         return self.of(folder) / "kept.v1"
 
     def mount_note(self, folder: Folder) -> Path:

@@ -117,14 +117,14 @@ def _carry_over(folder: Folder, before: list[StateDir], state: StateDir) -> None
     last = max(known, key=lambda each: (_generation(each.of(folder)), os.path.getmtime(each.of(folder))))
     source, target = last.of(folder), state.of(folder)
     ours, theirs = _generation(target), _generation(source)
-    if ours > theirs or (ours == theirs and state.ledger(folder).exists()):
+    if ours > theirs or (ours == theirs and state.seen_files(folder).exists()):
         return
     # Failures come before the seen files, or a power cut could leave a failed file that passes for stored.
-    seen = last.ledger(folder)
+    seen = last.seen_files(folder)
     shutil.copytree(source, target, ignore=shutil.ignore_patterns(seen.name, GENERATION), dirs_exist_ok=True)
     for path in (*target.rglob("*"), target, target.parent):
         disk.flush(path)
-    seen_files.append(state.ledger(folder), seen_files.read(seen) - seen_files.read(state.ledger(folder)))
+    seen_files.append(state.seen_files(folder), seen_files.read(seen) - seen_files.read(state.seen_files(folder)))
     disk.replace_file(target / GENERATION, b"%d" % (theirs + 1))
 
 

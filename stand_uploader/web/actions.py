@@ -108,7 +108,7 @@ class Actions:
         return redirect("/", 303)
 
     def _after_a_change_on_disk(self) -> Response:
-        runtime_status.nudge(self._site.state_dir)
+        runtime_status.ask_for_rescan(self._site.state_dir)
         self._site.verdicts.refresh_soon()
         return redirect("/", 303)
 

@@ -75,7 +75,7 @@ class Pipeline:
 
     def _add_folder(self, folder: Folder, tools: ReaderTools, once: bool) -> None:
         state_dir, send = self._state_dir, self._engine.send
-        seen = SeenFiles(state_dir.ledger(folder)) if folder.keep else None
+        seen = SeenFiles(state_dir.seen_files(folder)) if folder.keep else None
         policy = KeepPolicy(folder, state_dir, seen) if seen else MovePolicy(folder, state_dir, self._database)
         reader = Reader(folder, KnownFiles(seen), tools)
         sweeper = self._sweepers[folder.prefix] = Sweeper(reader, self._settings, send, once=once)

@@ -104,7 +104,7 @@ class Driver:
     def shoot(self, name, *, after_s=1, fresh=True, date=None):
         self.now += after_s
         stat = FileStat(len(self.photos), 100, round((self.now if date is None else date) * 1e9), 0)
-        photo = Photo.new(self.settings, name=name, stamp=stat, sha256=f"{len(self.photos):064x}", extension="jpg")
+        photo = Photo.new(self.settings, name=name, stat=stat, sha256=f"{len(self.photos):064x}", extension="jpg")
         photo = replace(photo, series=photo.sha256, style=PreviewStyle())
         source = SourceFile(name, self.settings.folders[0], name, stat, 0)
         self.send(m.PickedUp(photo.sha256, source, photo, Arrival("now", self.now), None, fresh, self.now, {}))

@@ -50,7 +50,7 @@ def test_recovery_keeps_every_whole_copy_and_can_be_repeated(fates, lose_records
         copies, database, owed = Copies(state.copies), Database(state, lambda problem: None), {}
         for number, fate in enumerate(fates):
             stat = FileStat(1, len(fate["data"]), 2**70, 3)
-            photo = Photo.new(stand, name=fate["name"], stamp=stat, sha256=sha256(fate["data"]), extension="jpg")
+            photo = Photo.new(stand, name=fate["name"], stat=stat, sha256=sha256(fate["data"]), extension="jpg")
             source = SourceFile(f"{number:016x}", stand.folders[0], fate["name"], stat, time.time())
             copies.write(Record(photo), source, io.BytesIO(fate["data"]))
             os.rename(copies.path(source.id, PARTIAL), path := copies.path(source.id, fate["ending"]))

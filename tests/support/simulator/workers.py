@@ -31,7 +31,7 @@ def read(sim, name, file, fresh):
     source = SourceFile(sim.new_id(), sim.settings.folders[0], name, file.stat, sim.now)
     if overwritten := sim.known.add(source, sha256):
         sim.send(m.Overwritten(overwritten, source.path))
-    photo = Photo.new(sim.settings, name=name, stamp=file.stat, sha256=sha256, extension="jpg")
+    photo = Photo.new(sim.settings, name=name, stat=file.stat, sha256=sha256, extension="jpg")
     photo = replace(photo, series=source.id, style=PreviewStyle())
     own_date = None if fresh else file.stat.modified_ns / 1e9
     arrival = Arrival(sim.boot_id, sim.now - sim.booted_at, own_date)
