@@ -43,10 +43,12 @@ def main():
         stands = [stack.enter_context(new_stand(root, office, f"s{n}")) for n in range(1, options.stands + 1)]
         for stand in stands:
             stand.start()
-        taken = shoot(stands, options, midway=nodes[-1].kill)
+        hashes = shoot(stands, options, midway=nodes[-1].kill)
         catch_up(stands, options.photos)
-        faults = [fault for stand in stands for fault in audit_stand(stand, taken[stand])]
-        faults += audit_office(office, stands, [each for hashes in taken.values() for each in hashes], root / "export")
+        faults = [fault for stand in stands for fault in audit_stand(stand, hashes[stand])]
+        faults += audit_office(
+            office, stands, [each for of_stand in hashes.values() for each in of_stand], root / "export"
+        )
         report(stands)
     say("\n".join(faults) or "Nothing was lost.")
     return 1 if faults else 0
@@ -60,14 +62,14 @@ def new_stand(root, office, stand_id):
 
 def shoot(stands, options, midway):
     """Returns each stand's hashes. Midway all stands shoot at once, so that the node dies with uploads in flight."""
-    picture, taken = photos.heavy(megabytes=options.megabytes), {stand: [] for stand in stands}
+    picture, hashes = photos.heavy(megabytes=options.megabytes), {stand: [] for stand in stands}
     say(f"Each takes {options.photos} photos of {len(picture) / 1e6:.1f} MB, one every {options.every:g} s ...")
     for turn in range(options.photos):
         is_midway = turn == options.photos // 2
         for index, stand in enumerate(stands):
             data = photos.numbered(picture, turn * len(stands) + index)
             stand.drop(f"IMG_{turn:04}.JPG", data)
-            taken[stand].append(sha256(data))
+            hashes[stand].append(sha256(data))
             time.sleep(0 if is_midway else options.every / len(stands))
         if is_midway:
             stands[0].until_logged("photo detected", times=turn + 1)
@@ -75,7 +77,7 @@ def shoot(stands, options, midway):
             waiting = (turn + 1) * len(stands) - sum(len(stand.logged("photo stored")) for stand in stands)
             say(f"Killed one node, with {waiting} photos on their way.")
             time.sleep(options.every)
-    return taken
+    return hashes
 
 
 def catch_up(stands, each):
@@ -85,25 +87,25 @@ def catch_up(stands, each):
     say(f"Waited {time.monotonic() - began:.0f} s for the last photos. Checking, with the node still down ...")
 
 
-def audit_stand(stand, taken):
+def audit_stand(stand, hashes):
     name = stand.settings["STAND_ID"]
     if stand.process.poll() is not None or stand.stop() != 0:
         yield f"{name}: the service did not last, or did not stop cleanly:\n{stand.log()[-2000:]}"
     originals, previews = (stand.objects(f"{EVENT}/{prefix}/{name}-") for prefix in ("full", "low"))
-    yield from differences(f"{name}, bucket", taken, (sha256(stand.get(each).data) for each in originals))
-    yield from differences(f"{name}, processed/", taken, map(sha256, files(stand.processed).values()))
+    yield from differences(f"{name}, bucket", hashes, (sha256(stand.get(each).data) for each in originals))
+    yield from differences(f"{name}, processed/", hashes, map(sha256, files(stand.processed).values()))
     if [Path(each).name for each in previews] != [Path(each).name for each in originals]:
         yield f"{name}: {len(originals)} originals, but {len(previews)} previews"
     if stand.reasons():
         yield f"{name}: in failed/: {stand.reasons()}"
 
 
-def audit_office(office, stands, taken, folder):
+def audit_office(office, stands, hashes, folder):
     if sum(line["safe_to_pack_up"] and not line["flags"] for line in office.fleet().values()) != len(stands):
         yield f"fleet does not show every stand as safe:\n{office.run('fleet').stdout}"
     if (result := office.run("export", folder, timeout=None)).returncode:
         yield f"export failed:\n{result.stderr}"
-    yield from differences("export", taken, (sha256(path.read_bytes()) for path in folder.glob("*.jpg")))
+    yield from differences("export", hashes, (sha256(path.read_bytes()) for path in folder.glob("*.jpg")))
 
 
 def differences(where, wanted, found):

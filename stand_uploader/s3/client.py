@@ -5,6 +5,8 @@ it again, signs with the stand's clock and takes a portal's page for success.
 """
 
 import hashlib
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -39,6 +41,7 @@ class Bucket:
     def __init__(self, store: Store, *, connections: int = 16) -> None:
         self.store = store
         self.clock = ServerClock()
+        self.queue_seen_at = -math.inf  # on the monotonic clock
         self.signer = Signer(store)
         self.credentials = self.signer.credentials
         self.pool = connection_pool(store, connections)
@@ -139,7 +142,7 @@ class Bucket:
         answer_s = min(int(headers.get("Content-Length", 0)) / SLOWEST_BYTES_PER_S, MOST_ANSWER_S)
 
         def send(silence_s: float) -> Answer:
-            with Patience(silence_s, on_wait, answer_s).applied():
+            with Patience(silence_s, on_wait, answer_s, self._note_queue).applied():
                 return self._send(method, url, headers, body() if callable(body) else body, stall_s, most_bytes)
 
         skew_before = self.clock.skew_s or 0
@@ -155,6 +158,9 @@ class Bucket:
         if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:
             return send(MOST_SILENCE_S)
         return answer
+
+    def _note_queue(self) -> None:
+        self.queue_seen_at = time.monotonic()
 
     def _send(
         self,

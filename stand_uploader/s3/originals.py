@@ -35,7 +35,7 @@ class OriginalUploader:
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
-        self._connection = SharedConnection()
+        self._connection = SharedConnection(bucket)
         self._ways: dict[str, tuple[Way, float]] = {}  # for each bucket, with when to ask again
 
     @property

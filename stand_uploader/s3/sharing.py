@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.throughput import Throughput, Waste
 from stand_uploader.s3.upload import Pace
 
 AWAITING_ANSWERS = 2
+FULL_FOR_S = 30
 LONG_REQUEST_S = 10  # any failure after this long may be a proxy's doing
 TIME_LIMIT_S = 50  # and after this long it probably is
 NO_PROGRESS = (
@@ -27,7 +29,8 @@ class CutOff(RetryableError):
 class SharedConnection:
     """Lets as many requests send at once as raise the total. The original with the fewest bytes left goes first."""
 
-    def __init__(self) -> None:
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
         self.throughput = Throughput()
         self._waste = Waste()
         self._last_cut: RetryableError | None = None
@@ -128,6 +131,8 @@ class SharedConnection:
         with self._changed:
             before, self._moved_at = self._moved_at, time.monotonic()
             lanes = self.throughput.lanes
+            if lanes == 1 and self._moved_at - self._bucket.queue_seen_at < FULL_FOR_S:
+                return  # the connection is full, so a trial of more requests could only lose
             self.throughput.moved(size, after_s=self._moved_at - before, at_once=self.sending)
             if self.throughput.lanes > lanes:
                 self._changed.notify_all()

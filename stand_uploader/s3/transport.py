@@ -44,6 +44,7 @@ class Patience:
     least_silence_s: float = MOST_SILENCE_S
     on_wait: Callable[[], None] | None = None
     answer_s: float = 0  # on top of the timeout: a proxy may still be passing on the body that it has swallowed
+    on_queue: Callable[[], None] = lambda: None  # the round trip has grown, so the connection is full
     began: float = field(default_factory=time.monotonic)
 
     @contextmanager
@@ -143,10 +144,12 @@ class TcpInfo(NamedTuple):
         return self.unacknowledged_segments > 0 or self.unanswered_probes > 1  # one probe may simply be lost
 
     @property
-    def fills_a_queue(self) -> bool:
-        """Whether the round trip has grown, and more is on its way than is needed to use all the bandwidth."""
-        if (self.rtt_us - self.least_rtt_us) / 1e6 < QUEUE_S / 2:
-            return False
+    def meets_a_queue(self) -> bool:
+        return (self.rtt_us - self.least_rtt_us) / 1e6 >= QUEUE_S / 2
+
+    @property
+    def has_enough_under_way(self) -> bool:
+        """To use all the bandwidth."""
         needed = self.bytes_per_s * (1.25 * self.least_rtt_us / 1e6 + QUEUE_S)
         return self.unacknowledged_segments * self.segment_bytes + self.unsent_bytes > max(needed, LEAST_WINDOW_BYTES)
 
@@ -176,7 +179,10 @@ class WatchedSocket:
     def sendall(self, data: bytes) -> None:
         waits, left = self._waits(), memoryview(data)
         # Without this, TCP sends until the router's queue overflows, and a new preview waits behind all of it.
-        while TcpInfo.of(self._tcp).fills_a_queue and not self._has_ended(within_s=TICK_S / 10):
+        while (info := TcpInfo.of(self._tcp)).meets_a_queue:
+            _patience.get().on_queue()
+            if not info.has_enough_under_way or self._has_ended(within_s=TICK_S / 10):
+                break
             next(waits)
         while left:
             with suppress(TimeoutError):

@@ -83,7 +83,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         """Says of every object that it holds its metadata's hash, which is true of originals."""
-        if not (found := self.server.stored.get(self.path)):
+        if not (found := self.server.stored.get(self.path.partition("?")[0])):
             return self.answer(404, {})
         checksum = base64.b64encode(bytes.fromhex(found.sha256)).decode()
         facts = {"ETag": '"0"', "Content-Length": found.size, "x-amz-meta-sha256": found.sha256}

@@ -6,6 +6,7 @@ import statistics
 import threading
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from sqlite3 import connect
 
 import urllib3
@@ -14,7 +15,7 @@ from PIL import Image
 from scripts.lib.bench import measures
 from scripts.lib.bench.contenders import Ours, Rival, entered
 from scripts.lib.bench.headline import row
-from stand_uploader.core.model import Photo
+from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 from tests.support import photos
 from tests.support.sink import Arrival, Sink
 from tests.support.usage import cpu_s, peak_bytes
@@ -130,11 +131,12 @@ def video(_pictures, _scratch, _ours):
 def multiply(stand, count):
     """The one stored photo's rows and objects, again and again under other hashes."""
     with closing(connect(stand.state / "records.db")) as records, records:
-        photo, shot = (records.execute(f"SELECT * FROM {table}").fetchone() for table in ("photos", "shots"))
+        photo, source = (records.execute(f"SELECT * FROM {table}").fetchone() for table in ("photos", "shots"))
+        first = photo_from(records.execute(f"SELECT {PHOTO_COLUMNS} FROM photos").fetchone())
         for _ in range(count - 1):
-            other = Photo(sha256 := random.randbytes(32).hex(), *photo[1 : len(Photo.__match_args__)])
+            other = replace(first, sha256=(sha256 := random.randbytes(32).hex()))
             records.execute(f"INSERT INTO photos VALUES (?{',?' * len(photo[1:])})", (sha256, *photo[1:]))
-            records.execute(f"INSERT INTO shots VALUES (?{',?' * len(shot[1:])})", (sha256[:16], sha256, *shot[2:]))
+            records.execute(f"INSERT INTO shots VALUES (?{',?' * len(source[1:])})", (sha256[:16], sha256, *source[2:]))
             for name in (other.full_object, other.low_object):
                 stand.server.stored[f"/{stand.bucket}/{name}"] = Arrival(0, other.size, sha256)
 
