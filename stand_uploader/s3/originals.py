@@ -124,6 +124,10 @@ class OriginalUploader:
         return way
 
     def _step_down(self, photo: Photo, way: Way, error: RetryableError) -> None:
+        """Only if S3 itself still answers as before: a login page or a revoked key is no reason to remember."""
+        if (found := find_way(self._bucket, photo.bucket, photo.low_object)) < way:
+            self._ways[photo.bucket] = found, time.monotonic() + REMEMBER_WAY_S
+            return
         lesser = Way(way - 1)
         self._ways[photo.bucket] = lesser, time.monotonic() + REMEMBER_FAILURE_S
         log.warning("uploads resume less well", way=lesser.name.lower(), reason=str(error))

@@ -208,6 +208,20 @@ def test_a_server_that_cannot_copy_parts_gets_single_puts(original, proxy):
     assert "-" not in original.office.get(original.photo.full_object).headers["ETag"]
 
 
+def test_a_login_page_is_not_taken_for_a_server_that_cannot_resume(original, proxy):
+    limited, uploader = proxy.fault, OriginalUploader(original.bucket())
+    with pytest.raises(Stop):
+        original.store(until=lambda progress: progress.joined, uploader=uploader)
+    kept = original.transfer.kept_bytes
+    proxy.set(faults.page(405))
+    with pytest.raises(RetryableError) as raised:
+        original.store(uploader=uploader)
+    assert (raised.value.cause, original.transfer.kept_bytes) == (ServerCause.PORTAL, kept)
+    proxy.set(limited)
+    original.store(uploader=uploader)
+    original.assert_stored()
+
+
 def test_a_hand_made_key_resumes_in_parts(office, proxy, minio):
     bare = Office(office.root / "bare", minio, minio.new_bucket())
     original = Original(bare, proxy, minio.new_user(bare.bucket, "s3:GetObject", "s3:PutObject"), 5 * MIB + 1000)
