@@ -8,7 +8,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import BinaryIO
 from urllib.parse import SplitResult, quote
@@ -70,8 +70,8 @@ class Bucket:
         except RetryableError as error:
             if error.cause == ServerCause.BROKEN:
                 # A server that dislikes our clock may hang up mid-body, and a short request gets to hear its time.
-                # If that fails too, its error says more.
-                self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
+                with _after(error):
+                    self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
             raise
         if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
             raise errors.from_answer(answer.status, answer.body)
@@ -154,7 +154,8 @@ class Bucket:
             self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
             if not second_try:
                 raise
-            answer = send(MOST_SILENCE_S)
+            with _after(error) if method == "PUT" else nullcontext():
+                answer = send(MOST_SILENCE_S)
         if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:
             return send(MOST_SILENCE_S)
         return answer
@@ -190,6 +191,17 @@ class Bucket:
         response.release_conn()
         self.clock.learn_from(answer)
         return answer
+
+
+@contextmanager
+def _after(broken: RetryableError) -> Iterator[None]:
+    """A later "no route" must not hide that the broken request was sent, and may have been stored."""
+    try:
+        yield
+    except RetryableError as later:
+        if later.cause == ServerCause.STALLED or not isinstance(later.cause, ServerCause):
+            raise
+        raise broken from later
 
 
 def describes(answer: Answer, photo: Photo) -> bool:

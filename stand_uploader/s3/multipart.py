@@ -115,6 +115,8 @@ def _field(answer: Answer, name: str) -> str:
 
 def _error(answer: Answer) -> UploaderError:
     error = errors.from_answer(answer.status, answer.body)
+    if error.cause in (ServerCause.SERVER_FULL, ServerCause.KEY, ServerCause.CLOCK):  # whatever their codes
+        return error
     if answer.error_code == "NoSuchUpload":
         return UploadMissing.of(error.problem)
     if answer.error_code in MISSING:

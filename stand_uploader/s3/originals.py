@@ -2,16 +2,18 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import BinaryIO
 
+from stand_uploader import layout
 from stand_uploader.core.model import LARGE_BYTES, Photo, Transfer
 from stand_uploader.errors import RetryableError
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Missing, Unsupported, UploadMissing
-from stand_uploader.s3.pieces import drop_loose_pieces, piece_name, remove_leftovers
+from stand_uploader.s3.pieces import abort_final_upload, drop_loose_pieces, piece_name, remove_leftovers
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
 from stand_uploader.s3.sharing import CutOff, SharedConnection
@@ -23,7 +25,7 @@ JUDGE_AFTER_S, JUDGE_AFTER_BYTES = 0.5, 2**16
 REMEMBER_WAY_S = 120
 REMEMBER_FAILURE_S = 1800
 MOST_MISSING = 4
-NO_LIMIT = 1000
+MOST_AT_ONCE = 1000
 
 
 class _TooSlow(Exception):
@@ -41,7 +43,7 @@ class OriginalUploader:
     @property
     def at_once(self) -> int:
         """How many originals are worth having under way: those that send, one that is joined, and the next."""
-        return int(min(self._connection.throughput.lanes + 2, NO_LIMIT))
+        return int(min(self._connection.throughput.lanes + 2, MOST_AT_ONCE))
 
     def store(
         self,
@@ -58,7 +60,7 @@ class OriginalUploader:
         size, and with 0 while waiting; it may sleep, or raise to cancel. Both are called from several threads.
         """
         upload, progress = Upload.original(photo, content), self._progress(photo, transfer, on_kept)
-        cuts = missing = 0
+        cuts, missing = 0, Counter[tuple[Way, int]]()
         while True:
             is_begun = bool(progress.upload_id or progress.has_pieces)
             needs_steps = is_begun or not self._connection.throughput.fits(photo.size)
@@ -80,13 +82,14 @@ class OriginalUploader:
             except Missing as error:
                 self._forget(progress, error)
                 on_kept(progress.transfer)
-                if (missing := missing + 1) > MOST_MISSING:
+                missing[way, progress.in_parts] += 1
+                if missing[way, progress.in_parts] > MOST_MISSING:
                     self._step_down(photo, way, error)
             except Unsupported as error:
                 self._step_down(photo, way, error)
         remove_leftovers(self._bucket, progress)
 
-    def discard(self, photo: Photo, transfer: Transfer) -> None:
+    def discard(self, transfer: Transfer) -> None:
         """Removes what the server holds of a photo that will not be sent. The server expires what this misses."""
         if progress := Progress.of(transfer):
             remove_leftovers(self._bucket, progress)
@@ -97,7 +100,7 @@ class OriginalUploader:
         if progress and (progress.bucket, progress.name) == (fresh.bucket, fresh.name):
             return progress
         if transfer.progress:  # the photo has a new destination
-            self.discard(photo, transfer)
+            self.discard(transfer)
             on_kept(Transfer())
         return fresh
 
@@ -105,7 +108,7 @@ class OriginalUploader:
         """Loose pieces go in any case, since pieces must be joined in the order in which their uploads began."""
         drop_loose_pieces(self._bucket, progress)
         if isinstance(error, FinalUploadMissing):
-            progress.forget_final_upload()
+            abort_final_upload(self._bucket, progress)
         elif not isinstance(error, UploadMissing):
             progress.forget_piece_object()
 
@@ -115,7 +118,7 @@ class OriginalUploader:
         if time.monotonic() < until:
             return way
         try:
-            way = find_way(self._bucket, photo.bucket, photo.low_object)
+            way = self._find_way(photo)
         except RetryableError:
             if is_begun:
                 raise
@@ -123,9 +126,12 @@ class OriginalUploader:
         self._ways[photo.bucket] = way, time.monotonic() + REMEMBER_WAY_S
         return way
 
+    def _find_way(self, photo: Photo) -> Way:
+        return find_way(self._bucket, photo.bucket, photo.low_object, f"{layout.STATUS}{photo.stand_id}.json")
+
     def _step_down(self, photo: Photo, way: Way, error: RetryableError) -> None:
         """Only if S3 itself still answers as before: a login page or a revoked key is no reason to remember."""
-        if (found := find_way(self._bucket, photo.bucket, photo.low_object)) < way:
+        if (found := self._find_way(photo)) < way:
             self._ways[photo.bucket] = found, time.monotonic() + REMEMBER_WAY_S
             return
         lesser = Way(way - 1)

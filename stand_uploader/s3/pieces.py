@@ -23,14 +23,20 @@ def drop_loose_pieces(bucket: Bucket, progress: Progress) -> None:
     progress.forget_loose_pieces()
 
 
+def abort_final_upload(bucket: Bucket, progress: Progress) -> None:
+    if progress.upload_id:
+        with suppress(UploaderError):
+            Multipart(bucket, progress.bucket, progress.name).abort(progress.upload_id)
+    progress.forget_final_upload()
+
+
 def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
     """As far as the stand's key and the connection allow. The server expires the rest."""
-    with suppress(UploaderError):
-        if progress.has_pieces:
+    if progress.has_pieces:
+        with suppress(UploaderError):
             bucket.delete(progress.bucket, progress.piece_name)
-        drop_loose_pieces(bucket, progress)
-        if progress.upload_id:
-            Multipart(bucket, progress.bucket, progress.name).abort(progress.upload_id)
+    drop_loose_pieces(bucket, progress)
+    abort_final_upload(bucket, progress)
 
 
 def erase_pieces(bucket: Bucket, bucket_name: str, stand_id: str, stem: str, original_names: Iterable[str]) -> None:

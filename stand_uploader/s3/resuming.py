@@ -127,7 +127,8 @@ class Attempt:
                 cuts = 0
             except CutOff:
                 cuts += 1
-                if cuts >= MOST_CUTS and (self._next_span() or span).size >= span.size:
+                will_be_smaller = (self._next_span() or span).size < span.size
+                if cuts >= MOST_CUTS and not will_be_smaller:
                     raise
 
     def _begin_piece(self, span: Span) -> None:
@@ -181,7 +182,8 @@ class Attempt:
             return None
         left = min(gap.end, self._part_at(gap.start)[1].end) - gap.start
         if self._way == Way.PIECES:
-            left = self._connection.throughput.piece_size(left)
+            # A piece that was cut off stays whole: a second half would get an upload younger than the next piece's.
+            left = self._connection.throughput.piece_size(left, was_one_piece=gap.end < self._upload.size)
         return Span(gap.start, gap.start + left)
 
     def _unsent(self) -> int:
@@ -214,18 +216,21 @@ class Attempt:
         try:
             front = self._pieces.copy_part(piece.upload_id, 1, source, start, PAD_BYTES)
             self._pieces.complete(piece.upload_id, [front, self._md5(piece)])
-        except UploadMissing:
-            # It may have been appended, and the answer lost.
-            earlier = self._content(part.start).read(piece.start - part.start)
-            front = hashlib.md5(earlier.rjust(PAD_BYTES, b"\0"), usedforsecurity=False).hexdigest()
-            if plain_etag(self._headers_of(self._pieces.name).get("etag", "")) != joined_etag(
-                [front, self._md5(piece)]
-            ):
-                raise
+        except UploadMissing as error:
+            if not self._piece_object_ends_with(piece, part):  # else it was appended, and only the answer was lost
+                before = Span(piece.start - self._progress.last_piece_bytes, piece.start)
+                if source == PAD or self._piece_object_ends_with(before, part):
+                    raise
+                raise Missing.of(error.problem) from error
         self._connection.throughput.appended(time.monotonic() - began)
 
+    def _piece_object_ends_with(self, piece: Span, part: Span) -> bool:
+        earlier = self._content(part.start).read(piece.start - part.start)
+        front = hashlib.md5(earlier.rjust(PAD_BYTES, b"\0"), usedforsecurity=False).hexdigest()
+        return plain_etag(self._headers_of(self._pieces.name).get("etag", "")) == joined_etag([front, self._md5(piece)])
+
     def _copy_part(self, number: int, part: Span) -> None:
-        start = PAD_BYTES + self._progress.last_piece_bytes - part.size
+        start = PAD_BYTES + self._progress.last_piece_bytes - part.size  # the part is the object's end
         with self._of_final_upload() as upload_id:
             if self._final.copy_part(upload_id, number, self._pieces.name, start, part.size) != self._md5(part):
                 raise Missing.of(errors.unproven().problem)
@@ -246,7 +251,11 @@ class Attempt:
         try:
             self._final.complete_proven(self._progress.upload_id, self._upload.part_md5s())
         except Missing as error:
-            if not self._upload.is_proven_by(self._headers_of(self._upload.name)):
+            found = self._headers_of(self._upload.name)
+            has_metadata = all(
+                found.get(f"x-amz-meta-{name}") == value for name, value in self._upload.metadata.items()
+            )
+            if not (has_metadata and self._upload.is_proven_by(found)):
                 raise FinalUploadMissing.of(error.problem) from error
         self._progress.upload_id = ""
 

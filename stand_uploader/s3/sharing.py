@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.multipart import Missing, Unsupported
 from stand_uploader.s3.throughput import Throughput, Waste
 from stand_uploader.s3.upload import Pace
 
@@ -145,6 +146,8 @@ class SharedConnection:
 
 
 def _is_cut(error: RetryableError, sent: int, seconds: float) -> bool:
+    if isinstance(error, Missing | Unsupported) or not isinstance(error.cause, ServerCause):
+        return False  # S3's own answer, or a cancellation
     if error.cause in (ServerCause.BROKEN, ServerCause.TOO_LARGE):
         return True
     return sent > 0 and (error.cause == ServerCause.STALLED or seconds > LONG_REQUEST_S)

@@ -3,7 +3,7 @@
 import math
 import statistics
 
-FAST_BYTES_PER_S = 2_500_000
+SIDE_BY_SIDE_BYTES_PER_S = 2_500_000
 # A drop wastes half a request, and each request costs the server a copy. The balance moves as drops get rarer.
 LEAST_STEP_S, MOST_STEP_S = 1.0, 8.0
 STEPS_BEFORE_ANY_DROP, STEPS_BETWEEN_DROPS = 8, 20
@@ -11,7 +11,7 @@ MOST_APPEND_S = 3  # pieces grow to this length, so that a slow server keeps up 
 USUAL_LEAST_BYTES, LEAST_BYTES = 2**17, 2**14
 COMFORTABLE_STEPS, STEPS_AFTER_A_DROP = 4, 1.5
 RECENT_S = 60
-NO_LIMIT = 1e18
+UNLIMITED_BYTES = 1e18
 MOST_LANES = 3
 FIRST_TRIAL_AFTER_S, TRIAL_S, BETWEEN_TRIALS_S = 2, 3, 120
 WORTH_A_LANE = 1.25
@@ -23,8 +23,9 @@ class Throughput:
 
     def __init__(self) -> None:
         self.bytes_per_s: float | None = None  # of one request
-        self._most_bytes = NO_LIMIT
+        self._most_bytes = UNLIMITED_BYTES
         self._calm_s = 0.0  # spent sending since the last cut
+        self._regrowth = 1.0  # of that limit, with each request that gets through
         self._was_cut = False
         self._appends_s = (0.0,) * 5  # the latest
         self._cuts_in_a_row, self._cut_at = 0, -math.inf
@@ -33,12 +34,15 @@ class Throughput:
     @property
     def lanes(self) -> float:
         """How many requests may send at once."""
-        is_slow = self.bytes_per_s is not None and self.bytes_per_s < FAST_BYTES_PER_S
+        is_slow = self.bytes_per_s is not None and self.bytes_per_s < SIDE_BY_SIDE_BYTES_PER_S
         return self._lanes.count if is_slow else math.inf
 
-    def piece_size(self, left: int) -> int:
+    def piece_size(self, left: int, *, was_one_piece: bool = False) -> int:
         """Divides `left` bytes evenly."""
-        return math.ceil(left / max(round(left / self._step), math.ceil(left / self._most_bytes), 1))
+        steps = round(left / self._step)
+        if was_one_piece and steps <= COMFORTABLE_STEPS:
+            steps = 1
+        return math.ceil(left / max(steps, math.ceil(left / self._most_bytes), 1))
 
     def fits(self, size: int) -> bool:
         """Whether one request will comfortably carry it. An unmeasured connection is taken to be good."""
@@ -50,11 +54,11 @@ class Throughput:
     def carried(self, size: int, *, sending_s: float, total_s: float, at_once: int) -> None:
         """A request was answered. `at_once` counts it and those that were sending beside it."""
         self._cuts_in_a_row = 0
-        self._most_bytes = min(self._most_bytes * 1.02, NO_LIMIT)
+        self._most_bytes = min(self._most_bytes * self._regrowth, UNLIMITED_BYTES)
         self._calm_s += sending_s / at_once
         if size < USUAL_LEAST_BYTES / 2:
             return  # it fitted into the buffers, and says nothing of the speed
-        # A proxy that buffers takes the body at once, and only its late answer shows the speed.
+        # A proxy that buffers takes the body at once, so a late answer counts too, though only by a quarter.
         sample = size / max(sending_s, total_s / 4, 1e-6)
         self.bytes_per_s = sample if self.bytes_per_s is None else (self.bytes_per_s + sample) / 2
 
@@ -76,6 +80,7 @@ class Throughput:
             self._cuts_in_a_row, self._cut_at = self._cuts_in_a_row + 1, now
         if for_its_size or self._cuts_in_a_row > 1:
             self._most_bytes = max(min(self._most_bytes, size / 2), LEAST_BYTES)
+            self._regrowth = 1.02 if for_its_size else 1.1
 
     @property
     def _step(self) -> float:
@@ -116,6 +121,7 @@ class Waste:
     """Keeps requests that are always cut off from using up a phone's data: each earns a longer rest."""
 
     def __init__(self) -> None:
+        self._cut_at = -math.inf
         self._least_size, self._tries, self._rest_until = math.inf, 0, -math.inf
 
     def rest_s(self, size: int, now: float) -> float:
@@ -126,8 +132,10 @@ class Waste:
             self._least_size, self._tries, self._rest_until = math.inf, 0, -math.inf
 
     def cut(self, size: int, sent: int, seconds: float, now: float) -> None:
-        if sent < USUAL_LEAST_BYTES or now < self._rest_until:
+        is_same_drop = now - seconds < self._cut_at
+        if sent < USUAL_LEAST_BYTES or is_same_drop:
             return
+        self._cut_at = now
         self._least_size, self._tries = min(self._least_size, size), self._tries + 1
         if self._tries > FREE_TRIES:
             self._rest_until = now + min(seconds * 2 ** min(self._tries - 1, 30), MOST_REST_S)

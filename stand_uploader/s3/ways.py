@@ -18,19 +18,20 @@ class Way(IntEnum):
     PIECES = 2  # steps of any size
 
 
-def find_way(bucket: Bucket, bucket_name: str, own_name: str) -> Way:
+def find_way(bucket: Bucket, bucket_name: str, *own_names: str) -> Way:
     """By what the key may read: without reading, a lost answer to the last step could not be settled.
 
-    `own_name` is one that a stand's key should be able to read. Raises RetryableError if there is no clear answer.
+    `own_names` should be readable with a stand's key. Raises RetryableError if there is no clear answer.
     """
     with suppress(RefusedError):
         pad = look_up(bucket, bucket_name, PAD)
         if pad and pad.headers.get("content-length") == str(PAD_BYTES):
             return Way.PIECES
         return Way.PARTS
-    with suppress(RefusedError):
-        look_up(bucket, bucket_name, own_name)
-        return Way.PARTS
+    for name in own_names:  # some servers deny whatever is missing
+        with suppress(RefusedError):
+            look_up(bucket, bucket_name, name)
+            return Way.PARTS
     return Way.WHOLE
 
 

@@ -2,12 +2,11 @@
 
 import threading
 import time
-from contextlib import suppress
 
 from stand_uploader.core.effects import Cancel, Run
 from stand_uploader.core.messages import Job, JobDone, Kept, OriginalsAtOnce, Sending
-from stand_uploader.core.model import Photo, Transfer
-from stand_uploader.errors import FileCause, RetryableError, UploaderError
+from stand_uploader.core.model import Transfer
+from stand_uploader.errors import FileCause, RetryableError
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.originals import OriginalUploader
@@ -24,7 +23,7 @@ from stand_uploader.workers.rate_limiter import RateLimiter
 SIGN_OF_LIFE_S = 0.5
 
 
-class Progress:
+class RunningUpload:
     """Follows one upload: it shows that bytes move, and breaks the upload off when it is cancelled."""
 
     def __init__(self, run: Run, send: Send) -> None:
@@ -52,13 +51,13 @@ class Uploads:
         self._state_dir = StateDir(settings.state_dir)
         self._copies = Copies(self._state_dir.copies)
         self._originals = OriginalUploader(bucket)
-        self._running: dict[tuple[str, Job], Progress] = {}
+        self._running: dict[tuple[str, Job], RunningUpload] = {}
         self._at_once: int | None = None
         self._tell_at_once()
         self.pool = Pool("upload", settings.max_concurrent_uploads, self._run, limit_s=900)
 
     def start(self, run: Run) -> None:
-        progress = self._running[run.state.photo.sha256, run.job] = Progress(run, self._send)
+        progress = self._running[run.state.photo.sha256, run.job] = RunningUpload(run, self._send)
         self.pool.put(progress)
 
     def cancel(self, cancel: Cancel) -> None:
@@ -66,20 +65,20 @@ class Uploads:
         for progress in running.values():
             progress.cancelled.set()
         if Job.ORIGINAL not in running and cancel.transfer.progress:
-            spawn("discard", self._discard, cancel.photo, cancel.transfer)
+            spawn("discard", self._originals.discard, cancel.transfer)
 
-    def _run(self, progress: Progress, liveness: Liveness) -> None:
+    def _run(self, progress: RunningUpload, liveness: Liveness) -> None:
         run, photo = progress.run, progress.run.state.photo
         answer = attempt(run, self._state_dir, lambda _, done: self._upload(progress, liveness, done))
         if run.job is Job.PREVIEW:
             self._limiter.resume_after(photo.sha256)
         del self._running[photo.sha256, run.job]
         if run.job is Job.ORIGINAL and progress.cancelled.is_set():
-            self._discard(photo, progress.transfer)
+            self._originals.discard(progress.transfer)
         self._tell_at_once()
         self._send(answer)
 
-    def _upload(self, progress: Progress, liveness: Liveness, done: JobDone) -> JobDone:
+    def _upload(self, progress: RunningUpload, liveness: Liveness, done: JobDone) -> JobDone:
         state, photo = progress.run.state, done.photo
 
         def pace(size: int) -> None:
@@ -111,7 +110,3 @@ class Uploads:
         if self._at_once != self._originals.at_once:
             self._at_once = self._originals.at_once
             self._send(OriginalsAtOnce(self._at_once))
-
-    def _discard(self, photo: Photo, transfer: Transfer) -> None:
-        with suppress(UploaderError):  # the bucket expires pieces by itself
-            self._originals.discard(photo, transfer)

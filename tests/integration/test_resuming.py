@@ -173,6 +173,14 @@ def test_what_is_damaged_or_gone_is_sent_again(original, harm):
     original.assert_stored()
 
 
+def test_an_answer_that_comes_late_is_not_taken_for_a_cut(original, monkeypatch):
+    original.interrupt(lambda progress: progress.piece_ids and not progress.kept_bytes)
+    expire(original)
+    monkeypatch.setattr("stand_uploader.s3.sharing.LONG_REQUEST_S", 0)
+    original.store()
+    original.assert_stored()
+
+
 def test_a_damaged_local_copy_is_never_joined_into_a_photo(original, office):
     with pytest.raises(RetryableError) as raised:
         original.store(data=b"?" + original.data[1:])
@@ -185,7 +193,7 @@ def test_a_damaged_local_copy_is_never_joined_into_a_photo(original, office):
 def test_a_discarded_photo_leaves_nothing(original, office):
     original.interrupt()
     assert original.piece in office.objects("pieces/")
-    OriginalUploader(original.bucket()).discard(original.photo, original.transfer)
+    OriginalUploader(original.bucket()).discard(original.transfer)
     assert original.piece not in office.objects("pieces/")
     # An upload whose beginning was cancelled may be left. It holds nothing, and the server expires it.
     for upload in original.unfinished():

@@ -56,6 +56,13 @@ def test_more_requests_send_at_once_only_if_that_raises_the_total(most_bytes_per
     assert throughput.lanes == lanes
 
 
+def test_one_drop_that_cuts_several_requests_earns_no_rest():
+    waste = Waste()
+    for now in 10.0, 10.1, 10.2, 10.3:
+        waste.cut(5 * MB, MB, 2, now)
+    assert waste.rest_s(5 * MB, 10.4) == 0
+
+
 def test_an_hour_of_drops_costs_few_tries_and_one_success_ends_the_rests():
     waste, now, tries = Waste(), 0, 0
     while now < 3600:
