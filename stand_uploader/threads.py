@@ -108,7 +108,7 @@ class Pool(Generic[T]):
 class BatchWorker(Generic[T]):
     """One thread that does all waiting items together. Unless one is urgent, it gathers for a moment first."""
 
-    GATHER_S, MOST = 0.03, 200
+    GATHER_S, MOST = 0.1, 200
 
     def __init__(self, name: str, work: Callable[[list[T], Liveness], None], *, limit_s: float) -> None:
         self.liveness = Liveness(limit_s)

@@ -1,6 +1,7 @@
 """The command line. Each command has a module beside this one and is imported only when called."""
 
 import argparse
+import gc
 import importlib
 import io
 import signal
@@ -137,7 +138,10 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
     try:
         source = Source(arguments.env_file)
+        gc.disable()  # modules are never garbage, and searching them for it takes a tenth of a short command's time
         command = importlib.import_module(f"stand_uploader.cli.{arguments.command}")
+        gc.freeze()
+        gc.enable()
         if arguments.command != "run":  # which logs them
             _complain(*(f"Warning: {warning}" for warning in source.warnings))
             source.warnings.clear()

@@ -1,6 +1,5 @@
 """`status`: can I pack up? The verdict first, then what to do."""
 
-import gc
 import json
 import sys
 import time
@@ -17,7 +16,6 @@ NEXT_LINE = "\n" + " " * 9  # under the labels' text
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    gc.freeze()  # modules are never garbage, and searching them for it at exit takes a tenth of this command's time
     settings = source.stand()
     status = wait(settings) if arguments.wait else assess(settings)
     print(json.dumps(status.to_json(), indent=2) if arguments.json else describe(status))

@@ -268,6 +268,7 @@ class Engine:
             holdup=of_server or next((each.problem for each in self._problems.values() if each.holds_up), None),
             calendar=self._context.calendar,
             waiting=self.photos.waiting,
+            has_backlog=self.scheduler.backlog > 0,
             is_idle=self.photos.is_empty and not self._asked,
             steps=self._steps,
             sent_bytes=self.photos.sent_bytes,

@@ -133,7 +133,8 @@ class Scheduler:
         key = self._queues["render"].first()
         if self._queues["render"].ranks[key][0] == FRESH:
             return key
-        has_room = len(running) < self._cores and len(self._queues["preview"]) < MOST_AHEAD
+        # One more than there are cores, so that a thread that finishes has its next picture at hand.
+        has_room = len(running) <= self._cores and len(self._queues["preview"]) < MOST_AHEAD
         return key if has_room and FRESH not in running else None
 
     def _open_kinds(self) -> Iterator[Kind]:

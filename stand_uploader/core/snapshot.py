@@ -15,6 +15,7 @@ class Snapshot(NamedTuple):
     holdup: Problem | None = None  # what keeps photos waiting
     calendar: Calendar = Calendar()
     waiting: int = 0  # files that were picked up and are not moved yet
+    has_backlog: bool = False  # then writes to the disk wait a moment for others, and share a flush
     is_idle: bool = False
     # Counters, from the start of the service.
     steps: int = 0  # goes up whenever anything gets further

@@ -69,13 +69,18 @@ class AccessChecker:
         self._asked = threading.Event()
         self._just_online: Photo | None = None
         self._is_sure = False  # the page opens and the key reads, so a new preview needs no new check
-        self._first_check_until = time.monotonic() + FIRST_CHECK_S
+        # A stand with no screen and no office may never give a link, so it asks only once its photos are stored.
+        self._can_wait = not (service.settings.http_listen or service.settings.heartbeat_s)
+        self._first_check_until = -math.inf if self._can_wait else time.monotonic() + FIRST_CHECK_S
 
     def on_step(self, step: Step) -> None:
         if step.name == "preview stored" and step.state and self._is_ours(step.state.photo):
             self._just_online = step.state.photo
-            if not self._is_sure:
+            if not (self._is_sure or self._can_wait):
                 self.check_soon()
+        elif step.name == "moved" and self._can_wait and self._just_online and not self._service.waiting:
+            self._can_wait, self._first_check_until = False, time.monotonic() + FIRST_CHECK_S
+            self.check_soon()
 
     def check_soon(self) -> None:
         self._asked.set()
@@ -84,6 +89,8 @@ class AccessChecker:
         return time.monotonic() < self._first_check_until and not self._service.draining
 
     def run(self) -> None:
+        if self._can_wait:
+            self._asked.wait()
         while True:
             self._asked.clear()
             stored, pause_s = self._stored_photo(), CHECK_AGAIN_S

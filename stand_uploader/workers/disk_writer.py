@@ -24,9 +24,9 @@ class DiskWriter:
         self.loader = Pool("loader", 1, self._load, limit_s=300)  # apart, so that no new photo waits for a flush
         self.writer = BatchWorker("disk writer", self._write, limit_s=300)
 
-    def put(self, write: Write) -> None:
+    def put(self, write: Write, *, may_wait: bool) -> None:
         is_backlog = isinstance(write, Save) and not (write.state.fresh or write.state.held_back)
-        self.writer.put(write, is_urgent=not is_backlog)
+        self.writer.put(write, is_urgent=not (may_wait and is_backlog))
 
     def _load(self, load: Load, _liveness: Liveness) -> None:
         records, sha256 = self._database.records, load.sha256

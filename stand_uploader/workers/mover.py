@@ -37,8 +37,8 @@ class Mover:
         self._flush = disk.Flusher()
         self.worker = BatchWorker("mover", self._run, limit_s=900)
 
-    def put(self, work: Work) -> None:
-        self.worker.put(work, is_urgent=not isinstance(work, Move))
+    def put(self, work: Work, *, may_wait: bool = False) -> None:
+        self.worker.put(work, is_urgent=not may_wait)
 
     def _run(self, batch: list[Work], liveness: Liveness) -> None:
         if to_move := [work for work in batch if isinstance(work, Move)]:

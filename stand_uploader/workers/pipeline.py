@@ -115,15 +115,15 @@ class Pipeline:
             case e.Run(job=Job.RENDER):
                 if effect.state.fresh:
                     self._limiter.give_way_to(effect.state.photo.sha256)
-                self._previews.pool.put(effect)
+                self._previews.start(effect)
             case e.Run():
                 self._uploads.start(effect)
             case e.Save() | e.DeleteCopy() | e.SaveCalendar() | e.SaveAddresses():
-                self._disk.put(effect)
+                self._disk.put(effect, may_wait=self._engine.snapshot.has_backlog)
             case e.Load():
                 self._disk.loader.put(effect)
             case e.Move():
-                self._movers[effect.file.source.folder.prefix].put(effect)
+                self._movers[effect.file.source.folder.prefix].put(effect, may_wait=self._engine.snapshot.has_backlog)
             case e.Release(source=source):
                 self._sweepers[source.folder.prefix].reader.known.release(source, effect.sha256)
             case e.Reject():
@@ -189,7 +189,7 @@ class Pipeline:
     def is_healthy(self) -> bool:
         """An outage is healthy, and so is a share that hangs: a restart would mend neither."""
         loops = [self._engine.liveness, self._disk.writer.liveness]
-        for pool in (self._disk.loader, self._previews.pool, self._uploads.pool, self._reconnector.pool):
+        for pool in (self._disk.loader, *self._previews.pools.values(), self._uploads.pool, self._reconnector.pool):
             loops += pool.livenesses
         for prefix, sweeper in self._sweepers.items():
             if not sweeper.liveness.stuck:

@@ -21,8 +21,11 @@ class Previews:
     ) -> None:
         self._state_dir, self._renderer, self._attempts, self._send = state_dir, renderer, attempts, send
         self._copies = Copies(state_dir.copies)
-        # One thread more than a backlog may use, so that a new photo never waits for an old one's decode.
-        self.pool = Pool("preview", cores + 1, self._run, limit_s=180)
+        # Two pools, so that a new photo never waits for an old one's decode.
+        self.pools = {is_fresh: Pool("preview", cores, self._run, limit_s=180) for is_fresh in (True, False)}
+
+    def start(self, run: Run) -> None:
+        self.pools[run.state.fresh].put(run)
 
     def _run(self, run: Run, _liveness: Liveness) -> None:
         self._send(attempt(run, self._state_dir, self._render))
