@@ -13,8 +13,9 @@ from stand_uploader.cli.progress import Progress
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
 from stand_uploader.cli.status import describe_failures
 from stand_uploader.core.addresses import Address
-from stand_uploader.core.model import FileStat, digest
+from stand_uploader.core.model import FileStat
 from stand_uploader.errors import UploaderError
+from stand_uploader.hashing import digest
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess, giving_up
 from stand_uploader.storage import addresses, failure_files, moves, retention, runtime_status

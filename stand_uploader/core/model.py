@@ -1,16 +1,15 @@
 """A photo is its bytes and its place in the bucket. A source file is one file that held those bytes."""
 
 import hashlib
-import io
 import os
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 from stand_uploader.core.bookings import Arrival
@@ -235,20 +234,3 @@ def camera_name(subfolder: str) -> str:
     """`Front Door` gives `front_door`, and `Entrée` gives `entree`."""
     letters = (char for char in unicodedata.normalize("NFKD", subfolder) if not unicodedata.combining(char))
     return re.sub(r"[\W_]+", "_", "".join(letters).lower()).strip("_")[:64] or "camera"
-
-
-def chunks(content: BinaryIO, size: int) -> Iterator[bytes]:
-    """The first `size` bytes, or all there are. Bytes in memory come whole: no copy, and one wait for the GIL."""
-    step = size if isinstance(content, io.BytesIO) else 2**19
-    content.seek(0)
-    while size > 0 and (chunk := content.read(min(size, step))):
-        size -= len(chunk)
-        yield chunk
-
-
-def digest(content: BinaryIO, size: int, algorithm: str = "sha256") -> str:
-    """The hash of the first `size` bytes, in hex."""
-    hasher = hashlib.new(algorithm, usedforsecurity=False)
-    for chunk in chunks(content, size):
-        hasher.update(chunk)
-    return hasher.hexdigest()

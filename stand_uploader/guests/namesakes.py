@@ -5,7 +5,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from stand_uploader.core.model import FileStat, Photo, digest
+from stand_uploader.core.model import FileStat, Photo
+from stand_uploader.hashing import digest
 from stand_uploader.ingest.scanner import Kind, Scanner
 from stand_uploader.media.completeness import Completeness, inspect, picture_format
 from stand_uploader.settings import Folder, Settings

@@ -13,8 +13,9 @@ from typing import BinaryIO, NamedTuple
 
 from stand_uploader.core import messages as m
 from stand_uploader.core.bookings import Arrival
-from stand_uploader.core.model import LARGE_BYTES, FileStat, Photo, Record, SourceFile, digest
+from stand_uploader.core.model import LARGE_BYTES, FileStat, Photo, Record, SourceFile
 from stand_uploader.errors import BadFileError, FileCause, Problem, StandCause
+from stand_uploader.hashing import digest
 from stand_uploader.ingest import readiness
 from stand_uploader.ingest.file_queue import BufferedFile, Candidate, FileQueue
 from stand_uploader.ingest.known_files import KnownFiles

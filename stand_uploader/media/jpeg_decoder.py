@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from PIL import JpegImagePlugin
 
-from stand_uploader.core.model import chunks
+from stand_uploader.hashing import chunks
 from stand_uploader.media import jpeg
 
 END = b"\xff\xd9"

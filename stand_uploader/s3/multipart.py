@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from stand_uploader.core.model import digest
 from stand_uploader.errors import RetryableError, ServerCause, UploaderError
+from stand_uploader.hashing import digest
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, copy_source, result_field

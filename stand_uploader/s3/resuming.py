@@ -18,8 +18,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from stand_uploader.core.model import Transfer, digest
+from stand_uploader.core.model import Transfer
 from stand_uploader.errors import RefusedError
+from stand_uploader.hashing import digest
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
-from stand_uploader.core.model import digest
 from stand_uploader.errors import MAKE_ROOM, Problem, ServerCause, StandCause
+from stand_uploader.hashing import digest
 from stand_uploader.ingest import file_systems, mounts
 from stand_uploader.settings import Settings
 from stand_uploader.status.causes import StatusCause

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from stand_uploader.core.model import digest
 from stand_uploader.core.state import PhotoState
 from stand_uploader.errors import FileCause, LostError
+from stand_uploader.hashing import digest
 from stand_uploader.storage.copies import PARTIAL, WHOLE, Copies
 from stand_uploader.storage.moves import open_plain
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from stand_uploader.core.model import chunks
+from stand_uploader.hashing import chunks
 
 AT_FDCWD, RENAME_NOREPLACE = -100, 1
 MAX_NAME_BYTES = 255

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from stand_uploader.core.model import FileStat, digest
+from stand_uploader.core.model import FileStat
+from stand_uploader.hashing import digest
 from stand_uploader.settings import Settings
 from stand_uploader.storage import copies, disk, failure_files, moves
 from stand_uploader.storage.state_dir import StateDir

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from stand_uploader.core.model import FileStat, Photo, digest
+from stand_uploader.core.model import FileStat, Photo
+from stand_uploader.hashing import digest
 from stand_uploader.storage import disk, failure_files
 from stand_uploader.storage.locks import has_writer
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from stand_uploader.core.model import Record, SourceFile, digest
+from stand_uploader.core.model import Record, SourceFile
+from stand_uploader.hashing import digest
 from stand_uploader.logs import log
 from stand_uploader.settings import Folder
 from stand_uploader.storage import copies, disk

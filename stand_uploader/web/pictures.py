@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from flask import Flask, Response, abort, send_file
 
-from stand_uploader.core.model import PreviewStyle, digest
+from stand_uploader.core.model import PreviewStyle
 from stand_uploader.errors import BadFileError
+from stand_uploader.hashing import digest
 from stand_uploader.storage import copies, failure_files, moves
 from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.web.site import Site

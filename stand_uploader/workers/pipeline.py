@@ -189,7 +189,8 @@ class Pipeline:
     def is_healthy(self) -> bool:
         """An outage is healthy, and so is a share that hangs: a restart would mend neither."""
         loops = [self._engine.liveness, self._disk.writer.liveness]
-        for pool in (self._disk.loader, *self._previews.pools.values(), self._uploads.pool, self._reconnector.pool):
+        loops += self._disk.loader.livenesses + self._uploads.pool.livenesses + self._reconnector.pool.livenesses
+        for pool in self._previews.pools.values():
             loops += pool.livenesses
         for prefix, sweeper in self._sweepers.items():
             if not sweeper.liveness.stuck:

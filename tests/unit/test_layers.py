@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[2] / "stand_uploader"
 LAYERS = [
-    {"__init__", "settings", "core", "errors", "layout", "logs", "text", "threads"},
+    {"__init__", "settings", "core", "errors", "hashing", "layout", "logs", "text", "threads"},
     {"storage", "media", "s3"},
     {"ingest", "workers"},
     {"service", "status", "guests"},
