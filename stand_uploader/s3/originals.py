@@ -12,8 +12,14 @@ from stand_uploader.core.model import LARGE_BYTES, Photo, Transfer
 from stand_uploader.errors import RetryableError
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.multipart import Missing, Unsupported, UploadMissing
-from stand_uploader.s3.pieces import abort_final_upload, drop_loose_pieces, piece_name, remove_leftovers
+from stand_uploader.s3.multipart import Missing, Unsupported
+from stand_uploader.s3.pieces import (
+    abort_final_upload,
+    drop_loose_pieces,
+    find_piece_object,
+    piece_name,
+    remove_leftovers,
+)
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
 from stand_uploader.s3.sharing import CutOff, SharedConnection
@@ -80,7 +86,7 @@ class OriginalUploader:
                 if (cuts := cuts + 1) > 1:  # the caller has a backoff, and tells people
                     raise
             except Missing as error:
-                self._forget(progress, error)
+                self._forget(upload, progress, error)
                 on_kept(progress.transfer)
                 missing[way, progress.in_parts] += 1
                 if missing[way, progress.in_parts] > MOST_MISSING:
@@ -104,13 +110,13 @@ class OriginalUploader:
             on_kept(Transfer())
         return fresh
 
-    def _forget(self, progress: Progress, error: Missing) -> None:
+    def _forget(self, upload: Upload, progress: Progress, error: Missing) -> None:
         """Loose pieces go in any case, since pieces must be joined in the order in which their uploads began."""
         drop_loose_pieces(self._bucket, progress)
         if isinstance(error, FinalUploadMissing):
             abort_final_upload(self._bucket, progress)
-        elif not isinstance(error, UploadMissing):
-            progress.forget_piece_object()
+        else:
+            find_piece_object(self._bucket, upload, progress)
 
     def _way(self, photo: Photo, *, is_begun: bool = False) -> Way:
         """If the server gives no clear answer, a PUT is worth trying, unless that would send kept bytes again."""

@@ -1,5 +1,6 @@
-"""Where a photo's pieces lie, and how they are removed."""
+"""Where a photo's pieces lie, how far they reach, and how they are removed."""
 
+import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from xml.etree import ElementTree
@@ -9,11 +10,42 @@ from stand_uploader.errors import UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket, result_field
 from stand_uploader.s3.multipart import Multipart
-from stand_uploader.s3.progress import Progress
+from stand_uploader.s3.pad import PAD_BYTES
+from stand_uploader.s3.progress import Progress, Span
+from stand_uploader.s3.upload import Upload, joined_etag, plain_etag
+
+TAIL_BYTES = 256  # enough to find their place in a photo
 
 
 def piece_name(stand_id: str, stem: str) -> str:
     return f"{layout.pieces_of(stand_id)}{stem}.part"
+
+
+def piece_object_etag(upload: Upload, piece: Span) -> str:
+    """The ETag that the piece object has while this is the last piece in it."""
+    upload.content.seek(part_start := piece.start - piece.start % upload.part_bytes)
+    front = upload.content.read(piece.start - part_start).rjust(PAD_BYTES, b"\0")
+    parts = (front, upload.content.read(piece.size))
+    return joined_etag(hashlib.md5(part, usedforsecurity=False).hexdigest() for part in parts)
+
+
+def find_piece_object(bucket: Bucket, upload: Upload, progress: Progress) -> None:
+    """Sets `progress` to what the piece object really holds. After a crash that may be more than was saved."""
+    answer = bucket.request("GET", progress.bucket, progress.piece_name, {"Range": f"bytes=-{TAIL_BYTES}"})
+    if answer.status >= 500 or not answer.is_from_s3:
+        raise errors.from_answer(answer.status, answer.body)
+    progress.forget_piece_object()
+    total = answer.headers.get("content-range", "").rpartition("/")[2]
+    if answer.status != 206 or not total.isdecimal():
+        return
+    upload.content.seek(progress.in_parts)
+    part = upload.content.read(min(upload.part_bytes, upload.size - progress.in_parts))
+    end = progress.in_parts + part.find(answer.body) + len(answer.body)
+    last = Span(end - (int(total) - PAD_BYTES), end)
+    if progress.in_parts <= last.start < end and plain_etag(answer.headers.get("etag", "")) == piece_object_etag(
+        upload, last
+    ):
+        progress.joined, progress.last_piece_bytes = end, last.size
 
 
 def drop_loose_pieces(bucket: Bucket, progress: Progress) -> None:

@@ -11,11 +11,11 @@ Each append is a multipart upload too. Only its last part may be small, hence th
 Senders put spans on the server while the calling thread joins them, since joining takes round trips but no bandwidth.
 """
 
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import BinaryIO
 
 from stand_uploader.core.model import Transfer
@@ -26,9 +26,10 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.multipart import Missing, Multipart, UploadMissing
 from stand_uploader.s3.pad import PAD, PAD_BYTES
+from stand_uploader.s3.pieces import piece_object_etag
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.sharing import CutOff, SharedConnection
-from stand_uploader.s3.upload import Upload, excerpt, joined_etag, object_headers, plain_etag
+from stand_uploader.s3.upload import Upload, excerpt, object_headers, plain_etag
 from stand_uploader.s3.ways import Way
 from stand_uploader.threads import spawn
 
@@ -217,18 +218,11 @@ class Attempt:
         try:
             front = self._pieces.copy_part(piece.upload_id, 1, source, start, PAD_BYTES)
             self._pieces.complete(piece.upload_id, [front, self._md5(piece)])
-        except UploadMissing as error:
-            if not self._piece_object_ends_with(piece, part):  # else it was appended, and only the answer was lost
-                before = Span(piece.start - self._progress.last_piece_bytes, piece.start)
-                if source == PAD or self._piece_object_ends_with(before, part):
-                    raise
-                raise Missing.of(error.problem) from error
+        except UploadMissing:
+            found = plain_etag(self._headers_of(self._pieces.name).get("etag", ""))
+            if found != piece_object_etag(replace(self._upload, content=self._content(0)), piece):
+                raise  # else it was appended, and only the answer was lost
         self._connection.throughput.appended(time.monotonic() - began)
-
-    def _piece_object_ends_with(self, piece: Span, part: Span) -> bool:
-        earlier = self._content(part.start).read(piece.start - part.start)
-        front = hashlib.md5(earlier.rjust(PAD_BYTES, b"\0"), usedforsecurity=False).hexdigest()
-        return plain_etag(self._headers_of(self._pieces.name).get("etag", "")) == joined_etag([front, self._md5(piece)])
 
     def _copy_part(self, number: int, part: Span) -> None:
         start = PAD_BYTES + self._progress.last_piece_bytes - part.size  # the part is the object's end

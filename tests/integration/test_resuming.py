@@ -150,6 +150,17 @@ def test_lost_answers_to_joins_cost_no_bytes_and_make_no_second_version(original
     )
 
 
+def test_pieces_that_were_joined_after_the_last_save_are_not_sent_again(original, proxy):
+    original.interrupt()
+    saved = original.transfer
+    original.interrupt(lambda progress: progress.joined > saved.kept_bytes)
+    joined, original.transfer = Progress.of(original.transfer).joined, saved
+    proxy.seen.clear()
+    original.store()
+    original.assert_stored()
+    assert sent(proxy) <= len(original.data) - joined
+
+
 def damage(original):
     original.office.put(original.piece, original.office.get(original.piece).data[:-1] + b"?")
 
