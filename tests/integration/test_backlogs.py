@@ -44,6 +44,7 @@ def test_all_of_it_is_taken_in_an_outage_and_keeps_its_event(stand, proxy):
     assert sorted(files(stand.processed).values()) == sorted(SHOTS)
 
 
+@pytest.mark.slow
 @pytest.mark.needs("root")
 def test_all_of_it_is_uploaded_though_none_can_be_filed(stand):
     with tmpfs(stand.inbox):

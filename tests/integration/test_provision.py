@@ -87,6 +87,7 @@ def test_a_key_reaches_its_own_photos_alone_until_it_is_rotated_or_revoked(offic
     assert (typo.returncode, "nothing was revoked" in typo.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, minio, tmp_path):
     event = "2025/O'Neil & Zoë #1"
     logo = {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": ["s3:GetObject"]}

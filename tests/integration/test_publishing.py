@@ -22,6 +22,7 @@ def published(stand, link):
     return sorted(name.removeprefix(folder) for name in stand.objects(folder))
 
 
+@pytest.mark.slow
 def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
     office, data = provision(stand), photos.jpeg(1)
     booking = "smith", "s1", -1, 1, "--title", "Zoë & Al", "--logo", stand.drop("logo.png", LOGO, stand.root)
@@ -89,6 +90,7 @@ def test_a_shown_link_outlasts_a_refusal_and_a_crash_between_copy_and_manifest(s
     never.set()
 
 
+@pytest.mark.slow
 def test_a_file_in_its_stable_time_has_a_link_at_once_and_only_for_its_own_bytes(stand):
     provision(stand)
     screens = Screens(stand, WATCH_STABLE_MS=4000, WATCH_KEEP="true").start()

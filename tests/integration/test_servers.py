@@ -155,7 +155,7 @@ def test_garage(garage, tmp_path):
         assert "key" in findings(stand)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_client_s_evening_on_garage(garage, tmp_path):
     office = Office(tmp_path / "office", garage, garage.new_bucket())
     office.succeed("provision", "--update", "--guest-days", 9)

@@ -43,7 +43,7 @@ def switch_off(stand):
     file.write_text(file.read_text().replace(boot_id, "an earlier boot"))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.needs("faketime")
 def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path, minio):
     office = Office(tmp_path / "office", minio, minio.new_bucket())

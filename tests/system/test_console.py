@@ -9,6 +9,7 @@ from tests.support import browser, photos
 from tests.support.stand import sha256
 
 
+@pytest.mark.slow
 @pytest.mark.needs("chromium")
 def test_a_photo_is_found_previewed_and_downloaded_as_the_docs_say(stand, minio):
     originals = [photos.jpeg(seed) for seed in range(3)]

@@ -45,14 +45,14 @@ def test_a_power_cut_at_each_durable_step(stand):
         die_at_each_step(stand, shoot, disk.path, disk.power_on)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_kill_at_each_durable_step_with_processed_on_another_file_system(stand, other_file_system):
     stand.configure(WATCH_PROCESSED_DIR=other_file_system)
     die_at_each_step(stand, lambda step: [stand.drop("same.jpg", photos.jpeg(step)).read_bytes()])
 
 
+@pytest.mark.slow
 @pytest.mark.needs("root", "mkfs.ext4")
-@pytest.mark.long
 def test_a_short_soak(tmp_path, minio):
     result = soak.run(tmp_path, minio, count=100, kills=6, cuts=3)
     assert result.is_clean, result

@@ -328,6 +328,7 @@ def test_the_attendant_chooses_the_event_and_finds_its_photos_offline_after_a_re
     expect(page.locator("#facts")).to_contain_text("No event is running")
 
 
+@pytest.mark.slow
 def test_a_tablet_gives_the_secret_once_and_odd_names_stay_text(stand, proxy, page):
     screens = Screens(stand, HTTP_SECRET=SECRET).start()
     release = threading.Event()
