@@ -50,7 +50,7 @@ def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
         title=look.title,
         logo=bool(look.logo) and look.logo not in page.missing,
         originals=look.originals,
-        photos=tuple(photos),
+        photos=tuple(sorted(photos, key=_shot_at)),
         coming=coming,
         removed=removed,
     )
@@ -88,3 +88,8 @@ def unpublished(state: StateDir) -> int:
                 return sum(is_behind(page, guests.members(page, records)) for page in pages)
     except sqlite3.Error:
         return 0  # no link has been shown, or the service reports what is wrong with the file
+
+
+def _shot_at(entry: Entry) -> str:
+    """A stem ends in a UUID, whose first two groups are the time. A burst may be picked up in another order."""
+    return entry.stem.rsplit("-", 3)[0]
