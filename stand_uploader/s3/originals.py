@@ -15,8 +15,8 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Missing, Unsupported
 from stand_uploader.s3.pieces import (
     abort_final_upload,
+    catch_up,
     drop_loose_pieces,
-    find_piece_object,
     piece_name,
     remove_leftovers,
 )
@@ -44,6 +44,7 @@ class OriginalUploader:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._connection = SharedConnection(bucket)
+        self._known: set[str] = set()  # photos whose progress is this process's own, and so up to date
         self._ways: dict[str, tuple[Way, float]] = {}  # for each bucket, with when to ask again
 
     @property
@@ -66,6 +67,9 @@ class OriginalUploader:
         size, and with 0 while waiting; it may sleep, or raise to cancel. Both are called from several threads.
         """
         upload, progress = Upload.original(photo, content), self._progress(photo, transfer, on_kept)
+        if progress.has_pieces and photo.sha256 not in self._known:
+            catch_up(self._bucket, upload, progress)
+        self._known.add(photo.sha256)
         cuts, missing = 0, Counter[tuple[Way, int]]()
         while True:
             is_begun = bool(progress.upload_id or progress.has_pieces)
@@ -94,6 +98,7 @@ class OriginalUploader:
             except Unsupported as error:
                 self._step_down(photo, way, error)
         remove_leftovers(self._bucket, progress)
+        self._known.discard(photo.sha256)
 
     def discard(self, transfer: Transfer) -> None:
         """Removes what the server holds of a photo that will not be sent. The server expires what this misses."""
@@ -116,7 +121,7 @@ class OriginalUploader:
         if isinstance(error, FinalUploadMissing):
             abort_final_upload(self._bucket, progress)
         else:
-            find_piece_object(self._bucket, upload, progress)
+            catch_up(self._bucket, upload, progress)
 
     def _way(self, photo: Photo, *, is_begun: bool = False) -> Way:
         """If the server gives no clear answer, a PUT is worth trying, unless that would send kept bytes again."""

@@ -29,23 +29,29 @@ def piece_object_etag(upload: Upload, piece: Span) -> str:
     return joined_etag(hashlib.md5(part, usedforsecurity=False).hexdigest() for part in parts)
 
 
-def find_piece_object(bucket: Bucket, upload: Upload, progress: Progress) -> None:
+def catch_up(bucket: Bucket, upload: Upload, progress: Progress) -> None:
     """Sets `progress` to what the piece object really holds. After a crash that may be more than was saved."""
+    last = _last_piece(bucket, upload, progress)
+    joined = last.end if last else progress.in_parts
+    while progress.spans and (span := min(progress.spans)).start == progress.joined and span.end <= joined:
+        progress.note_joined(span)
+    if progress.joined != joined:
+        drop_loose_pieces(bucket, progress)
+        progress.joined, progress.last_piece_bytes = joined, last.size if last else 0
+
+
+def _last_piece(bucket: Bucket, upload: Upload, progress: Progress) -> Span | None:
+    """None unless the piece object holds the start of the next part, intact."""
     answer = bucket.request("GET", progress.bucket, progress.piece_name, {"Range": f"bytes=-{TAIL_BYTES}"})
     if answer.status >= 500 or not answer.is_from_s3:
         raise errors.from_answer(answer.status, answer.body)
-    progress.forget_piece_object()
     total = answer.headers.get("content-range", "").rpartition("/")[2]
     if answer.status != 206 or not total.isdecimal():
-        return
-    upload.content.seek(progress.in_parts)
-    part = upload.content.read(min(upload.part_bytes, upload.size - progress.in_parts))
-    end = progress.in_parts + part.find(answer.body) + len(answer.body)
-    last = Span(end - (int(total) - PAD_BYTES), end)
-    if progress.in_parts <= last.start < end and plain_etag(answer.headers.get("etag", "")) == piece_object_etag(
-        upload, last
-    ):
-        progress.joined, progress.last_piece_bytes = end, last.size
+        return None
+    upload.content.seek(start := progress.in_parts)
+    end = start + upload.content.read(upload.part_bytes).find(answer.body) + len(answer.body)
+    last, etag = Span(end - (int(total) - PAD_BYTES), end), plain_etag(answer.headers.get("etag", ""))
+    return last if start <= last.start < end and etag == piece_object_etag(upload, last) else None
 
 
 def drop_loose_pieces(bucket: Bucket, progress: Progress) -> None:

@@ -150,10 +150,11 @@ def test_lost_answers_to_joins_cost_no_bytes_and_make_no_second_version(original
     )
 
 
-def test_pieces_that_were_joined_after_the_last_save_are_not_sent_again(original, proxy):
-    original.interrupt()
+def test_pieces_that_were_joined_after_the_last_save_are_not_sent_again(provisioned, office, proxy):
+    original = Original(office, proxy, provisioned[1], size=600_000)
+    original.interrupt(lambda progress: progress.piece_ids)
     saved = original.transfer
-    original.interrupt(lambda progress: progress.joined > saved.kept_bytes)
+    original.interrupt(lambda progress: progress.joined > 130_000)  # two pieces or more
     joined, original.transfer = Progress.of(original.transfer).joined, saved
     proxy.seen.clear()
     original.store()
