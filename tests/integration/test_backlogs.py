@@ -54,6 +54,7 @@ def test_all_of_it_is_uploaded_though_none_can_be_filed(stand):
         stand.until_status(stored=len(SHOTS), safe_to_pack_up=False)
 
 
+@pytest.mark.slow
 def test_its_last_photo_goes_though_the_server_rejects_all_the_others(stand, proxy):
     def reject_all_but_the_last(exchange):
         is_last = exchange.headers["x-amz-meta-original-name"] == f"{len(SHOTS) - 1:04}.jpg"

@@ -73,6 +73,7 @@ def test_heartbeats_that_fail_or_hang_touch_neither_uploads_nor_the_exit(stand, 
     assert len(stand.logged("problem")) == 1
 
 
+@pytest.mark.slow
 def test_a_restart_is_no_clone_but_a_copied_card_is_until_it_goes(stand, proxy, office):
     def beats(more):
         wanted = len(proxy.puts("/status/")) + more

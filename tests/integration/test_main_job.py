@@ -225,6 +225,7 @@ def test_with_the_link_down_a_signal_exits_at_once(stand, proxy):
     assert path.exists()
 
 
+@pytest.mark.slow
 def test_https_with_a_private_authority(tmp_path):
     with (
         MinioServer(tmp_path / "minio", authority=trustme.CA()) as server,

@@ -82,6 +82,7 @@ def memory_cap(megabytes):
         group.rmdir()
 
 
+@pytest.mark.slow
 @pytest.mark.needs("root")
 def test_huge_pictures_on_a_stand_with_512_mb(tmp_path):
     with Sink() as sink, Stand(tmp_path, sink, "photos") as stand, memory_cap(512) as capped:

@@ -147,7 +147,7 @@ def test_the_page_is_seen_under_a_public_certificate_while_the_server_has_a_priv
 def test_a_link_shown_offline_just_before_a_power_cut_opens(stand, proxy):
     provision(stand)
     with Disk(stand.root / "disk") as disk:
-        stand.configure(STATE_DIR=disk.path / "state")
+        stand.configure(STATE_DIR=disk.path / "state", HEARTBEAT_S=60)
         assert stand.run("run", "--once").returncode == 0  # it sees the page
         proxy.down()
         screens = Screens(stand).start()
