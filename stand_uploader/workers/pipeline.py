@@ -64,9 +64,9 @@ class Pipeline:
         self._previews = Previews(state_dir, renderer, attempts, self._cores, send)
         self._uploads = Uploads(settings, bucket, self._limiter, send)
         self._reconnector = Reconnector(settings, bucket, self.on_contact, send)
-        copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
+        self._copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
         tools = ReaderTools(
-            settings, renderer, copies, attempts, self._limiter.guest_is_waiting, self._local_folders, send
+            settings, renderer, self._copies, attempts, self._limiter.guest_is_waiting, self._local_folders, send
         )
         self._sweepers: dict[str, Sweeper] = {}
         self._movers: dict[str, Mover] = {}
@@ -88,11 +88,10 @@ class Pipeline:
     def start(self) -> None:
         settings, state_dir, waiting = self._settings, self._state_dir, dict[str, int]()
         recover(state_dir, self._database, settings.folders)
-        copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
         for sha256, source, is_proven in self._database.records.unfinished(settings.folders):
             waiting[sha256] = waiting.get(sha256, 0) + 1
             # A file that had no room for a safety copy is read again, now that there is room.
-            if is_proven or os.path.exists(copies.path(source.id)) or not copies.has_room(source.stat.size):
+            if is_proven or os.path.exists(self._copies.path(source.id)) or not self._copies.has_room(source.stat.size):
                 self._sweepers[source.folder.prefix].reader.known.add(source, sha256)
         known_calendar = calendar.load(state_dir, bookings.load(state_dir))
         engine = Engine(

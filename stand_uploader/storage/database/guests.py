@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from stand_uploader.core.model import Photo
 from stand_uploader.storage.database.lookup import IS_REMOVED
 from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.database.schema import PHOTO_COLUMNS, NewerRecords, photo_from
+from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from, version_of
 from stand_uploader.storage.state_dir import StateDir
 
 FILE = "guests.db"
@@ -88,9 +88,7 @@ class GuestRecords:
         uri = f"{(state.root / FILE).as_uri()}?mode={'rwc' if write else 'ro'}"
         connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
         try:
-            version = connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise NewerRecords("they were written by a later version of stand-uploader")
+            version = version_of(connection, VERSION)
             connection.execute("PRAGMA synchronous = FULL")
             if write and version < VERSION:
                 connection.executescript(

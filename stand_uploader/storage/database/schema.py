@@ -51,9 +51,9 @@ class NewerRecords(sqlite3.DatabaseError):
     pass
 
 
-def version_of(connection: sqlite3.Connection) -> int:
+def version_of(connection: sqlite3.Connection, newest: int = VERSION) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > VERSION:
+    if version > newest:
         raise NewerRecords("they were written by a later version of stand-uploader")
     return version
 
