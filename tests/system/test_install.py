@@ -124,7 +124,9 @@ def it_takes_an_env_file_and_the_files_it_names(stand):
         "WATCH_HOLD_S=0.1\nRETRY_MAX_DELAY_MS=200\nRETRY_INITIAL_DELAY_MS=50\nSWEEP_INTERVAL_S=0.5\nMIN_FREE_MB=1\n"
         "READY_TIMEOUT_S=0.5",
     )
-    assert "installed and running" in stand.run(f"cd /home/pi; {INSTALL} --env-file s1.env").stdout
+    first = stand.run(f"cd /home/pi; {INSTALL} --env-file s1.env")
+    assert "installed and running" in first.stdout
+    assert "Delete /home/pi/s1.env: it holds the stand's key" in first.stderr
     again = stand.run(f"cd /home/pi; mv 'our ca.pem' moved.pem; {INSTALL} --env-file s1.env; mv moved.pem 'our ca.pem'")
     assert "MINIO_CA_FILE stays /etc/stand-uploader/ca.pem" in again.stderr
     assert stand.findings() == set()
