@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from stand_uploader.s3 import errors
+from stand_uploader.storage.calendar import uptime_s
 
 # In the query of a signed GET. A cache must neither serve its answer again, nor give it to someone with no key.
 NO_STORE = {"response-cache-control": "no-store"}
@@ -42,10 +43,11 @@ class ServerClock:
     """The server's time, counted on from its last answer. Setting the stand's clock does not change it."""
 
     def __init__(self) -> None:
+        self.on_change: Callable[[float], None] = lambda _: None  # is given the time at which the stand booted
         self._at_boot: float | None = None
 
     def now(self) -> float:
-        return time.time() if self._at_boot is None else self._at_boot + _uptime()
+        return time.time() if self._at_boot is None else self._at_boot + uptime_s()
 
     @property
     def skew_s(self) -> float | None:
@@ -57,11 +59,8 @@ class ServerClock:
         if not answer.is_from_s3 or "age" in answer.headers:
             return
         with suppress(ValueError, OverflowError):
-            at_boot = parsedate_to_datetime(answer.headers.get("date", "")).timestamp() - _uptime()
+            at_boot = parsedate_to_datetime(answer.headers.get("date", "")).timestamp() - uptime_s()
             # The header counts whole seconds; following its rounding would make the clock jump back and forth.
             if self._at_boot is None or abs(at_boot - self._at_boot) > 5:
                 self._at_boot = at_boot
-
-
-def _uptime() -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
+                self.on_change(at_boot)

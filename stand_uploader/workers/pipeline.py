@@ -7,7 +7,7 @@ from typing import assert_never
 
 from stand_uploader.core import effects as e
 from stand_uploader.core.engine import Engine
-from stand_uploader.core.messages import Drain, Job, Recovered, Report
+from stand_uploader.core.messages import Drain, Job, Recovered, Report, TimeTold
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.ingest.known_files import KnownFiles
 from stand_uploader.ingest.reader import Reader, ReaderTools
@@ -59,6 +59,7 @@ class Pipeline:
             with suppress(OSError):
                 bookings.save_logo(state_dir, renderer.logo_png)  # a waiting photo keeps the logo of its time
         attempts, send = Attempts(state_dir.attempts), engine.send
+        bucket.clock.on_change = lambda booted_at: send(TimeTold(booted_at))
         self._limiter = RateLimiter(settings.upload_limit_kbps)
         self._disk = DiskWriter(settings, database, send)
         self._previews = Previews(state_dir, renderer, attempts, self._cores, send)
@@ -106,8 +107,6 @@ class Pipeline:
     def _perform(self, effect: e.Effect) -> None:
         match effect:
             case e.Step():
-                if effect.name == "stored":
-                    self._reconnector.tell_time()  # a short run may end before the next tick
                 log_step(effect, draining=self.draining)
                 for listener in self.listeners:
                     listener(effect)
@@ -159,7 +158,6 @@ class Pipeline:
             mover.hold_s = min(mover.hold_s, LONGEST_HOLD_S)
 
     def tick(self) -> None:
-        self._reconnector.tell_time()
         for prefix, sweeper in self._sweepers.items():
             problem, folder = None, sweeper.folder
             if self.hangs(folder):

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 
 from stand_uploader.core.effects import Contact
-from stand_uploader.core.messages import Contacted, ProbeDue, TimeTold
+from stand_uploader.core.messages import Contacted, ProbeDue
 from stand_uploader.errors import RetryableError, UploaderError
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
-from stand_uploader.storage.calendar import uptime_s
 from stand_uploader.threads import Liveness, Pool, spawn
 from stand_uploader.workers import Send
 
@@ -19,7 +18,6 @@ class Reconnector:
     def __init__(self, settings: Settings, bucket: Bucket, on_contact: list[Callable[[], None]], send: Send) -> None:
         self._settings, self._bucket, self._on_contact, self._send = settings, bucket, on_contact, send
         self._restored = threading.Event()
-        self._booted_at = 0.0
         self.pool = Pool("contact", 1, self._contact, limit_s=900)
 
     def connection_lost(self) -> None:
@@ -28,12 +26,6 @@ class Reconnector:
 
     def connection_restored(self) -> None:
         self._restored.set()
-
-    def tell_time(self) -> None:
-        clock = self._bucket.clock
-        if clock.skew_s is not None and abs((booted_at := clock.now() - uptime_s()) - self._booted_at) > 1:
-            self._booted_at = booted_at
-            self._send(TimeTold(booted_at))
 
     def _keep_trying(self, restored: threading.Event) -> None:
         """The try itself is a real upload, which the scheduler picks."""
@@ -57,7 +49,6 @@ class Reconnector:
             failure = error
         except UploaderError:
             pass  # a refusal is an answer too
-        self.tell_time()
         self._send(Contacted(began, failure))
 
     def _knock(self) -> None:
