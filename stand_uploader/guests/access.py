@@ -19,7 +19,7 @@ UNREADABLE = Problem(
 CLOSED = Problem(
     CommandCause.UNREADABLE,
     "Guests' links do not open: GUEST_BASE_URL leads neither to the guests' page nor to public previews.",
-    "Ask the office to run `stand-uploader provision --update`, or correct GUEST_BASE_URL.",
+    "Check GUEST_BASE_URL and that the stand can reach it, or ask the office for `stand-uploader provision --update`.",
 )
 
 
@@ -37,7 +37,7 @@ class Access(NamedTuple):
     key: Key = Key.UNKNOWN
     page_url: str = ""
     page_days: int = 0  # how long a guest's page lasts; 0 if pages cannot be published or opened
-    previews_closed: bool = False  # at GUEST_BASE_URL
+    previews_closed: bool | None = None  # at GUEST_BASE_URL; None until the stand has been online
 
     @property
     def has_page(self) -> bool:
@@ -56,7 +56,7 @@ def remembered(settings: Settings) -> Access:
         key=Key(facts.get(names["key"], Key.UNKNOWN)),
         page_url=facts.get(names["page_url"], ""),
         page_days=facts.get(names["page_days"], 0),
-        previews_closed=bool(facts.get(names["previews_closed"])),
+        previews_closed=facts.get(names["previews_closed"]),
     )
 
 

@@ -38,6 +38,8 @@ def check_access(settings: Settings, bucket: Bucket, stored: Photo | None) -> Ac
     if base_url and (answer := get_as_guest(bucket, base_url + quote(photo.low_object), 2)):
         is_open = answer.body == b"\xff\xd8" or (answer.status == 404 and not exists)
         access = access._replace(previews_closed=not is_open)
+    elif base_url and access.previews_closed is None:  # the server answers and this address never has: likely a typo
+        access = access._replace(previews_closed=True)
     return access
 
 

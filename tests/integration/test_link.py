@@ -10,6 +10,7 @@ from PIL import Image
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
 from tests.support.guests import age, beside, manifest, provision
+from tests.support.proxy import Proxy
 from tests.support.screens import fetch, preview_of, scan, wrong_clock
 from tests.support.terminal import on_terminal
 
@@ -106,10 +107,15 @@ def test_a_photo_that_will_go_has_a_link_and_one_that_will_not_has_none(stand):
     stand.run("run", "--once")
 
     assert_no_link(stand, because="links do not open")  # it would be signed with the key that is refused
-    stand.configure(GUEST_BASE_URL=f"{stand.server.url}/{stand.bucket}")
-    assert_no_link(stand, because="neither to the guests' page nor to public previews")
-    open_previews(stand, "low")
-    result = stand.run("link")
+    with Proxy(stand.server.port) as site:
+        stand.configure(GUEST_BASE_URL=f"{site.url}/{stand.bucket}")
+        site.down()
+        assert_no_link(stand, because="that the stand can reach it")
+        site.up()
+        assert_no_link(stand, because="neither to the guests' page nor to public previews")
+        open_previews(stand, "low")
+        assert "/low/" in link(stand)
+    result = stand.run("link")  # an address that has once been open may be out of reach for a while
     assert (result.returncode, "/low/" in result.stdout, "not online yet" in result.stderr) == (0, True, True)
     assert_no_link(stand, "bad.jpg", because="bad.jpg failed: The file is not a JPEG")
     assert_no_link(stand, "clip.mp4", because="is a video")
