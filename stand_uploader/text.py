@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-MOST_LISTED = 5
+MOST_LISTED = 5  # in a sentence
+MOST_NAMED = 20  # on lines of their own, or in JSON
 
 
 def printable(name: object) -> str:

@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Collection
 
-from stand_uploader.cli.progress import Progress
-from stand_uploader.cli.table import MOST_LISTED, remark, table
+from stand_uploader.cli.progress_bar import ProgressBar
+from stand_uploader.cli.table import remark, table
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.office import fleet, schedule, times
 from stand_uploader.office.catalog import Catalog, PhotoId
@@ -13,7 +13,7 @@ from stand_uploader.office.erasing import Eraser
 from stand_uploader.office.fleet import Stand
 from stand_uploader.s3.objects import Objects
 from stand_uploader.settings import Office, Source, WrongSettings
-from stand_uploader.text import count, duration, printable
+from stand_uploader.text import MOST_NAMED, count, duration, printable
 
 
 def main(arguments: Namespace, source: Source) -> int:
@@ -85,7 +85,7 @@ class Erasure:
         self.events = schedule.read(objects)
         # Before the listing, so that it shows all that a stand stored before it confirmed an erasure.
         self.stands = fleet.survey(objects, office.layout, self.events)
-        self.eraser = Eraser(Catalog(objects, office.layout), Progress, texts)
+        self.eraser = Eraser(Catalog(objects, office.layout), ProgressBar, texts)
 
     def describe(self, photos: Collection[PhotoId]) -> None:
         rows = []
@@ -93,7 +93,7 @@ class Erasure:
             item = max(self.eraser.items_of(photo), key=lambda item: item.is_original, default=None)
             where = [item.event or "-", times.local(item.time), item.key] if item else ["-", "-", "not in the bucket"]
             rows.append([photo.number, photo.stand_id, *where])
-        print("\n".join(table(("NUMBER", "STAND", "EVENT", "TIME", "KEY"), rows[: 10 * MOST_LISTED])))
+        print("\n".join(table(("NUMBER", "STAND", "EVENT", "TIME", "KEY"), rows[: 10 * MOST_NAMED])))
 
     def report_stands(self, stand_ids: Collection[str]) -> None:
         known = {stand.stand_id: stand for stand in self.stands}

@@ -9,7 +9,7 @@ from typing import Any
 
 from stand_uploader import layout
 from stand_uploader.cli.options import check_order, event_option, option, photo_filter
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.table import remark, shortened, table
 from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import CommandCause, UploaderError
@@ -134,7 +134,7 @@ def _cancel(arguments: Namespace, office: Office) -> int:
 def _list(arguments: Namespace, office: Office) -> int:
     objects = Objects(office.store)
     events = schedule.read(objects)
-    with Progress("Counting photos", None) as progress:
+    with ProgressBar("Counting photos", None) as progress:
         originals = Catalog(objects, office.layout).all_originals(progress.tick)
     names = {*events, *originals} | ({layout.UNSORTED} if events else set())
     summaries = [Summary(name, events.get(name), originals.get(name, [])) for name in names]
@@ -197,12 +197,12 @@ def _move(arguments: Namespace, office: Office) -> int:
     if source == target:
         raise WrongSettings(["TO: must be another event than FROM"])
     only, objects = photo_filter(arguments), Objects(office.store)
-    with Progress("Listing", None) as progress:
+    with ProgressBar("Listing", None) as progress:
         move = Move(Catalog(objects, office.layout), source, target, only, progress.tick)
     if not move.photos and not move.is_target_known:
         text = f"There are no such photos in {source or 'the top of the bucket'}."
         raise UploaderError(CommandCause.NO_PHOTOS, text, "Check the names in `event list`, and the options.")
-    with Progress("Moving", len(move.photos)) as progress:
+    with ProgressBar("Moving", len(move.photos)) as progress:
         for _ in move.run():
             progress.tick()
     print(printable(f"{count(len(move.photos), 'photo')} moved from {source or '(none)'} to {target}."))

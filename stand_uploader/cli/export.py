@@ -6,7 +6,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from stand_uploader.cli.options import event_option, photo_filter
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.table import remark
 from stand_uploader.errors import BadFileError
 from stand_uploader.office import schedule
@@ -33,7 +33,7 @@ def main(arguments: Namespace, source: Source) -> int:
     handover = Handover(Catalog(objects, office.layout), office.layout, event)
     handover.choose(folder, only, all_days=arguments.all_days)  # a refusal leaves not even an empty folder
     with locked(folder):
-        label, chosen = handover.choose(folder, only, all_days=arguments.all_days)
+        label, chosen, left_out = handover.choose(folder, only, all_days=arguments.all_days)
         label.write(folder)
         removed = remove(folder, handover.is_gone)
         album, sheet = Album(folder, objects.reader, label), ContactSheet(folder)
@@ -53,14 +53,14 @@ def main(arguments: Namespace, source: Source) -> int:
     remark("Note", *sorted(f"{each.path.name}: {each.note}" for each in saved if each.note))
     remark("Kept", *(f"{name}: It has left the bucket unerased. If that was meant, run `erase`." for name in lost))
     remark("Check", *handover.doubts(chosen))
-    remark("Not exported", *sorted(failed))
+    remark("Not exported", *sorted(failed), *left_out)
     remark("Incomplete", *shortfalls)
     new = sum(each.is_new for each in saved)
     print(f"{count(new, 'photo')} downloaded, {len(saved) - new:,} already here, {len(failed):,} failed.")
     if removed:
         print(f"{count(removed, 'photo')} removed from the folder: erased, withdrawn or moved away.")
     print(f"Contact sheet: {printable(sheet.path)}")
-    return 1 if failed or shortfalls else 0
+    return 1 if failed or left_out or shortfalls else 0
 
 
 def _export(originals: list[Item], album: Album, sheet: ContactSheet) -> Outcomes:
@@ -75,7 +75,7 @@ def _export(originals: list[Item], album: Album, sheet: ContactSheet) -> Outcome
     outcomes: Outcomes = {}
     try:
         # Unlike an executor, this pool does not wait for a stalled download after Ctrl-C.
-        with Progress("Exporting", len(originals)) as progress, ThreadPool(DOWNLOADS) as pool:
+        with ProgressBar("Exporting", len(originals)) as progress, ThreadPool(DOWNLOADS) as pool:
             for original, outcome in pool.imap_unordered(export_one, originals):
                 outcomes[original] = outcome
                 progress.tick()

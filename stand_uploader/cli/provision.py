@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.errors import CommandCause, ServerCause, UploaderError
 from stand_uploader.office import policies
 from stand_uploader.office.bucket_setup import BucketSetup, Outcome
@@ -67,7 +67,7 @@ def _update(arguments: Namespace, office: Office) -> int:
         on_minio = error.cause == ServerCause.DENIED  # the admin API is there, but not for this key
     outcome = _set_up_bucket(arguments, office, on_minio=on_minio)
     if keys:
-        with Progress("Updating rights", len(keys.stand_ids)) as progress:
+        with ProgressBar("Updating rights", len(keys.stand_ids)) as progress:
             for done, stand_id in enumerate(keys.stand_ids, 1):
                 keys.update_rights(stand_id)
                 progress.show(done, len(keys.stand_ids))

@@ -9,7 +9,7 @@ from contextlib import redirect_stdout, suppress
 from typing import NamedTuple, NoReturn
 
 from stand_uploader import logs
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
 from stand_uploader.cli.status import describe_failures
 from stand_uploader.core.addresses import Address
@@ -101,7 +101,7 @@ def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
     runtime_status.ask_for_rescan(state)
     # A file that is cut short gets READY_TIMEOUT_S to be completed before it fails again.
     patience_s, moved_at, ending = settings.ready_timeout_s + GIVE_UP_S, time.monotonic(), tracker.look()
-    with Progress("Sending again", len(chosen)) as progress:
+    with ProgressBar("Sending again", len(chosen)) as progress:
         while ending.waiting and time.monotonic() - moved_at < patience_s:
             pause(POLL_S)
             before, ending, now = ending, tracker.look(), runtime_status.read(state)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from stand_uploader import logs
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.status import describe
 from stand_uploader.service import Service
 from stand_uploader.settings import Settings, Source
@@ -59,7 +59,7 @@ def run_once(settings: Settings) -> int:
         importlib.import_module("stand_uploader.tasks.instructions").attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()
 
-    def show(progress: Progress) -> None:
+    def show(progress: ProgressBar) -> None:
         done = seen["stored"] + seen["failed"]
         progress.show(done, max(done, seen["moved"] + service.waiting))
 
@@ -70,7 +70,7 @@ def run_once(settings: Settings) -> int:
         return service.is_idle or time.monotonic() - moved_at > GIVE_UP_S
 
     service.listeners.append(lambda step: seen.update([step.name]))
-    with Progress("Uploading") as progress:
+    with ProgressBar("Uploading") as progress:
         service.on_tick.append(lambda: show(progress))
         service.start()
         service.run(until=is_over)

@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import Namespace
 
-from stand_uploader.cli.progress import Progress
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import LINK, Status, assess, events
 from stand_uploader.storage.failure_files import Failure
@@ -35,7 +35,7 @@ def wait(settings: Settings) -> Status:
 def _follow(settings: Settings, status: Status) -> Status:
     """Shows the bar until the wait is over, or there is something new to do about it."""
     total, told = status.waiting, {problem.fix for problem in status.problems}
-    with Progress("Uploading", total) as progress:
+    with ProgressBar("Uploading", total) as progress:
         while status.is_sending and told.issuperset(problem.fix for problem in status.problems):
             pause(0.5)
             before, status = status, assess(settings)

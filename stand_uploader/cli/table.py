@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from stand_uploader.text import printable
-
-MOST_LISTED = 20
+from stand_uploader.text import MOST_NAMED, printable
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
@@ -21,7 +19,7 @@ def shortened(text: str, width: int) -> str:
 
 def remark(label: str, *lines: str) -> None:
     """On standard error. A long list is cut short."""
-    for line in lines[:MOST_LISTED]:
+    for line in lines[:MOST_NAMED]:
         print(f"{label}: {printable(line)}", file=sys.stderr)
-    if len(lines) > MOST_LISTED:
-        print(f"{label}: {len(lines) - MOST_LISTED:,} more.", file=sys.stderr)
+    if len(lines) > MOST_NAMED:
+        print(f"{label}: {len(lines) - MOST_NAMED:,} more.", file=sys.stderr)

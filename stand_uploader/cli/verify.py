@@ -7,18 +7,17 @@ from functools import partial
 from urllib.parse import unquote
 
 from stand_uploader.cli.options import event_option
-from stand_uploader.cli.progress import Progress
-from stand_uploader.cli.table import MOST_LISTED
+from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.office.verifier import Result, Verifier
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import assess
-from stand_uploader.status.survey import LISTING_S
+from stand_uploader.status.watched import LISTING_S
 from stand_uploader.storage import forgotten, retention
 from stand_uploader.storage.database import accounts
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.owner import become_owner
 from stand_uploader.storage.state_dir import StateDir
-from stand_uploader.text import count, printable
+from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import within
 
 REPAIRABLE = "Run `stand-uploader verify --repair` to upload them again from the stand's files."
@@ -30,14 +29,14 @@ def main(arguments: Namespace, source: Source) -> int:
     forget = None if arguments.forget is None else event_option("--forget", arguments.forget)
     outcomes, deleted = Counter[str](), []
     listed: dict[str, list[Result]] = {"wrong": [], "repaired": [], "unchecked": []}
-    with retention.reading(state) as records, Progress("Verifying", accounts.count_stored(records)) as progress:
+    with retention.reading(state) as records, ProgressBar("Verifying", accounts.count_stored(records)) as progress:
         for result in Verifier(settings, records, repair=arguments.repair, forget=forget).results():
             progress.tick()
             if result.outcome == "forgotten":
                 deleted.append(result.photo.sha256)
                 continue
             outcomes[result.outcome] += 1
-            if result.outcome in listed and outcomes[result.outcome] <= MOST_LISTED:
+            if result.outcome in listed and outcomes[result.outcome] <= MOST_NAMED:
                 listed[result.outcome].append(result)
         unrecorded = _count_unrecorded(records, settings)
 
@@ -56,8 +55,8 @@ def main(arguments: Namespace, source: Source) -> int:
     for outcome in ("wrong", "repaired"):
         if listed[outcome]:
             lines += ["", *map(_line, listed[outcome])]
-        if outcomes[outcome] > MOST_LISTED:
-            lines += [f"And {outcomes[outcome] - MOST_LISTED:,} more."]
+        if outcomes[outcome] > MOST_NAMED:
+            lines += [f"And {outcomes[outcome] - MOST_NAMED:,} more."]
     print("\n".join(map(printable, lines)))
     return 0 if status.safe_to_pack_up and not (outcomes["wrong"] or outcomes["unchecked"]) else 1
 

@@ -17,6 +17,9 @@ class Booking:
     logo: str = ""  # the PNG's SHA-256
     guests_get: Literal["previews", "originals"] = "previews"
 
+    def covers(self, moment: float) -> bool:
+        return self.starts_at <= moment < self.ends_at
+
 
 class Arrival(NamedTuple):
     """When a file turned up. Uptime is the only clock that a stand with no network can trust."""
@@ -62,7 +65,7 @@ class Calendar:
         at = self.time_of(arrival.boot_id, arrival.uptime_s) if arrival.own_date is None else arrival.own_date
         if at is None:
             return None
-        return next((each for each in self.bookings or () if each.starts_at <= at < each.ends_at), None)
+        return next((each for each in self.bookings or () if each.covers(at)), None)
 
     def present(self, boot_id: str, uptime_s: float) -> Booking | None:
         """The booking that a photo would get now."""

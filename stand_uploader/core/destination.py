@@ -33,5 +33,6 @@ def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Phot
     photo = context.addresses.corrected(photo)
     if not arrival or context.calendar.bookings is None:
         return photo
-    booking = context.calendar.booking_for(context.calendar.with_choice(arrival))
-    return replace(photo, event=booking.event if booking else UNSORTED).with_logo(booking.logo if booking else "")
+    if booking := context.calendar.booking_for(context.calendar.with_choice(arrival)):
+        return replace(photo, event=booking.event, booked=True).with_logo(booking.logo)
+    return replace(photo, event=UNSORTED, booked=False).with_logo("")

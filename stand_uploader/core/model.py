@@ -27,6 +27,7 @@ CONTENT_TYPES = {
 # Larger files are never held in memory, and have their own queues so that they hold up no photo.
 LARGE_BYTES = 32 * 2**20
 LAST_MS_OF_9999 = 253_402_300_799_999
+NUMBER_LENGTH = 6  # a photo's number is the end of its stem
 
 
 class FileStat(NamedTuple):
@@ -80,6 +81,7 @@ class Photo:
     full_prefix: str
     low_prefix: str
     series: str = ""  # the token in its guest link
+    booked: bool = False  # it has its event from a booking, and not from EVENT
     style: PreviewStyle | None = None  # None, for a photo from version 1, means today's settings
 
     @classmethod
@@ -133,13 +135,16 @@ class Photo:
     @property
     def metadata(self) -> dict[str, str]:
         taken_at = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=self.taken_ms)
-        return {
+        metadata = {
             "stand-id": self.stand_id,
             "original-name": self.original_name,
             "sha256": self.sha256,
             "taken-at": taken_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "media-type": self.media_type,
-        } | ({"camera": quote(self.camera)} if self.camera else {})
+            "camera": quote(self.camera),
+            "booked": "true" if self.booked else "",
+        }
+        return {name: value for name, value in metadata.items() if value}
 
     def with_logo(self, logo: str) -> Self:
         return replace(self, style=self.style and self.style._replace(logo=logo))

@@ -10,6 +10,7 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
 from stand_uploader import layout
+from stand_uploader.core.model import NUMBER_LENGTH
 from stand_uploader.s3.objects import CONNECTIONS, Objects, Version
 from stand_uploader.settings import Layout
 from stand_uploader.storage.bookings import LAST_SECOND
@@ -22,8 +23,6 @@ STEM = re.compile(
     r"(?P<stand_id>[\w-]{1,64})-(?P<ms>[0-9a-f]{8}-[0-9a-f]{4})-(?P<hash>7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12})",
     re.ASCII,
 )
-NUMBER_LENGTH = 6
-MOST_NAMED = 20
 DELETES_A_REQUEST = 100  # few enough for a slow server to answer before the connection counts as stalled
 HEAVY_AT_ONCE = 3  # listings and deletions; with more, a small server answers none of them in time
 OWN_FOLDERS = (layout.GUESTS, layout.PIECES, layout.OFFICE)
@@ -78,6 +77,10 @@ class Item:
         return self.name.rpartition("/")[2]
 
     @property
+    def stand_id(self) -> str:
+        return self.photo.stand_id if self.photo else ""
+
+    @property
     def time(self) -> float:
         """When it was photographed, by its stand's clock. Without a usable key, when it was uploaded."""
         found = _stem(self.name)
@@ -95,8 +98,7 @@ class Filter(NamedTuple):
         return (self.since, self.until) != (-math.inf, math.inf)
 
     def admits(self, item: Item) -> bool:
-        is_its_stand = not self.stand_id or (item.photo is not None and item.photo.stand_id == self.stand_id)
-        return is_its_stand and self.since <= item.time < self.until
+        return self.stand_id in ("", item.stand_id) and self.since <= item.time < self.until
 
 
 class Catalog:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from stand_uploader import layout
@@ -66,6 +67,17 @@ def send_orders(objects: Objects, stand_id: str, new_orders: Iterable[orders.Ord
         return replace(instruction, last_order=max(instruction.last_order, number)).encode()
 
     objects.update(instruction_object(stand_id), with_orders)
+
+
+def orders_of(objects: Objects, stand_id: str) -> list[orders.Order]:
+    """All that the stand was ever sent, less any that cannot be read."""
+
+    def read(listed: Version) -> orders.Order | None:
+        with suppress(ValueError):
+            return orders.decode(found[0]) if (found := objects.get(listed.name)) else None
+        return None
+
+    return [order for order in in_parallel(read, objects.listing(orders.folder(stand_id))) if order]
 
 
 def send_logo(objects: Objects, stand_id: str, sha256: str) -> None:

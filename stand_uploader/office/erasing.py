@@ -8,11 +8,11 @@ from functools import partial
 from typing import Protocol
 
 from stand_uploader import layout
+from stand_uploader.core.model import NUMBER_LENGTH
 from stand_uploader.errors import BadFileError, CommandCause, UploaderError
 from stand_uploader.guests import series
 from stand_uploader.office import dispatch, erased, orders
 from stand_uploader.office.catalog import (
-    NUMBER_LENGTH,
     Catalog,
     Item,
     PhotoId,

@@ -62,7 +62,7 @@ class Stand:
         return next((each for each in self.bookings if each.starts_at > self.now), None)
 
     def booking_at(self, moment: float) -> Booking | None:
-        return next((each for each in self.bookings if each.starts_at <= moment < each.ends_at), None)
+        return next((each for each in self.bookings if each.covers(moment)), None)
 
     @property
     def has_received(self) -> bool | None:

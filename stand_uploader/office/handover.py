@@ -2,23 +2,30 @@
 
 import math
 import shlex
-from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from stand_uploader import layout
 from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.office import erased, fleet, schedule, times
+from stand_uploader.office import erased, fleet, schedule, stale_event, times
 from stand_uploader.office.album import Label, exported_in
-from stand_uploader.office.catalog import MOST_NAMED, Catalog, Filter, Item, grouped
+from stand_uploader.office.catalog import Catalog, Filter, Item, grouped
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.names import Exported, tag_of
 from stand_uploader.settings import Layout
-from stand_uploader.text import count, printable
+from stand_uploader.text import MOST_NAMED, count, printable
 
 GAP_S = 8 * 3600
 NEAR_S = 12 * 3600
 ANOTHER_FOLDER = "A folder holds one client's photos. Export into a new one."
+
+
+class Selection(NamedTuple):
+    label: Label  # the folder's, from now on
+    originals: list[Item]
+    left_out: list[str]  # for people: which photos may be another client's
 
 
 class Handover:
@@ -32,23 +39,30 @@ class Handover:
         self._withdrawn = {photo for stand in self._stands for photo in stand.withdrawn}
         barred = self._erased.photos | self._withdrawn
         self._originals = [each for each in self.in_bucket if each.photo not in barred]
+        self._outside = (
+            stale_event.outside_booking(catalog.objects, events[event], self._originals) if event in events else []
+        )
+        self._booked_stands = events[event].stands if event in events else ()
         self._by_tag = grouped(self.in_bucket, lambda each: tag_of(each.name))
 
-    def choose(self, folder: Path, only: Filter, *, all_days: bool) -> tuple[Label, list[Item]]:
-        """The folder's label from now on, and the originals to put there. Raises UploaderError, and writes nothing."""
+    def choose(self, folder: Path, only: Filter, *, all_days: bool) -> Selection:
+        """Raises UploaderError, and writes nothing."""
         old = Label.read(folder)
         self._refuse_other_event(folder, old)
         if old and not only.has_times and not all_days:
             only = only._replace(since=-math.inf if old.since is None else old.since, until=old.until or math.inf)
             all_days = old.all_days
-        chosen = [each for each in self._originals if only.admits(each)]
+        doubtful = {each for each in self._outside if not self._is_asked_for(each, only, all_days)}
+        chosen = [each for each in self._originals if only.admits(each) and each not in doubtful]
+        left_out = self._why_left_out(filter(only.admits, doubtful))
         if not chosen and not (old or exported_in(folder)):
-            raise self._no_photos(only.stand_id)
+            raise self._no_photos(only.stand_id, left_out)
         if not (self.booking or all_days):
             self._refuse_several_days(folder, chosen, only)
         middle = sorted(each.time for each in chosen)[len(chosen) // 2] if chosen else 0
         since, until = (each if math.isfinite(each) else None for each in (only.since, only.until))
-        return Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, all_days), chosen
+        label = Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, all_days)
+        return Selection(label, chosen, left_out)
 
     def is_gone(self, file: Exported) -> bool:
         """Erased, withdrawn or moved away. A photo that the bucket has merely lost may be the last copy, and stays."""
@@ -86,19 +100,25 @@ class Handover:
         found += self._unsorted_near(start, end)
         if far := sum(not start - NEAR_S <= moment <= end + NEAR_S for moment in moments):
             found.append(f"{count(far, 'photo')} dated far from the booking: a wrong clock, or another client's.")
-        booked = [stand for stand in self._stands if self.booking in stand.bookings]
-        by_stand = Counter(each.photo.stand_id for each in chosen if each.photo)
-        for stand_id in sorted(by_stand.keys() - {stand.stand_id for stand in booked}):
-            found.append(
-                f"{count(by_stand[stand_id], 'photo')} of stand {stand_id}, which is not booked for this event."
-                " If its EVENT was left set, they are another client's: see `event move --stand`."
-            )
-        for stand in booked:
+        for stand in (stand for stand in self._stands if self.booking in stand.bookings):
             if (stand.last_seen or 0) < start or ("quiet" in stand.flags and (stand.last_seen or 0) < end):
                 found.append(f"Stand {stand.stand_id} has been silent since before the event ended, and may hold more.")
             elif stand.beat and (number := stand.beat.holds(layout.UNSORTED)):
                 found.append(f"Stand {stand.stand_id} still holds {count(number, 'unsorted photo')}.")
         return found
+
+    def _is_asked_for(self, original: Item, only: Filter, all_days: bool) -> bool:
+        """Whether the options name its stand or its time, where the booking does not."""
+        is_its_time = all_days or only.has_times or bool(self.booking and self.booking.covers(original.time))
+        return is_its_time and original.stand_id in (*self._booked_stands, only.stand_id)
+
+    def _why_left_out(self, photos: Iterable[Item]) -> list[str]:
+        return [
+            f"The booking does not cover {count(len(stretch), 'photo')} of stand {stand_id}, whose EVENT may have been"
+            " left set. For this client, widen the booking with `event add`."
+            f" For another: event move {shlex.quote(self._event)} OTHER --stand {stand_id} {_options(stretch)}"
+            for stand_id, stretch in _stretches_by_stand(photos)
+        ]
 
     def _unsorted_near(self, start: float, end: float) -> list[str]:
         """By the time of the upload too, since a stand's wrong clock is the usual reason for an unsorted photo."""
@@ -110,20 +130,19 @@ class Handover:
             if each.photo and each.photo not in self._erased.photos and each.photo not in self._withdrawn
             if any(start - NEAR_S <= moment <= end + NEAR_S for moment in (each.time, each.version.modified))
         ]
-        by_stand = grouped(near, lambda each: each.photo.stand_id if each.photo else "")
         return [
             f"{count(len(stretch), 'unsorted photo')} of stand {stand_id} near these dates: {_numbers(stretch)}."
             f" To add: event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {stand_id} {_options(stretch)}"
-            for stand_id, photos in sorted(by_stand.items())
-            for stretch in stretches(photos)
+            for stand_id, stretch in _stretches_by_stand(near)
         ]
 
-    def _no_photos(self, stand_id: str) -> UploaderError:
+    def _no_photos(self, stand_id: str, left_out: list[str]) -> UploaderError:
         whose = f" of stand {stand_id}" if stand_id else ""
         text = f"There are no photos{whose} to export in {self._catalog.folder(self._event)}."
         others = [] if self.in_bucket else [each or "''" for each in sorted(self._everywhere)]
         hint = f"Folders for --event: {', '.join(others[:MOST_NAMED])}." if others else "Check the options."
-        return UploaderError(CommandCause.NO_PHOTOS, text, printable(" ".join([*self.shortfalls(stand_id), hint])))
+        hints = [*self.shortfalls(stand_id), *(left_out or [hint])]
+        return UploaderError(CommandCause.NO_PHOTOS, text, "\n".join(map(printable, hints)))
 
     def _refuse_other_event(self, folder: Path, label: Label | None) -> None:
         if label:
@@ -176,6 +195,11 @@ def stretches(originals: list[Item]) -> list[list[Item]]:
             found.append([])
         found[-1].append(each)
     return found
+
+
+def _stretches_by_stand(originals: Iterable[Item]) -> list[tuple[str, list[Item]]]:
+    by_stand = grouped(originals, lambda each: each.stand_id)
+    return [(stand_id, stretch) for stand_id in sorted(by_stand) for stretch in stretches(by_stand[stand_id])]
 
 
 def _options(stretch: list[Item]) -> str:

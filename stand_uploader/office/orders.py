@@ -15,8 +15,12 @@ MOST_PHOTOS = 500
 ANY_HASH = re.compile("[0-9a-f]{20}|[0-9a-f]{64}")
 
 
+def folder(stand_id: str) -> str:
+    return f"{layout.instructions_for(stand_id)}orders/"
+
+
 def object_name(stand_id: str, number: int) -> str:
-    return f"{layout.instructions_for(stand_id)}orders/{number}.json"
+    return f"{folder(stand_id)}{number}.json"
 
 
 @dataclass(frozen=True)

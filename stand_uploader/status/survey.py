@@ -18,17 +18,15 @@ from stand_uploader.settings import Settings
 from stand_uploader.status import notices, pairing, state_folders, unsent, watched
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.events import events_of
-from stand_uploader.status.verdict import MOST_NAMED, Status
+from stand_uploader.status.verdict import Status
 from stand_uploader.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
 from stand_uploader.storage import addresses, copies, runtime_status, state_history
 from stand_uploader.storage.database import accounts
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.storage.state_dir import StateDir
-from stand_uploader.text import count, printable
+from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import within
-
-__all__ = ["LISTING_S", "assess"]
 
 OLD_SETTINGS = Problem(
     StandCause.OLD_SETTINGS,

@@ -9,9 +9,8 @@ from stand_uploader.status.causes import StatusCause
 from stand_uploader.status.unsent import Unsent
 from stand_uploader.storage.database.accounts import Camera
 from stand_uploader.storage.failure_files import Failure
-from stand_uploader.text import count, duration, printable
+from stand_uploader.text import MOST_NAMED, count, duration, printable
 
-MOST_NAMED = 20
 LINK = {"up": "connected", "down": "no connection", "refused": "refuses photos", "unknown": "not tried yet"}
 START = "run `sudo systemctl start stand-uploader`"
 

@@ -15,7 +15,7 @@ from stand_uploader.storage import erasure, order_log
 from stand_uploader.storage.copies import Copies
 from stand_uploader.storage.database import orders as sql
 from stand_uploader.storage.hashes import SHORT_HASH, short_hash
-from stand_uploader.text import count, printable
+from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import pause, spawn
 
 TOPIC = "erasure"
@@ -132,4 +132,4 @@ class OrderFollower:
         return False
 
     def _report(self, text: str, fix: str, *names: str) -> None:
-        self._service.report(TOPIC, Problem(OfficeCause.CANNOT_OBEY, text, fix, names[:20]))
+        self._service.report(TOPIC, Problem(OfficeCause.CANNOT_OBEY, text, fix, names[:MOST_NAMED]))

@@ -7,10 +7,10 @@ from contextlib import suppress
 from flask import Flask, render_template, request
 
 from stand_uploader.core.messages import CheckConnection
+from stand_uploader.core.model import NUMBER_LENGTH
 from stand_uploader.errors import UploaderError
 from stand_uploader.guests.finding import find
 from stand_uploader.storage.database.gallery import LAST_PLACE
-from stand_uploader.storage.database.lookup import CODE_LENGTH
 from stand_uploader.web import wording
 from stand_uploader.web.advice import advise, notes
 from stand_uploader.web.site import PAGE_PATIENCE_S, Site
@@ -45,7 +45,7 @@ class AttendantPages:
 
     def photos(self) -> str:
         gallery, number = self._site.gallery, request.args.get("number")
-        number = number and number.strip().lower()[:CODE_LENGTH]
+        number = number and number.strip().lower()[:NUMBER_LENGTH]
         start = min(max(request.args.get("from", LAST_PLACE, int), 0), LAST_PLACE)
         page = gallery.page(PER_PAGE, place=start, number=number or "")
         offset_s = time.localtime().tm_gmtoff + (self._subscriber.state.clock_skew_s or 0)

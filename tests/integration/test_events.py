@@ -235,7 +235,7 @@ def test_a_stale_event_is_noticed_by_export_and_its_logo_does_not_move_with_the_
     office.put(photo.low_object, photos.encode(Image.open(logo_file(tmp_path, "red")), "JPEG"), photo.metadata)
     assert logo_on(office.get(photo.low_object).data) == "red"
     office.book("acme", "s1", -9, -8)
-    assert "1 photo of stand s2, which is not booked" in office.call("export", tmp_path / "a", "--event", "acme").stderr
+    assert "not cover 1 photo of stand s2" in office.call("export", tmp_path / "a", "--event", "acme").stderr
     office.succeed("event", "cancel", "acme")
     office.book("wedding", "s2", -1, 1)
     office.succeed("event", "move", "acme", "wedding")

@@ -189,6 +189,33 @@ def test_a_folder_holds_one_event_and_a_long_gap_needs_a_choice(office, album, t
         assert "Another export" in office.call("export", album, "--event", "stale").stderr
 
 
+def test_a_booked_event_leaves_out_what_only_a_stale_event_setting_put_there(office, album):
+    def put(label, hours, **where):
+        office.put_photo(label.encode(), **{"event": "acme", "taken_ms": NOON_MS + hours * HOUR_MS} | where)
+
+    def export(*options):
+        result = office.call("export", album, "--event", "acme", *options)
+        return result.returncode, {data.decode() for _, data in exported(album)}, result.stderr
+
+    put("within", 1)
+    put("ran late", 5, metadata={"booked": "true"})
+    put("moved here", 30, event="unsorted", stand_id="s3")
+    put("the same evening", 6)
+    put("next door", 1, stand_id="s2")
+    office.succeed(
+        "event", "add", "acme", "--stands", "s1", "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
+    )
+    office.succeed("event", "move", "unsorted", "acme")
+    theirs = {"within", "ran late", "moved here"}
+
+    exit_status, held, said = export()
+    assert (exit_status, held, said.count("Not exported: The booking does not cover 1 photo")) == (1, theirs, 2)
+
+    office.succeed("event", "move", "acme", "jones", *re.search("OTHER (--stand s1 .*)", said)[1].split())
+    assert export("--all-days")[:2] == (1, theirs)
+    assert export("--stand", "s2")[:2] == (0, theirs | {"next door"})
+
+
 def test_a_later_export_removes_what_was_erased_withdrawn_or_moved_but_not_what_was_lost(office, album):
     fates = ("stays", "erased", "withdrawn", "moved", "lost")
     stored = {

@@ -45,6 +45,7 @@ def test_an_unchanged_instruction_costs_one_small_request_and_a_bad_one_changes_
     stand.drop("a.jpg", data := photos.jpeg())
     stand.assert_delivered([data], "smith")
     assert logo_on(preview_of(stand, "a.jpg", "smith")) == "red"
+    assert stand.get(*stand.objects("smith/full/")).headers["x-amz-meta-booked"] == "true"
 
 
 def test_the_first_heartbeat_already_tells_the_booked_event(stand, office):
@@ -61,6 +62,7 @@ def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):
     stand.drop("a.jpg", data := photos.jpeg())
     assert stand.run("run", "--once").returncode == 0
     stand.assert_in_bucket([data], "own")
+    assert "x-amz-meta-booked" not in stand.get(*stand.objects("own/full/")).headers
     assert not stand.logged("problem")
 
 

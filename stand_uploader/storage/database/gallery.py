@@ -3,14 +3,15 @@
 import json
 from typing import NamedTuple
 
+from stand_uploader.core.model import NUMBER_LENGTH
 from stand_uploader.storage.database import lookup
-from stand_uploader.storage.database.lookup import CODE_LENGTH, PhotoView
+from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.storage.state_dir import StateDir
 
 # Reading from the newest row backwards ends early. The index on events would mean sorting a whole event.
 PICTURES = """photos NOT INDEXED WHERE event = ?1 AND min(seen_at, taken_ms / 1000.0) >= ?2
     AND extension IN ('jpg', 'png', 'gif') AND sha256 NOT IN erased"""
-NUMBER = f"substr(key, -{CODE_LENGTH + len('.jpg')}, {CODE_LENGTH})"
+NUMBER = f"substr(key, -{NUMBER_LENGTH + len('.jpg')}, {NUMBER_LENGTH})"
 LAST_PLACE = 2**62
 MOST_HOURS = 48
 

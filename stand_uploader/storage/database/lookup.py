@@ -7,12 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stand_uploader.core.model import Photo
+from stand_uploader.core.model import NUMBER_LENGTH, Photo
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 from stand_uploader.storage.state_dir import StateDir
 
-CODE_LENGTH = 6
 MOST_NAMESAKES = 500
 IS_REMOVED = "(withdrawn OR photos.sha256 IN erased)"
 # A failed photo gets a new row each time it is sent again. Its first row keeps its place in the order.
@@ -47,7 +46,7 @@ class PhotoView:
     @property
     def code(self) -> str:
         """Short enough to read out, and enough for the console's filter."""
-        return self.photo.stem[-CODE_LENGTH:]
+        return self.photo.stem[-NUMBER_LENGTH:]
 
     @property
     def is_online(self) -> bool:
@@ -78,7 +77,7 @@ def with_bytes(state: StateDir, sha256: str) -> PhotoView | None:
 
 def named(state: StateDir, name: str) -> PhotoView | None:
     file_name = os.path.basename(name)
-    code = re.search(f"[0-9a-f]{{{CODE_LENGTH}}}$", os.path.splitext(file_name)[0].lower())
+    code = re.search(f"[0-9a-f]{{{NUMBER_LENGTH}}}$", os.path.splitext(file_name)[0].lower())
     # A rough filter, which spares reading every row. `answers_to` decides.
     rough = f"iif(name = ?1 OR substr(name, -length(?2)) = ?2, {FIRST_TRY}, substr(filed, -length(?2)) = ?2)"
     rough += " OR (?3 NOT NULL AND shots.sha256 IN (SELECT sha256 FROM photos WHERE instr(key, ?3 || '.')))"

@@ -40,6 +40,7 @@ MIGRATIONS = (
     CREATE INDEX photos_repeated ON photos (repeated_in) WHERE repeated_in NOT NULL;
     CREATE TABLE erased (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
     """,
+    "ALTER TABLE photos ADD booked INTEGER NOT NULL DEFAULT 0;",
 )
 VERSION = len(MIGRATIONS)
 PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
@@ -66,8 +67,8 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 def photo_from(columns: Sequence[Any]) -> Photo:
     """From the values of PHOTO_COLUMNS."""
-    *plain, style = columns
-    plain.append(style and PreviewStyle(*json.loads(style)))
+    *plain, booked, style = columns
+    plain += bool(booked), style and PreviewStyle(*json.loads(style))
     return Photo(*plain)
 
 

@@ -7,7 +7,7 @@ BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt} of {total_fmt}, {remaining} lef
 COUNTER = "{desc}: {n_fmt}"
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, doing: str, total: int | None = 0) -> None:
         """With None for the total, it only counts."""
         self._bar = None
