@@ -168,6 +168,7 @@ class WatchedSocket:
         self._tcp: socket.socket = getattr(sock, "socket", sock)  # TLS inside a proxy's TLS has one more layer
         self._stall_s = stall_s
         self._keepalive_s = IDLE_KEEPALIVE_S
+        self._has_bbr = self._tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).startswith(b"bbr")
         sock.settimeout(TICK_S)
 
     def __getattr__(self, name: str) -> Any:
@@ -178,10 +179,10 @@ class WatchedSocket:
 
     def sendall(self, data: bytes) -> None:
         waits, left = self._waits(), memoryview(data)
-        # Without this, TCP sends until the router's queue overflows, and a new preview waits behind all of it.
+        # Without BBR, TCP sends until the router's queue overflows, and a new preview waits behind all of it.
         while (info := TcpInfo.of(self._tcp)).meets_a_queue:
             _patience.get().on_queue()
-            if not info.has_enough_under_way or self._has_ended(within_s=TICK_S / 10):
+            if self._has_bbr or not info.has_enough_under_way or self._has_ended(within_s=TICK_S / 10):
                 break
             next(waits)
         while left:
