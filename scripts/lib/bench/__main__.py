@@ -10,11 +10,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from scripts.lib.bench import headline, phone, venues, wide
+from scripts.lib.bench import headline, histories, office, phone, venues, wide
 from scripts.lib.bench.contenders import BESIDE, Beside, Ours
 from tests.support import photos
 
-PARTS = {part.__name__: part for part in venues.PARTS + headline.PARTS + wide.PARTS + phone.PARTS}
+USUAL = venues.PARTS + headline.PARTS + phone.PARTS
+WIDE = wide.PARTS + histories.PARTS + office.PARTS
+PARTS = {part.__name__: part for part in USUAL + WIDE}
 
 
 def megapixels(path):
@@ -47,8 +49,7 @@ def main():
         parser.error("the folder has no JPEG that is large enough")
     weight = statistics.mean(map(len, pictures)) / 1e6
     print(f"{len(pictures)} photos of {weight:.1f} MB; {os.cpu_count()} {platform.machine()} cores", flush=True)
-    usual = wide.PARTS if options.wide else venues.PARTS + headline.PARTS
-    chosen = [PARTS[name] for name in options.only or ()] or usual
+    chosen = [PARTS[name] for name in options.only or ()] or (WIDE if options.wide else USUAL)
     with tempfile.TemporaryDirectory(prefix="stand-bench-") as scratch:
         for part in chosen:
             if part in venues.PARTS + phone.PARTS and os.geteuid():

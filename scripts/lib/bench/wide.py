@@ -1,13 +1,10 @@
-"""Other inputs, other settings, long backlogs and long histories."""
+"""Other inputs, other settings and long backlogs."""
 
 import os
-import random
 import statistics
 import threading
 import time
-from contextlib import closing, suppress
-from dataclasses import replace
-from sqlite3 import connect
+from contextlib import suppress
 
 import urllib3
 from PIL import Image
@@ -15,9 +12,8 @@ from PIL import Image
 from scripts.lib.bench import measures
 from scripts.lib.bench.contenders import Ours, Rival, entered
 from scripts.lib.bench.headline import row
-from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 from tests.support import photos
-from tests.support.sink import Arrival, Sink
+from tests.support.sink import Sink
 from tests.support.usage import cpu_s, peak_bytes
 from tests.support.waiting import free_port
 
@@ -128,33 +124,4 @@ def video(_pictures, _scratch, _ours):
         print(f"a 2 GB video: stored in {seconds:.1f} s, {peak_bytes(stand.process.pid) / 1e6:.0f} MB at the peak")
 
 
-def multiply(stand, count):
-    """The one stored photo's rows and objects, again and again under other hashes."""
-    with closing(connect(stand.state / "records.db")) as records, records:
-        photo, source = (records.execute(f"SELECT * FROM {table}").fetchone() for table in ("photos", "shots"))
-        first = photo_from(records.execute(f"SELECT {PHOTO_COLUMNS} FROM photos").fetchone())
-        for _ in range(count - 1):
-            other = replace(first, sha256=(sha256 := random.randbytes(32).hex()))
-            records.execute(f"INSERT INTO photos VALUES (?{',?' * len(photo[1:])})", (sha256, *photo[1:]))
-            records.execute(f"INSERT INTO shots VALUES (?{',?' * len(source[1:])})", (sha256[:16], sha256, *source[2:]))
-            for name in (other.full_object, other.low_object):
-                stand.server.stored[f"/{stand.bucket}/{name}"] = Arrival(0, other.size, sha256)
-
-
-def commands(_pictures, _scratch, _ours):
-    for count in (1000, 100_000):
-        with Sink() as sink, entered(Ours, sink) as stand:
-            stand.shoot(FRAME)
-            stand.once()
-            multiply(stand, count)
-            times = []
-            for command in ("status", "doctor", "link", "retry", "run --once", "verify"):
-                began = time.monotonic()
-                result = stand.run(*command.split(), timeout=3600)
-                # The endpoint is too small for doctor's trial write.
-                assert result.returncode == (1 if command == "doctor" else 0), result
-                times.append(f"{command} {time.monotonic() - began:.2f} s")
-        print(f"{count:,} records: {', '.join(times)}", flush=True)
-
-
-PARTS = [inputs, settings, long_backlogs, idle, video, commands]
+PARTS = [inputs, settings, long_backlogs, idle, video]
