@@ -41,9 +41,7 @@ def main(arguments: Namespace, source: Source) -> int:
         name = os.path.realpath(name)  # as the records spell it
     become_owner(state.root)
     service = runtime_status.read(state)
-    events = events_of(settings)
-    # An edited EVENT counts only once the service has been restarted.
-    event = events.event if events.booked or service.event is None else service.event
+    event = events_of(settings, service.event).event
     found = find(settings, name, event=event, wait_s=USUAL_WAIT_S if service.running else 0)
 
     checked = None if service.link == "down" else _check(settings, bucket, found)

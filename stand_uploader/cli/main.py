@@ -87,7 +87,7 @@ def _add_office_commands(command: AddCommand) -> None:
     export = command(
         "export",
         "back office: download one event's originals, with a contact sheet",
-        all_days="export every photo of an event that has no booking and spans several days",
+        all_days="also export photos that a long gap or the booking's dates would keep out",
     )
     export.add_argument("folder", metavar="DIR", type=Path)
     export.add_argument("--event", metavar="E", help="this event's photos (default: the EVENT setting)")

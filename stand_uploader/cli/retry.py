@@ -22,11 +22,10 @@ from stand_uploader.storage import addresses, failure_files, moves, retention, r
 from stand_uploader.storage.failure_files import Failure
 from stand_uploader.storage.owner import become_owner
 from stand_uploader.storage.state_dir import StateDir
-from stand_uploader.text import count, listed, printable
+from stand_uploader.text import MOST_NAMED, count, listed, printable
 from stand_uploader.threads import pause
 
 POLL_S = 0.25
-MOST_FAILURES = 20
 DISMISS = "If a broken file cannot be saved, `stand-uploader retry --dismiss NAME` stops counting it."
 
 
@@ -147,11 +146,11 @@ def _describe(ending: Ending) -> list[str]:
     lines = [
         f"Not all stored: {ending.stored:,} stored, {len(ending.failed):,} failed again, {ending.waiting:,} waiting."
     ]
-    lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_FAILURES])
+    lines += dict.fromkeys(failure.reason.hint for failure in ending.failed[:MOST_NAMED])
     if any(failure.reason.kind != "refused" for failure in ending.failed):
         lines.append(DISMISS)
     if ending.waiting:
         lines.append("Waiting photos go by themselves while the service runs.")
     if ending.failed:
-        lines += ["", *describe_failures(ending.failed, MOST_FAILURES)]
+        lines += ["", *describe_failures(ending.failed, MOST_NAMED)]
     return lines

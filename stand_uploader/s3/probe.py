@@ -1,4 +1,4 @@
-"""Finds out whether a write would be accepted, without writing."""
+"""Finds out whether the server answers, and whether a write would be accepted, without writing."""
 
 import base64
 import os
@@ -9,6 +9,13 @@ from stand_uploader.s3.client import Bucket
 STALL_S = 10
 ALLOWED = ("NoSuchUpload", "BadDigest")  # S3 gets as far as these only for a key that may write there
 WRONG_MD5 = {"Content-MD5": base64.b64encode(bytes(16)).decode()}
+
+
+def knock(bucket: Bucket, folder: str) -> None:
+    """Raises UploaderError unless S3 itself answers. Any answer will do, and tells the time."""
+    answer = bucket.request("GET", bucket.store.bucket, f"{folder}/hello")
+    if not answer.is_from_s3:
+        raise errors.from_answer(answer.status, answer.body)
 
 
 def try_writing(bucket: Bucket, bucket_name: str, name: str) -> None:

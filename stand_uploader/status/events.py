@@ -18,11 +18,12 @@ class Events(NamedTuple):
     event: str  # that a photo would get now
 
 
-def events_of(settings: Settings) -> Events:
+def events_of(settings: Settings, running_with: str | None = None) -> Events:
+    """`running_with` is the service's EVENT: an edited one counts only after a restart."""
     state = StateDir(settings.state_dir)
     known = calendar.load(state, bookings.load(state))
     if known.bookings is None:
-        return Events(False, None, None, settings.layout.event)
+        return Events(False, None, None, settings.layout.event if running_with is None else running_with)
     now = calendar.boot_id(), calendar.uptime_s()
     present = known.present(*now)
     return Events(True, present, known.upcoming(*now), present.event if present else UNSORTED)

@@ -69,10 +69,10 @@ def assess(settings: Settings) -> Status:
 def _from_the_service(settings: Settings) -> Status:
     now = runtime_status.read(StateDir(settings.state_dir))
     reported = [each._replace(text=printable(each.text), fix=printable(each.fix)) for each in now.problems]
-    events = events_of(settings)
+    events = events_of(settings, now.event)
     status = Status(
         stand_id=settings.stand_id,
-        event=events.event if events.booked or now.event is None else now.event,
+        event=events.event,
         booked=events.booked,
         booking=events.present,
         next_booking=events.upcoming,

@@ -93,7 +93,7 @@ def _how_to_upload(folder: Folder, names: Sequence[str]) -> str:
         return "They are JPEGs, so rename them to end in .jpg."
     return (
         "Set the camera to JPEG or RAW+JPEG, and keep its card. Once these files are saved elsewhere, "
-        "`stand-uploader retry --dismiss` stops counting them."
+        "`stand-uploader retry --dismiss NAME...` stops counting them."
     )
 
 

@@ -14,6 +14,7 @@ from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.instruction_reader import BadInstructionError, InstructionReader
 from stand_uploader.office.orders import MoveOrder
 from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.probe import knock
 from stand_uploader.service import Service
 from stand_uploader.storage import bookings
 from stand_uploader.storage.bookings import Instruction
@@ -68,7 +69,7 @@ class Instructions:
             if next(self._failed_reads) % PROBE_EVERY:
                 raise
             # If the server answers everything but this, photos must not wait for ever.
-            self._bucket.request("GET", self._bucket.store.bucket, f"{self._service.settings.layout.low_prefix}/hello")
+            knock(self._bucket, self._service.settings.layout.low_prefix)
             self.read_if_online()
 
     def _follow(self, instruction: Instruction) -> None:

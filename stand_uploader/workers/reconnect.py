@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from stand_uploader.core.effects import Contact
 from stand_uploader.core.messages import Contacted, ProbeDue
 from stand_uploader.errors import RetryableError, UploaderError
-from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.probe import knock
 from stand_uploader.settings import Settings
 from stand_uploader.threads import Liveness, Pool, spawn
 from stand_uploader.workers import Send
@@ -43,16 +44,10 @@ class Reconnector:
     def _contact(self, _contact: Contact, _liveness: Liveness) -> None:
         began, failure = time.monotonic(), None
         try:
-            for hear_office in self._on_contact or [self._knock]:
+            for hear_office in self._on_contact or [partial(knock, self._bucket, self._settings.layout.low_prefix)]:
                 hear_office()
         except RetryableError as error:
             failure = error
         except UploaderError:
             pass  # a refusal is an answer too
         self._send(Contacted(began, failure))
-
-    def _knock(self) -> None:
-        """Any answer from S3 itself will do, and tells the time."""
-        answer = self._bucket.request("GET", self._settings.store.bucket, f"{self._settings.layout.low_prefix}/hello")
-        if not answer.is_from_s3:
-            raise errors.from_answer(answer.status, answer.body)
