@@ -21,6 +21,8 @@ MOST_FOLDERS = 4  # above a photo, where Ceph needs each depth spelled out
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 # SeaweedFS has an action for each step of a multipart upload. Other servers reject those names, but not these patterns.
 MULTIPART = ("s3:*MultipartUpload", "s3:*Part*")
+# SeaweedFS checks the rights before it follows `..`, so guests/v1/../../ would open the whole bucket.
+PARENT_FOLDERS = [f"*{before}..{after}*" for before in "/\\" for after in "/\\"]
 
 
 def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
@@ -50,6 +52,8 @@ def with_guest_pages(policy: Policy, bucket: str, *, on_minio: bool) -> Policy:
     if on_minio:
         # There s3:GetObject opens old versions too. A request can add values to s3:versionid, so all must be empty.
         opening["Condition"] = {"ForAllValues:StringEquals": {"s3:versionid": [""]}}
+    else:
+        policy = _merged(policy, _for_anyone("StandUploaderNoParentFolders", "Deny", bucket, PARENT_FOLDERS))
     return _merged(policy, opening)
 
 

@@ -1,6 +1,8 @@
 """What a stand's key and a guest can reach, checked in the same way on each server."""
 
 import io
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from minio import S3Error
@@ -73,3 +75,7 @@ def assert_guests_see_only_their_pages(server, bucket):
     for name in (*closed, "pieces/v1/s1/piece", "office/v1/stands/s1/private"):
         put(server.client, bucket, name)
         assert refusal(guest.get_object, bucket, name) == "AccessDenied", name
+    for parent in ("../", "%2e%2e/", "..%2f", "..%5c"):
+        with closing(HTTPConnection("127.0.0.1", server.port)) as connection:  # urllib3 would resolve the dots itself
+            connection.request("GET", f"/{bucket}/guests/v1/{parent * 2}{closed[0]}")
+            assert connection.getresponse().status in (400, 403), parent
