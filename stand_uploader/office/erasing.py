@@ -117,18 +117,22 @@ class Eraser:
         if not self.erased.covers(entry):
             erased.add(self._objects, entry)
         all_erased, deleted = photos | self.erased.photos, 0
-        to_delete = [item.version for item in others]
+        to_delete = [*(item.version for item in others), *self._versions_of(all_erased)]
         # Looking again proves that all is gone, and catches an upload that ended meanwhile.
         for _ in range(MOST_ROUNDS):
-            present = all_erased & self._copies.keys()
-            to_delete += [version for photo in present for version in self._copies[photo]]
             if not to_delete:
-                return deleted
-            self._abort_uploads(present)
+                break
+            self._abort_uploads(all_erased & self._copies.keys())
             self._delete(to_delete)
             self._look(partial(self._catalog.everything_in, self._prefixes_around(to_delete)))
-            deleted, to_delete = deleted + len(to_delete), []
-        raise UploaderError(OfficeCause.NOT_ERASED, "Some of the objects keep coming back.", "Run the command again.")
+            deleted, to_delete = deleted + len(to_delete), self._versions_of(all_erased)
+        # A stand that deletes its guests' copies meanwhile may leave delete markers, which hold nothing.
+        if not all(version.is_delete_marker for version in to_delete):
+            raise UploaderError(OfficeCause.NOT_ERASED, "Some objects keep coming back.", "Run the command again.")
+        return deleted
+
+    def _versions_of(self, photos: set[PhotoId]) -> list[Version]:
+        return [version for photo in photos & self._copies.keys() for version in self._copies[photo]]
 
     def _look(self, listing: Callable[[Tick], list[Version]]) -> None:
         with self._show("Listing the bucket", None) as meter:

@@ -210,6 +210,22 @@ def test_an_erasure_asks_covers_every_copy_and_can_be_run_again(office, proxy):
     assert "erased before" in office.succeed("erase", link)
 
 
+@pytest.mark.parametrize(("comes_back", "exit_status"), [(None, 0), (b"secret", 1)])
+def test_an_erasure_fails_if_bytes_keep_coming_back_but_not_for_delete_markers(office, proxy, comes_back, exit_status):
+    photo = office.put_with_preview(b"secret")
+
+    def write_meanwhile(exchange):
+        if comes_back:
+            office.put(photo.low_object, comes_back)
+        else:
+            office.server.client.remove_object(office.bucket, photo.low_object)
+        exchange.forward()
+
+    proxy.set(write_meanwhile, only="?delete")
+    assert office.call("erase", photo.key, "--yes").returncode == exit_status
+    assert any(b"secret" in data for _, data in office.versions()) == bool(comes_back)
+
+
 def test_a_key_or_a_link_is_erased_without_listing_other_events(office, proxy):
     by_key, by_link = (office.put_with_preview(data, event="2025/smith") for data in (b"secret 1", b"secret 2"))
     office.put_with_preview(b"secret 1", event="half-moved")
