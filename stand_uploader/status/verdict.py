@@ -84,7 +84,8 @@ class Status:
         counts = {"waiting": self.waiting, "failed": len(self.failures), "given up": self.given_up}
         counted = ", ".join(f"{count(number, 'photo')} {state}" for state, number in counts.items() if number)
         if self.waiting or self.failures:
-            return f"{counted}."
+            # The instruction comes next, and must be about something that was said.
+            return f"{counted}. {step.text}" if (step := self.next_step) and step in self.doubts else f"{counted}."
         return f"{self._worst_doubt.text} Also {counted}." if counted else self._worst_doubt.text
 
     @property

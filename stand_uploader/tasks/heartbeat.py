@@ -85,12 +85,13 @@ class HeartbeatSender:
     def tick(self) -> None:
         # Not before the first tick: until the service has started, the verdict would be "not running".
         self._thread = self._thread or spawn("heartbeat", self._run)
-        beat = self._in_bucket
-        if beat and not self._beating.locked() and self._is_outdated(beat):
+        if not self._beating.locked() and self._is_outdated():
             self._beat_early.set()
 
-    def _is_outdated(self, beat: Heartbeat) -> bool:
+    def _is_outdated(self) -> bool:
         """The plug may be pulled once the last photo is stored, and `fleet` flags a stand on the wrong event."""
+        if not (beat := self._in_bucket):  # the last one was lost, perhaps in an outage that is now over
+            return not self._is_reachable and self._service.snapshot.link == "up" and not self._service.waiting
         present = self._service.snapshot.calendar.present(self._boot_id, calendar.uptime_s())
         return bool((beat.waiting and not self._service.waiting) or (present and present.event != beat.event))
 

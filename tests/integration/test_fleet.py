@@ -52,6 +52,16 @@ def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(
     assert result.stdout.splitlines()[1].split()[-2:] == ["safe", "stopped"]
 
 
+def test_a_heartbeat_that_was_lost_in_an_outage_is_made_up_for(stand, proxy):
+    stand.configure(HEARTBEAT_S=600, LOG_LEVEL="debug")
+    proxy.down()
+    stand.drop("a.jpg", photos.jpeg())
+    stand.start()
+    stand.until_logged("heartbeat not sent")
+    proxy.up()
+    until_beat(stand, safe_to_pack_up=True, stored=1)
+
+
 def test_heartbeats_that_fail_or_hang_touch_neither_uploads_nor_the_exit(stand, proxy):
     stand.configure(HEARTBEAT_S=0.1)
     proxy.set(s3_error(403, "AccessDenied"), only="/status/")

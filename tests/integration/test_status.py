@@ -155,6 +155,9 @@ def test_a_raw_file_needs_its_jpeg_or_to_be_given_up(done):
     verdict, instruction, *_ = refusal(done).splitlines()
     assert verdict.endswith("2 pictures of a kind that is not uploaded: IMG_0002.CR3, IMG_0003.HEIC.")
     assert instruction.startswith("Set the camera to JPEG")
+    done.drop("by-hand.jpg", b"broken", done.failed)
+    assert "1 photo failed. No JPEG is stored for" in done.status()["verdict"]
+    (done.failed / "by-hand.jpg").unlink()
 
     assert done.run("retry", "--dismiss", "IMG_0002.CR3").returncode == 0
     status = done.status()
