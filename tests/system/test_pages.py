@@ -255,8 +255,10 @@ def test_failed_files_need_no_terminal(stand, proxy, page):
     stand.drop("cut.jpg", photos.jpeg(1))
     assert_shows(page, "green", "1 photo stored")
 
+    stand.drop("cut.CR2", b"the camera's RAW file")
     stand.drop("broken.jpg", b"not a picture")
     assert_shows(page, "red", "broken.jpg is broken")
+    expect(page.locator("#ignored")).to_have_text("Not a kind of file that the stand sends: cut.CR2")
     tap(page, "Give up", "No, go back")
     assert_shows(page, "red", "broken.jpg is broken")
     tap(page, "Give up", "Yes, give it up")
