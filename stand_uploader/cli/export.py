@@ -52,7 +52,7 @@ def main(arguments: Namespace, source: Source) -> int:
     remark("Skipped", *(f"{each.name}: It is not a photo or a video." for each in chosen if each not in outcomes))
     remark("Note", *sorted(f"{each.path.name}: {each.note}" for each in saved if each.note))
     remark("Kept", *(f"{name}: It has left the bucket unerased. If that was meant, run `erase`." for name in lost))
-    remark("Check", *handover.doubts(chosen))
+    remark("Check", *handover.doubts(chosen, only.stand_id))
     remark("Not exported", *sorted(failed), *left_out)
     remark("Incomplete", *shortfalls)
     new = sum(each.is_new for each in saved)

@@ -85,7 +85,7 @@ class Handover:
                 found.append(f"Stand {stand.stand_id} has withdrawn more than it can name. Run `erase --requested`.")
         return found
 
-    def doubts(self, chosen: list[Item]) -> list[str]:
+    def doubts(self, chosen: list[Item], stand_id: str) -> list[str]:
         moments = [each.time for each in chosen if each.photo]
         found = [
             f"Stand {stand.stand_id}'s heartbeat cannot be read, so what it holds or has withdrawn is not known."
@@ -94,10 +94,10 @@ class Handover:
         ]
         if not self.booking:
             if moments:
-                found += self._unsorted_near(min(moments), max(moments))
+                found += self._unsorted_near(min(moments), max(moments), stand_id)
             return found
         start, end = self.booking.starts_at, self.booking.ends_at
-        found += self._unsorted_near(start, end)
+        found += self._unsorted_near(start, end, stand_id)
         if far := sum(not start - NEAR_S <= moment <= end + NEAR_S for moment in moments):
             found.append(f"{count(far, 'photo')} dated far from the booking: a wrong clock, or another client's.")
         for stand in (stand for stand in self._stands if self.booking in stand.bookings):
@@ -120,21 +120,24 @@ class Handover:
             for stand_id, stretch in _stretches_by_stand(photos)
         ]
 
-    def _unsorted_near(self, start: float, end: float) -> list[str]:
+    def _unsorted_near(self, start: float, end: float, stand_id: str) -> list[str]:
         """By the time of the upload too, since a stand's wrong clock is the usual reason for an unsorted photo."""
         if self._event == layout.UNSORTED:
             return []
         near = [
             each
-            for each in self._catalog.originals(layout.UNSORTED)
+            for each in filter(Filter(stand_id).admits, self._catalog.originals(layout.UNSORTED))
             if each.photo and each.photo not in self._erased.photos and each.photo not in self._withdrawn
             if any(start - NEAR_S <= moment <= end + NEAR_S for moment in (each.time, each.version.modified))
         ]
-        return [
-            f"{count(len(stretch), 'unsorted photo')} of stand {stand_id} near these dates: {_numbers(stretch)}."
-            f" To add: event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {stand_id} {_options(stretch)}"
-            for stand_id, stretch in _stretches_by_stand(near)
-        ]
+        its_stands = self._booked_stands or {each.stand_id for each in self._originals}
+        found = []
+        for whose, stretch in _stretches_by_stand(near):
+            text = f"{count(len(stretch), 'unsorted photo')} of stand {whose} near these dates: {_numbers(stretch)}."
+            move = f"event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {whose} {_options(stretch)}"
+            advice = f"If they are this client's: {move}" if whose in its_stands else "It is not this event's stand."
+            found.append(f"{text} {advice}")
+        return found
 
     def _no_photos(self, stand_id: str, left_out: list[str]) -> UploaderError:
         whose = f" of stand {stand_id}" if stand_id else ""

@@ -168,11 +168,13 @@ def test_a_folder_holds_one_event_and_a_long_gap_needs_a_choice(office, album, t
     near = office.put_photo(b"near", event="unsorted", taken_ms=NOON_MS + HOUR_MS)
     far = office.put_photo(b"far", event="unsorted", taken_ms=NOON_MS - 99 * HOUR_MS)
 
+    office.put_photo(b"next door", event="unsorted", taken_ms=NOON_MS + HOUR_MS, stand_id="s2")
     refusal = office.call("export", album, "--event", "stale")
     assert (refusal.returncode, "--all-days" in refusal.stderr, album.exists()) == (1, True, False)
     first, second = (found.split() for found in re.findall("1 photo: (.*)", refusal.stderr))
     result = office.call("export", album, "--event", "stale", *first)
     assert (result.returncode, near.stem[-6:] in result.stderr, far.stem[-6:] in result.stderr) == (0, True, False)
+    assert ("of stand s2 near" in result.stderr, re.findall(r"--stand (\w+)", result.stderr)) == (True, ["s1"])
     assert office.call("export", album, "--event", "stale").returncode == 0  # the folder remembers its stretch
     assert "another day" in office.call("export", album, "--event", "stale", *second).stderr
     assert "holds the photos of stale" in office.call("export", album, "--event", "jones").stderr
