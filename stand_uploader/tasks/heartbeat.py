@@ -107,7 +107,7 @@ class HeartbeatSender:
                 within(LAST_BEAT_S, last_beat, about=self)
 
     def _run(self) -> None:
-        was_early = False
+        rest_s = 0.0
         while True:
             self._instructions.read_if_online()
             self._wait_for_calendar()
@@ -116,12 +116,10 @@ class HeartbeatSender:
                 self._beat(stopped=False)
             # Jitter keeps a venue's stands, and clones, from beating in step.
             pause_s = self._interval_s * random.uniform(0.8, 1)
-            # Never early twice running, so that a busy stand keeps to about its interval.
-            if was_early:
-                pause(pause_s)
-                was_early = False
-            else:
-                was_early = self._beat_early.wait(pause_s)
+            pause(min(rest_s, pause_s))
+            is_early = self._beat_early.wait(max(pause_s - rest_s, 0))
+            # Early beats in a row lie further and further apart, so that a busy stand keeps to about its interval.
+            rest_s = min(2 * rest_s + 1, pause_s) if is_early else 0
 
     def _wait_for_calendar(self) -> None:
         """The server's first answer tells the time. Until the engine has saved it, the event reads `unsorted`."""
@@ -146,10 +144,8 @@ class HeartbeatSender:
             log.debug("heartbeat not sent", reason=str(error))
         except RefusedError as refusal:
             text = f"The office gets no heartbeats. {refusal}"
-            self._service.report(
-                "heartbeat",
-                Problem(StandCause.NO_HEARTBEAT, text, "Ask the office for a new key, or set HEARTBEAT_S=off."),
-            )
+            fix = "Ask the office for a new key. A stand that needs no bookings or erasures can set HEARTBEAT_S=off."
+            self._service.report("heartbeat", Problem(StandCause.NO_HEARTBEAT, text, fix))
         else:
             self._in_bucket, self._is_reachable = beat, True
             self._service.clear("heartbeat")

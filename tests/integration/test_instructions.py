@@ -10,7 +10,7 @@ from stand_uploader.office import orders
 from stand_uploader.storage.bookings import instruction_object
 from tests.support import photos
 from tests.support.office import Office, holders, logo_file, logo_on, number_of
-from tests.support.proxy import s3_error
+from tests.support.proxy import held_until, s3_error
 from tests.support.screens import preview_of
 
 
@@ -48,12 +48,17 @@ def test_an_unchanged_instruction_costs_one_small_request_and_a_bad_one_changes_
     assert stand.get(*stand.objects("smith/full/")).headers["x-amz-meta-booked"] == "true"
 
 
-def test_the_first_heartbeat_already_tells_the_booked_event(stand, office):
+def test_the_first_heartbeat_already_tells_the_booked_event_and_each_change_follows_soon(stand, proxy, office):
     office.book("smith", "s1", -1, 1)
     stand.configure(HEARTBEAT_S=600)
+    proxy.set(held_until(released := threading.Event()), only="/full/")
+    stand.drop("a.jpg", photos.jpeg())
     stand.start()
     stand.until(lambda: stand.objects("status/"))
     assert office.fleet()["s1"].items() >= {"event": "smith", "received": True, "flags": []}.items()
+    stand.until(lambda: len(proxy.puts("/status/")) >= 2)  # it has caught up with the office's orders
+    released.set()
+    stand.until(lambda: json.loads(stand.get("status/s1.json").data)["safe_to_pack_up"])
 
 
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):
