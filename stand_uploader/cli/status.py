@@ -6,6 +6,7 @@ import time
 from argparse import Namespace
 
 from stand_uploader.cli.progress_bar import ProgressBar
+from stand_uploader.errors import ServerCause
 from stand_uploader.settings import Settings, Source
 from stand_uploader.status import LINK, Status, assess, events
 from stand_uploader.storage.failure_files import Failure
@@ -49,7 +50,9 @@ def describe(status: Status) -> str:
     lines += [f"{label:<9}{text}" for label, text in _facts(status).items() if text]
     if status.failures:
         lines += ["", *describe_failures(status.failures, MOST_LISTED)]
-        lines.append("  `stand-uploader retry` sends failed photos again; `retry --dismiss NAME` gives one up.")
+        are_sound = all(each.reason.kind == "refused" for each in status.failures)
+        giving_up = "" if are_sound else "; `retry --dismiss NAME` gives a broken one up"
+        lines.append(f"  `stand-uploader retry` sends failed photos again{giving_up}.")
     for problem in status.problems:
         if problem.text not in status.verdict or problem.fix != status.instruction:  # or the first two lines say it all
             lines += ["", problem.text, f"  {problem.fix}"]
@@ -61,6 +64,12 @@ def describe_failures(failures: list[Failure], most: int) -> list[str]:
     if len(failures) > most:
         lines.append(f"And {len(failures) - most:,} more.")
     return lines
+
+
+def _server(status: Status) -> str:
+    """A server that answers, but has no bucket or no room, is waited for like an outage."""
+    answers = status.holdup and status.holdup.cause in (ServerCause.NO_BUCKET, ServerCause.SERVER_FULL)
+    return "cannot store photos" if answers else LINK[status.link]
 
 
 def _facts(status: Status) -> dict[str, str]:
@@ -84,7 +93,7 @@ def _facts(status: Status) -> dict[str, str]:
         "Event": printable(status.event),
         "Booking": NEXT_LINE.join(events.describe(status.booking, status.next_booking)) if status.booked else "",
         "Service": "running" if status.running else "not running",
-        "Server": LINK[status.link] if status.running else "",
+        "Server": _server(status) if status.running else "",
         "Photos": photos,
         "Waiting": listed(status.waiting_files, status.waiting),
         "Cameras": NEXT_LINE.join(cameras),

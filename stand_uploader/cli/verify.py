@@ -40,10 +40,11 @@ def main(arguments: Namespace, source: Source) -> int:
                 listed[result.outcome].append(result)
         unrecorded = _count_unrecorded(records, settings)
 
-    lines = [_verdict(outcomes), *_advice(listed["wrong"], listed["unchecked"])]
+    status = assess(settings)
+    lines = [_verdict(outcomes), *_advice(listed["wrong"], listed["unchecked"], status.event)]
     if unrecorded:
         lines += [f"Not checked: {count(unrecorded, 'file')} in processed/ with no record. Keep a copy of that folder."]
-    if not (status := assess(settings)).safe_to_pack_up:
+    if not status.safe_to_pack_up:
         lines += [f"{status.verdict} See `stand-uploader status`."]
     if deleted:
         become_owner(settings.state_dir)
@@ -77,15 +78,17 @@ def _verdict(outcomes: Counter[str]) -> str:
     return f"Verified: the bucket matches the records of {total}{repaired}."
 
 
-def _advice(wrong: list[Result], unchecked: list[Result]) -> list[str]:
+def _advice(wrong: list[Result], unchecked: list[Result], present_event: str) -> list[str]:
     lines = [f"{each.obstacle.text} {each.obstacle.fix}" for each in unchecked if each.obstacle]
-    if missing := next((each.photo for each in wrong if each.is_missing), None):
+    missing = [each.photo for each in wrong if each.is_missing]
+    if missing:
         lines += [
             "If someone deleted a photo on purpose, do not repair it: the office removes every copy with"
-            " `stand-uploader erase KEY`.",
-            f"If an old event was cleared away, run `stand-uploader verify --forget {shlex.quote(missing.event)}`.",
+            " `stand-uploader erase KEY`."
         ]
     lines += [each.obstacle.fix if each.obstacle else REPAIRABLE for each in wrong]
+    if old := next((each for each in missing if each.event != present_event), None):
+        lines += [f"If an old event was cleared away, run `stand-uploader verify --forget {shlex.quote(old.event)}`."]
     return list(dict.fromkeys(lines))
 
 

@@ -31,8 +31,9 @@ def events_of(settings: Settings, running_with: str | None = None) -> Events:
 
 def describe(present: Booking | None, upcoming: Booking | None) -> list[str]:
     """For a stand that has been booked."""
-    lines = [f"Now: {_booking(present)}." if present else f"No booking is known for now, so photos go to {UNSORTED}."]
-    if upcoming:
+    unknown = f"No booking is known for now, so photos go to {UNSORTED}. The attendant can choose one on the page."
+    lines = [f"Now: {_booking(present)}." if present else unknown]
+    if upcoming and upcoming != present:  # the attendant may have chosen it early
         lines.append(f"Next: {_booking(upcoming)}.")
     return [*lines, "This stand is booked by the office, so EVENT and LOW_WATERMARK no longer count."]
 

@@ -225,6 +225,7 @@ def test_a_missing_bucket_and_a_full_quota_are_waited_out(stand):
     stand.start()
     stand.drop("a.jpg", first := photos.jpeg())
     stand.until_problem("NoSuchBucket")
+    assert "Server   cannot store photos" in stand.run("status").stdout
     stand.server.new_bucket(stand.bucket)
     stand.assert_delivered([first])
 

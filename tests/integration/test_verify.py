@@ -27,8 +27,8 @@ def forge(stand, name):
     stand.server.client.put_object(stand.bucket, name, io.BytesIO(data[::-1]), len(data), metadata=metadata)
 
 
-def verify(stand, *options):
-    result = stand.run("verify", *options)
+def verify(stand, *options, **how):
+    result = stand.run("verify", *options, **how)
     assert result.returncode == (not result.stdout.startswith("Verified"))
     return result.stdout
 
@@ -111,6 +111,7 @@ def test_a_repair_undoes_no_erasure_or_move_and_uses_the_logo_of_the_photo_s_tim
     proxy.set(s3_error(503, "SlowDown"), only="/office/")  # then it cannot know what was erased
     assert verify(stand, "--repair").startswith("Not verified") and not proxy.puts()
     proxy.set(None)
+    assert ("--forget smith" in verify(stand), "--forget" in verify(stand, env={"EVENT": "smith"})) == (True, False)
     assert verify(stand, "--repair", "--forget", "smith").startswith("Verified: the bucket matches the records of 4")
     assert [each.path.rpartition("/smith/")[2] for each in proxy.puts()] == [preview]
     assert logo_on(stand.get(f"smith/{preview}").data) == "red"
