@@ -25,7 +25,8 @@ from stand_uploader.web.subscriber import Subscriber
 from tests.support import photos
 from tests.support.guests import provision
 from tests.support.proxy import held_until, s3_error
-from tests.support.screens import Screens, fetch, preview_of, scan, wrong_clock
+from tests.support.qr import scan
+from tests.support.screens import Screens, fetch, preview_of, wrong_clock
 from tests.support.stand import files
 
 SECRET = "a-secret-for-the-tablet"
@@ -351,9 +352,10 @@ def test_a_normal_photo_never_turns_the_page_red(stand):
 
 def test_an_action_needs_the_token_from_its_own_page(stand):
     screens = Screens(stand).start()
+    stand.drop("broken.jpg", b"not a picture")
+    screens.until_status(failed=1)  # first, or it would clear the guest's screen
     for seed in range(2):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
-    stand.drop("broken.jpg", b"not a picture")
     screens.until_status(stored=2, waiting=0, failed=1)
     withdraw, other = (f"/photo/{screens.link(name)['key']}/withdraw" for name in ("0.jpg", "1.jpg"))
     give_up = re.search(r'href="(/failed/\w+/give-up)"', screens.text("/"))[1]

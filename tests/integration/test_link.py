@@ -11,7 +11,8 @@ from stand_uploader.guests.series import parse_link
 from tests.support import photos
 from tests.support.guests import age, beside, manifest, provision
 from tests.support.proxy import Proxy
-from tests.support.screens import fetch, preview_of, scan, wrong_clock
+from tests.support.qr import scan
+from tests.support.screens import fetch, preview_of, wrong_clock
 from tests.support.terminal import on_terminal
 
 

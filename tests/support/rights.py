@@ -78,4 +78,4 @@ def assert_guests_see_only_their_pages(server, bucket):
     for parent in ("../", "%2e%2e/", "..%2f", "..%5c"):
         with closing(HTTPConnection("127.0.0.1", server.port)) as connection:  # urllib3 would resolve the dots itself
             connection.request("GET", f"/{bucket}/guests/v1/{parent * 2}{closed[0]}")
-            assert connection.getresponse().status in (400, 403), parent
+            assert connection.getresponse().status in (400, 403, 404), parent

@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 import psutil
 import urllib3
-import zxingcpp
 from PIL import Image, ImageDraw
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,14 +21,6 @@ def wrong_clock(offset):
 def fetch(url, method="GET", **options):
     with urllib3.PoolManager(retries=False, timeout=60) as pool:
         return pool.request(method, url, **options)
-
-
-def scan(image):
-    """The text of the one QR code in a picture, or in a picture's bytes."""
-    [code] = zxingcpp.read_barcodes(
-        photos.decode(image) if isinstance(image, bytes) else image, formats=zxingcpp.BarcodeFormat.QRCode
-    )
-    return code.text
 
 
 def logo():

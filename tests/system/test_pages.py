@@ -11,7 +11,8 @@ from tests.support import browser, photos
 from tests.support.guests import provision
 from tests.support.proxy import held_until, s3_error
 from tests.support.proxy import page as login_page
-from tests.support.screens import Screens, fetch, logo, preview_of, scan, wrong_clock
+from tests.support.qr import scan
+from tests.support.screens import Screens, fetch, logo, preview_of, wrong_clock
 from tests.support.stand import files
 
 pytestmark = pytest.mark.needs("chromium")
