@@ -13,10 +13,11 @@ from stand_uploader.office import schedule
 from stand_uploader.office.album import Album, Saved, exported_in, locked, remove
 from stand_uploader.office.catalog import Catalog, Item
 from stand_uploader.office.handover import Handover
-from stand_uploader.office.names import EXTENSIONS, extension_of
+from stand_uploader.office.names import extension_of
 from stand_uploader.office.sheet import ContactSheet
 from stand_uploader.s3.objects import Objects
 from stand_uploader.settings import Source
+from stand_uploader.settings.values import EXTENSIONS
 from stand_uploader.text import count, printable
 
 DOWNLOADS = 8
@@ -33,7 +34,7 @@ def main(arguments: Namespace, source: Source) -> int:
     handover = Handover(Catalog(objects, office.layout), office.layout, event)
     handover.choose(folder, only, all_days=arguments.all_days)  # a refusal leaves not even an empty folder
     with locked(folder):
-        label, chosen, left_out = handover.choose(folder, only, all_days=arguments.all_days)
+        label, chosen, left_out, already_there = handover.choose(folder, only, all_days=arguments.all_days)
         label.write(folder)
         removed = remove(folder, handover.is_gone)
         album, sheet = Album(folder, objects.reader, label), ContactSheet(folder)
@@ -52,7 +53,7 @@ def main(arguments: Namespace, source: Source) -> int:
     remark("Skipped", *(f"{each.name}: It is not a photo or a video." for each in chosen if each not in outcomes))
     remark("Note", *sorted(f"{each.path.name}: {each.note}" for each in saved if each.note))
     remark("Kept", *(f"{name}: It has left the bucket unerased. If that was meant, run `erase`." for name in lost))
-    remark("Check", *handover.doubts(chosen, only.stand_id))
+    remark("Check", *already_there, *handover.doubts(chosen, only.stand_id))
     remark("Not exported", *sorted(failed), *left_out)
     remark("Incomplete", *shortfalls)
     new = sum(each.is_new for each in saved)

@@ -2,22 +2,22 @@
 
 import math
 import shlex
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from stand_uploader import layout
 from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.office import erased, fleet, schedule, stale_event, times
+from stand_uploader.office import erased, fleet, schedule, times
 from stand_uploader.office.album import Label, exported_in
 from stand_uploader.office.catalog import Catalog, Filter, Item, grouped
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.names import Exported, tag_of
+from stand_uploader.office.stale_event import OutsideBooking
+from stand_uploader.office.stretches import as_options, stretches, stretches_by_stand
 from stand_uploader.settings import Layout
 from stand_uploader.text import MOST_NAMED, count, printable
 
-GAP_S = 8 * 3600
 NEAR_S = 12 * 3600
 ANOTHER_FOLDER = "A folder holds one client's photos. Export into a new one."
 
@@ -25,7 +25,9 @@ ANOTHER_FOLDER = "A folder holds one client's photos. Export into a new one."
 class Selection(NamedTuple):
     label: Label  # the folder's, from now on
     originals: list[Item]
-    left_out: list[str]  # for people: which photos may be another client's
+    # For people, about photos that may be another client's.
+    left_out: list[str]
+    already_there: list[str]
 
 
 class Handover:
@@ -39,22 +41,25 @@ class Handover:
         self._withdrawn = {photo for stand in self._stands for photo in stand.withdrawn}
         barred = self._erased.photos | self._withdrawn
         self._originals = [each for each in self.in_bucket if each.photo not in barred]
-        self._outside = (
-            stale_event.outside_booking(catalog.objects, events[event], self._originals) if event in events else []
-        )
-        self._booked_stands = events[event].stands if event in events else ()
+        self._outside = OutsideBooking(catalog.objects, events[event], self._originals) if event in events else None
+        self._its_stands = events[event].stands if event in events else {each.stand_id for each in self._originals}
         self._by_tag = grouped(self.in_bucket, lambda each: tag_of(each.name))
 
     def choose(self, folder: Path, only: Filter, *, all_days: bool) -> Selection:
         """Raises UploaderError, and writes nothing."""
         old = Label.read(folder)
         self._refuse_other_event(folder, old)
+        is_all_days_given = all_days
         if old and not only.has_times and not all_days:
             only = only._replace(since=-math.inf if old.since is None else old.since, until=old.until or math.inf)
             all_days = old.all_days
-        doubtful = {each for each in self._outside if not self._is_asked_for(each, only, all_days)}
-        chosen = [each for each in self._originals if only.admits(each) and each not in doubtful]
-        left_out = self._why_left_out(filter(only.admits, doubtful))
+        chosen, left_out, already_there = list(filter(only.admits, self._originals)), [], []
+        if self._outside:
+            doubtful = self._outside.not_asked_for(only, all_days=is_all_days_given)
+            withheld = doubtful - set(map(self.original_of, exported_in(folder)))
+            chosen = [each for each in chosen if each not in withheld]
+            left_out = self._outside.describe(withheld, are_exported=False)
+            already_there = self._outside.describe(doubtful - withheld, are_exported=True)
         if not chosen and not (old or exported_in(folder)):
             raise self._no_photos(only.stand_id, left_out)
         if not (self.booking or all_days):
@@ -62,7 +67,7 @@ class Handover:
         middle = sorted(each.time for each in chosen)[len(chosen) // 2] if chosen else 0
         since, until = (each if math.isfinite(each) else None for each in (only.since, only.until))
         label = Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, all_days)
-        return Selection(label, chosen, left_out)
+        return Selection(label, chosen, left_out, already_there)
 
     def is_gone(self, file: Exported) -> bool:
         """Erased, withdrawn or moved away. A photo that the bucket has merely lost may be the last copy, and stays."""
@@ -107,19 +112,6 @@ class Handover:
                 found.append(f"Stand {stand.stand_id} still holds {count(number, 'unsorted photo')}.")
         return found
 
-    def _is_asked_for(self, original: Item, only: Filter, all_days: bool) -> bool:
-        """Whether the options name its stand or its time, where the booking does not."""
-        is_its_time = all_days or only.has_times or bool(self.booking and self.booking.covers(original.time))
-        return is_its_time and original.stand_id in (*self._booked_stands, only.stand_id)
-
-    def _why_left_out(self, photos: Iterable[Item]) -> list[str]:
-        return [
-            f"The booking does not cover {count(len(stretch), 'photo')} of stand {stand_id}, whose EVENT may have been"
-            " left set. For this client, widen the booking with `event add`."
-            f" For another: event move {shlex.quote(self._event)} OTHER --stand {stand_id} {_options(stretch)}"
-            for stand_id, stretch in _stretches_by_stand(photos)
-        ]
-
     def _unsorted_near(self, start: float, end: float, stand_id: str) -> list[str]:
         """By the time of the upload too, since a stand's wrong clock is the usual reason for an unsorted photo."""
         if self._event == layout.UNSORTED:
@@ -130,14 +122,15 @@ class Handover:
             if each.photo and each.photo not in self._erased.photos and each.photo not in self._withdrawn
             if any(start - NEAR_S <= moment <= end + NEAR_S for moment in (each.time, each.version.modified))
         ]
-        its_stands = self._booked_stands or {each.stand_id for each in self._originals}
-        found = []
-        for whose, stretch in _stretches_by_stand(near):
-            text = f"{count(len(stretch), 'unsorted photo')} of stand {whose} near these dates: {_numbers(stretch)}."
-            move = f"event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {whose} {_options(stretch)}"
-            advice = f"If they are this client's: {move}" if whose in its_stands else "It is not this event's stand."
-            found.append(f"{text} {advice}")
-        return found
+        return list(map(self._about_unsorted, stretches_by_stand(near)))
+
+    def _about_unsorted(self, stretch: list[Item]) -> str:
+        stand_id = stretch[0].stand_id
+        text = f"{count(len(stretch), 'unsorted photo')} of stand {stand_id} near these dates: {_numbers(stretch)}."
+        if stand_id not in self._its_stands:
+            return f"{text} That stand did not serve this event."
+        move = f"event move {layout.UNSORTED} {shlex.quote(self._event)} --stand {stand_id} {as_options(stretch)}"
+        return f"{text} If they are this client's: {move}"
 
     def _no_photos(self, stand_id: str, left_out: list[str]) -> UploaderError:
         whose = f" of stand {stand_id}" if stand_id else ""
@@ -167,7 +160,7 @@ class Handover:
         """With no booking, a long gap may be the only sign of a second client."""
         if not only.has_times and len(found := stretches(chosen)) > 1:
             text = f"{self._event or 'The bucket'} has no booking, and its photos may be of several clients."
-            lines = [f"  {count(len(each), 'photo'):>14}: {_options(each)}" for each in found[: 5 * MOST_NAMED]]
+            lines = [f"  {count(len(each), 'photo'):>14}: {as_options(each)}" for each in found[: 5 * MOST_NAMED]]
             hint = "\n".join([*lines, "Choose a stretch with --from and --until, or take all with --all-days."])
             raise UploaderError(OfficeCause.SEVERAL_DAYS, text, hint)
         held = [original for each in exported_in(folder) if (original := self.original_of(each))]
@@ -188,25 +181,6 @@ class Handover:
     def _moved_tags(self) -> set[str]:
         elsewhere = (each for event, found in self._everywhere.items() if event != self._event for each in found)
         return {tag_of(self._catalog.folder(self._event) + each.key) for each in elsewhere}
-
-
-def stretches(originals: list[Item]) -> list[list[Item]]:
-    """Runs of photos with no long gap. A picture that was put in the bucket by hand has no date to go by."""
-    found: list[list[Item]] = []
-    for each in sorted((each for each in originals if each.photo), key=lambda each: each.time):
-        if not found or each.time - found[-1][-1].time > GAP_S:
-            found.append([])
-        found[-1].append(each)
-    return found
-
-
-def _stretches_by_stand(originals: Iterable[Item]) -> list[tuple[str, list[Item]]]:
-    by_stand = grouped(originals, lambda each: each.stand_id)
-    return [(stand_id, stretch) for stand_id in sorted(by_stand) for stretch in stretches(by_stand[stand_id])]
-
-
-def _options(stretch: list[Item]) -> str:
-    return f"--from {times.as_option(stretch[0].time)} --until {times.as_option(stretch[-1].time + 60)}"
 
 
 def _numbers(photos: list[Item]) -> str:

@@ -202,20 +202,24 @@ def test_a_booked_event_leaves_out_what_only_a_stale_event_setting_put_there(off
     put("within", 1)
     put("ran late", 5, metadata={"booked": "true"})
     put("moved here", 30, event="unsorted", stand_id="s3")
+    put("a test shot", -1)
     put("the same evening", 6)
-    put("next door", 1, stand_id="s2")
-    office.succeed(
-        "event", "add", "acme", "--stands", "s1", "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
-    )
+    put("taken off the booking", 1, stand_id="s2", metadata={"booked": "true"})
+    dates = "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
+    office.succeed("event", "add", "acme", "--stands", "s1", *dates)
     office.succeed("event", "move", "unsorted", "acme")
     theirs = {"within", "ran late", "moved here"}
 
-    exit_status, held, said = export()
+    exit_status, held, said = export("--from", "2025-06-21T12:00Z")
     assert (exit_status, held, said.count("Not exported: The booking does not cover 1 photo")) == (1, theirs, 2)
+    *_, evening = re.findall("OTHER (--stand s1 .*)", export("--from", "2025-06-21T00:00Z")[2])
+    assert "1 photo moved" in office.succeed("event", "move", "acme", "jones", *evening.split())
 
-    office.succeed("event", "move", "acme", "jones", *re.search("OTHER (--stand s1 .*)", said)[1].split())
-    assert export("--all-days")[:2] == (1, theirs)
-    assert export("--stand", "s2")[:2] == (0, theirs | {"next door"})
+    assert export("--all-days")[:2] == (1, theirs := theirs | {"a test shot"})
+    assert export("--stand", "s2")[:2] == (0, theirs := theirs | {"taken off the booking"})
+    put("the next client", 7)
+    exit_status, held, said = export()
+    assert (exit_status, held, said.count("in this folder")) == (1, theirs, 2)
 
 
 def test_a_later_export_removes_what_was_erased_withdrawn_or_moved_but_not_what_was_lost(office, album):
