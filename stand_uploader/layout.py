@@ -12,6 +12,10 @@ PIECES = "pieces/v1/"
 OFFICE = "office/v1/"
 
 
+def heartbeat_of(stand_id: str) -> str:
+    return f"{STATUS}{stand_id}.json"
+
+
 def guests_of(stand_id: str) -> str:
     return f"{GUESTS}{stand_id}/"
 

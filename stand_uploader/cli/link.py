@@ -69,8 +69,11 @@ def _check(settings: Settings, bucket: Bucket, found: PhotoView) -> Access | Non
     stored = found.photo if found.is_online and found.photo.bucket == settings.store.bucket else None
     try:
         checked = within(ANSWER_S, partial(check_access, settings, bucket, stored), about=bucket)
-    except (UploaderError, TimeoutError):
+    except UploaderError:
         return None
+    except TimeoutError:
+        has_answered = bucket.clock.skew_s is not None
+        return access.remembered(settings).after_silence() if settings.guest_base_url and has_answered else None
     access.remember(settings, checked)
     return checked
 

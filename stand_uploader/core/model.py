@@ -102,6 +102,11 @@ class Photo:
             low_prefix=settings.layout.low_prefix,
         )
 
+    @classmethod
+    def made_up(cls, settings: Settings) -> Self:
+        """For trying the key's rights, which may cover nothing but names like a real photo's."""
+        return cls.new(settings, name="", stat=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
+
     @property
     def stem(self) -> str:
         """`{STAND_ID}-{UUID}`. The UUID is version 7: the file's time, then 74 bits of its hash."""

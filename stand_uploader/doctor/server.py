@@ -1,8 +1,9 @@
 """The way to the bucket: network, TLS, clock, key and permissions."""
 
-import os
+import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import closing, suppress
 
 from stand_uploader.core.model import Photo
 from stand_uploader.doctor import Check, features
@@ -14,6 +15,7 @@ from stand_uploader.s3.pool import proxy_for
 from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
 from stand_uploader.storage.database import lookup
+from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.runtime_status import clock_error
 from stand_uploader.storage.state_dir import StateDir
 
@@ -25,12 +27,11 @@ STAGES = {
     "write": (ServerCause.DENIED, ServerCause.SERVER_FULL),
 }
 UNCLEAR = (ServerCause.SERVER, S3Cause.UNSUPPORTED)  # a server may answer the trial write so, and still take uploads
-MOST_RECENT = 50  # photos, among which a stored one is looked for
 SET_CLOCK = "Run `sudo timedatectl set-ntp true`, or set it with `sudo date --set 'YYYY-MM-DD HH:MM'`."
 
 
 def check(settings: Settings) -> Iterator[Check]:
-    bucket, trial, stored = Bucket(settings.store), _made_up_photo(settings), _stored_photo(settings)
+    bucket, trial, stored = Bucket(settings.store), Photo.made_up(settings), _stored_photo(settings)
     try:
         try_writing(bucket, trial.bucket, trial.full_object)
         try_writing(bucket, trial.bucket, trial.low_object)
@@ -48,28 +49,10 @@ def check(settings: Settings) -> Iterator[Check]:
         yield _clock(bucket.clock.skew_s)
 
 
-def _made_up_photo(settings: Settings) -> Photo:
-    """Named like a real photo of this stand, since a key's policy may cover nothing else."""
-    return Photo(
-        sha256=os.urandom(32).hex(),
-        size=0,
-        extension="jpg",
-        taken_ms=time.time_ns() // 10**6,
-        original_name="",
-        camera="",
-        stand_id=settings.stand_id,
-        bucket=settings.store.bucket,
-        event=settings.layout.event,
-        full_prefix=settings.layout.full_prefix,
-        low_prefix=settings.layout.low_prefix,
-    )
-
-
 def _stored_photo(settings: Settings) -> Photo | None:
-    views = lookup.newest(StateDir(settings.state_dir), MOST_RECENT)
-    online = (view.photo for view in views if view.is_online and not view.withdrawn)
-    destination = settings.store.bucket, settings.stand_id
-    return next((photo for photo in online if (photo.bucket, photo.stand_id) == destination), None)
+    with suppress(sqlite3.Error, UnicodeError), closing(Records.open(StateDir(settings.state_dir).records)) as records:
+        return lookup.last_online(records, settings.store.bucket, settings.stand_id)
+    return None
 
 
 def _writing(settings: Settings) -> Iterator[Check]:

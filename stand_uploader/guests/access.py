@@ -44,6 +44,10 @@ class Access(NamedTuple):
         """A refused key can be replaced, and the page then opens under the same link."""
         return self.page_days > 0 and self.key != Key.CANNOT_READ
 
+    def after_silence(self) -> "Access":
+        """The server answers, and GUEST_BASE_URL does not. If it never has, it is likely a typo."""
+        return self._replace(previews_closed=True) if self.previews_closed is None else self
+
 
 def remembered(settings: Settings) -> Access:
     names = _fact_names(settings)

@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from stand_uploader import layout
-from stand_uploader.core.model import FileStat, Photo
+from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, ServerCause
 from stand_uploader.guests import page
 from stand_uploader.guests.access import Access, Key, remembered
@@ -21,7 +21,7 @@ def check_access(settings: Settings, bucket: Bucket, stored: Photo | None) -> Ac
     The signed request goes first. Until S3 has answered it, a refusal of the others might come from a login page.
     """
     before = remembered(settings)
-    photo = stored or Photo.new(settings, name="", stat=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
+    photo = stored or Photo.made_up(settings)
     try:
         key, exists = Key.READS, is_there(bucket, photo.bucket, photo.low_object, photo)
     except RefusedError as error:
@@ -38,8 +38,8 @@ def check_access(settings: Settings, bucket: Bucket, stored: Photo | None) -> Ac
     if base_url and (answer := get_as_guest(bucket, base_url + quote(photo.low_object), 2)):
         is_open = answer.body == b"\xff\xd8" or (answer.status == 404 and not exists)
         access = access._replace(previews_closed=not is_open)
-    elif base_url and access.previews_closed is None:  # the server answers and this address never has: likely a typo
-        access = access._replace(previews_closed=True)
+    elif base_url:
+        access = access.after_silence()
     return access
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from stand_uploader import layout
 from stand_uploader.errors import Cause, ServerCause, UploaderError
 from stand_uploader.guests import page
-from stand_uploader.office import heartbeat, policies
+from stand_uploader.office import policies
 from stand_uploader.s3.bucket_config import BucketConfig
 from stand_uploader.s3.errors import S3Cause
 from stand_uploader.s3.lifecycle import Lifecycle, Rule
@@ -22,7 +22,7 @@ OLD_VERSIONS_RULE = Rule("stand-uploader-old-versions", "", old_version_days=30)
 # MinIO needs neither: it keeps no versions of heartbeats, and drops unfinished uploads after a day by itself.
 HEARTBEATS_RULE = Rule("stand-uploader-heartbeats", layout.STATUS, old_version_days=1)
 UNFINISHED_RULE = Rule("stand-uploader-unfinished-uploads", "", unfinished_upload_days=PIECE_DAYS)
-UNVERSIONED = (layout.GUESTS, heartbeat.object_name("*"), layout.PIECES, layout.GUEST_PAGE)  # most important first
+UNVERSIONED = (layout.GUESTS, layout.heartbeat_of("*"), layout.PIECES, layout.GUEST_PAGE)  # most important first
 
 
 class BucketCause(Cause):

@@ -140,7 +140,7 @@ def survey(objects: Objects, prefixes: Layout, events: Schedule) -> list[Stand]:
 def heard_from(objects: Objects) -> set[str]:
     names = {each.name for each in objects.listing(layout.STATUS, recursive=False)}
     stand_ids = (name.removeprefix(layout.STATUS).removesuffix(".json") for name in names)
-    return {each for each in stand_ids if schedule.STAND_ID.fullmatch(each) and heartbeat.object_name(each) in names}
+    return {each for each in stand_ids if schedule.STAND_ID.fullmatch(each) and layout.heartbeat_of(each) in names}
 
 
 def _read_heartbeat(objects: Objects, stand: Stand) -> None:
@@ -153,7 +153,7 @@ def _read_heartbeat(objects: Objects, stand: Stand) -> None:
         return data
 
     try:
-        beat = Heartbeat.decode(objects.reader.read(heartbeat.object_name(stand.stand_id), beginning))
+        beat = Heartbeat.decode(objects.reader.read(layout.heartbeat_of(stand.stand_id), beginning))
         if beat.stand_id != stand.stand_id:
             raise ValueError("it names another stand")
         stand.beat = beat

@@ -3,7 +3,6 @@
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Self
 
-from stand_uploader import layout
 from stand_uploader.storage import documents
 from stand_uploader.storage.hashes import SHORT_HASH
 
@@ -12,10 +11,6 @@ MAX_BYTES = 2**14
 MOST_WITHDRAWN = 200
 MOST_EVENTS = 10
 CONTAINERS = {"withdrawn": list, "unstored": dict}
-
-
-def object_name(stand_id: str) -> str:
-    return f"{layout.STATUS}{stand_id}.json"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,6 @@ import hashlib
 from fnmatch import fnmatchcase
 
 from stand_uploader import layout
-from stand_uploader.office import heartbeat
 from stand_uploader.s3.admin import Policy
 from stand_uploader.s3.pad import PAD
 from stand_uploader.settings import Layout
@@ -37,7 +36,7 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
     photos = _in_folders("", range(1, MOST_FOLDERS + 1), photo)
     own_folders = [f"{layout.guests_of(stand_id)}*", f"{layout.pieces_of(stand_id)}*"]
     statements = [
-        _statement("Allow", uploading, bucket, [*photos, heartbeat.object_name(stand_id)]),
+        _statement("Allow", uploading, bucket, [*photos, layout.heartbeat_of(stand_id)]),
         _statement("Allow", [*uploading, DELETE], bucket, own_folders),
         _statement("Allow", [GET], bucket, [f"{layout.instructions_for(stand_id)}*", PAD]),
         _statement("Deny", uploading, bucket, misplaced),

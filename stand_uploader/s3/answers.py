@@ -62,5 +62,5 @@ class ServerClock:
             at_boot = parsedate_to_datetime(answer.headers.get("date", "")).timestamp() - uptime_s()
             # The header counts whole seconds; following its rounding would make the clock jump back and forth.
             if self._at_boot is None or abs(at_boot - self._at_boot) > 5:
+                self.on_change(at_boot)  # first, so that no other thread can act on the time ahead of it
                 self._at_boot = at_boot
-                self.on_change(at_boot)

@@ -55,7 +55,7 @@ def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -
 
 def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
     """Whether the key can read some object of this photo's stand. If so, an object that it is denied is missing."""
-    for name in (photo.full_object, photo.low_object, f"{layout.STATUS}{photo.stand_id}.json"):
+    for name in (photo.full_object, photo.low_object, layout.heartbeat_of(photo.stand_id)):
         with suppress(RefusedError):
             if look_up(bucket, photo.bucket, name):
                 return True

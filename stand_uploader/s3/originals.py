@@ -138,7 +138,7 @@ class OriginalUploader:
         return way
 
     def _find_way(self, photo: Photo) -> Way:
-        return find_way(self._bucket, photo.bucket, photo.low_object, f"{layout.STATUS}{photo.stand_id}.json")
+        return find_way(self._bucket, photo.bucket, photo.low_object, layout.heartbeat_of(photo.stand_id))
 
     def _step_down(self, photo: Photo, way: Way, error: RetryableError) -> None:
         """Only if S3 itself still answers as before: a login page or a revoked key is no reason to remember."""

@@ -95,13 +95,9 @@ def logo_object(stand_id: str, sha256: str) -> str:
     return f"{layout.instructions_for(stand_id)}logos/{sha256}.png"
 
 
-def logo_path(state: StateDir, sha256: str) -> Path:
-    """A logo is never deleted, since a repair may need it years later."""
-    return state.logo(sha256)
-
-
 def save_logo(state: StateDir, data: bytes) -> None:
-    path = logo_path(state, hashlib.sha256(data).hexdigest())
+    """A logo is never deleted, since a repair may need it years later."""
+    path = state.logo(hashlib.sha256(data).hexdigest())
     disk.make_folder(path.parent)
     disk.replace_file(path, data)
 

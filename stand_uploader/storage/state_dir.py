@@ -1,10 +1,14 @@
 """Where things are in the state folder."""
 
 import hashlib
-import os
 from pathlib import Path
 
 from stand_uploader.settings import Folder
+
+
+def path_hash(path: Path) -> str:
+    """A file name that stands for a path."""
+    return hashlib.sha256(bytes(path)).hexdigest()[:16]
 
 
 class StateDir:
@@ -27,7 +31,7 @@ class StateDir:
         return self.logos / f"{sha256}.png"
 
     def of(self, folder: Folder) -> Path:
-        return self.root / "folders" / hashlib.sha256(os.fsencode(folder.dir)).hexdigest()[:16]
+        return self.root / "folders" / path_hash(folder.dir)
 
     def failed(self, folder: Folder) -> Path:
         """Nothing is written in a kept folder, so its failures live here."""

@@ -4,7 +4,6 @@ The notes are symbolic links in the default state folder, which stays put when S
 They are kept under each watched folder and under the env file, since either may change along with it.
 """
 
-import hashlib
 import os
 import shutil
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pathlib import Path
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.settings.model import INSTALLED_STATE_DIR, default_state_dir
 from stand_uploader.storage import copies, disk, seen_files
-from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.storage.state_dir import StateDir, path_hash
 
 NOTES, EARLIER = "state-dirs.v1", "earlier.v1"
 GENERATION = "generation.v1"  # how often a watched folder's notes have passed from one state folder to another
@@ -23,13 +22,13 @@ def register(settings: Settings) -> None:
     """Call it when the service starts, before it reads what is known of the watched folders."""
     state, before = StateDir(settings.state_dir), earlier(settings)
     for each in before:  # `status` may be run by a user with another home
-        _note(state.root / EARLIER / _hash(each.root), each.root)
+        _note(state.root / EARLIER / path_hash(each.root), each.root)
     for folder in settings.folders:
         with suppress(OSError):
             _carry_over(folder, before, state)
     home = Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
     for notes in _note_folders(home, settings):
-        _note(notes / _hash(state.root), state.root)
+        _note(notes / path_hash(state.root), state.root)
     if (mount_point := mount_point_above(state.root)).name:
         _note(_disk_note(home, state), mount_point)
 
@@ -65,7 +64,7 @@ def _homes() -> tuple[Path, Path]:
 
 
 def _disk_note(home: Path, state: StateDir) -> Path:
-    return home / NOTES / f"{_hash(state.root)}.disk"
+    return home / NOTES / f"{path_hash(state.root)}.disk"
 
 
 def _disk_notes(settings: Settings) -> dict[Path, str]:
@@ -100,11 +99,7 @@ def _note_folders(home: Path, settings: Settings) -> list[Path]:
     keys = [folder.dir for folder in settings.folders]
     if settings.env_file:
         keys.append(settings.env_file)
-    return [home / NOTES / _hash(key) for key in keys]
-
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(bytes(path)).hexdigest()[:16]
+    return [home / NOTES / path_hash(key) for key in keys]
 
 
 def _carry_over(folder: Folder, before: list[StateDir], state: StateDir) -> None:

@@ -9,11 +9,11 @@ import time
 from collections import Counter, deque
 from contextlib import suppress
 
-from stand_uploader import __version__
+from stand_uploader import __version__, layout
 from stand_uploader.core.effects import Step
 from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause
 from stand_uploader.logs import log
-from stand_uploader.office.heartbeat import Heartbeat, object_name
+from stand_uploader.office.heartbeat import Heartbeat
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.upload import Upload
 from stand_uploader.service import Service
@@ -64,7 +64,7 @@ class HeartbeatSender:
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
         self._interval_s = service.settings.heartbeat_s or math.inf
-        self._name = object_name(self._settings.stand_id)
+        self._name = layout.heartbeat_of(self._settings.stand_id)
         self._bucket = Bucket(self._settings.store, connections=2)
         self._bucket.clock = service.bucket.clock
         self._boot_id = calendar.boot_id()

@@ -92,7 +92,7 @@ class Instructions:
                 self._fetch_logo(booking.logo)
 
     def _fetch_logo(self, sha256: str | None) -> None:
-        if sha256 and not bookings.logo_path(self._state, sha256).exists():
+        if sha256 and not self._state.logo(sha256).exists():
             bookings.save_logo(self._state, self._reader.logo(sha256))
 
     def _apply_bookings(self, instruction: Instruction) -> None:
@@ -122,5 +122,5 @@ class Instructions:
         """Of the bookings that the stand could follow offline, logos included."""
         if not (saved := self.saved):
             return None
-        logos = (bookings.logo_path(self._state, each.logo) for each in saved.bookings or () if each.logo)
+        logos = (self._state.logo(each.logo) for each in saved.bookings or () if each.logo)
         return saved.revision if all(logo.exists() for logo in logos) else None

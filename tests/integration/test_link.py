@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
 from tests.support.guests import age, beside, manifest, provision
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxy, held_until
 from tests.support.qr import scan
 from tests.support.screens import fetch, preview_of, wrong_clock
 from tests.support.terminal import on_terminal
@@ -112,7 +113,11 @@ def test_a_photo_that_will_go_has_a_link_and_one_that_will_not_has_none(stand):
         stand.configure(GUEST_BASE_URL=f"{site.url}/{stand.bucket}")
         site.down()
         assert_no_link(stand, because="that the stand can reach it")
-        site.up()
+        site.up(held_until(answers := threading.Event()))
+        stand.configure(GUEST_BASE_URL=f"{site.url}/hangs")
+        assert_no_link(stand, because="that the stand can reach it")
+        answers.set()
+        stand.configure(GUEST_BASE_URL=f"{site.url}/{stand.bucket}")
         assert_no_link(stand, because="neither to the guests' page nor to public previews")
         open_previews(stand, "low")
         assert "/low/" in link(stand)

@@ -9,8 +9,8 @@ from stand_uploader.storage.database.lookup import PhotoView
 from stand_uploader.storage.state_dir import StateDir
 
 # Reading from the newest row backwards ends early. The index on events would mean sorting a whole event.
-PICTURES = """photos NOT INDEXED WHERE event = ?1 AND min(seen_at, taken_ms / 1000.0) >= ?2
-    AND extension IN ('jpg', 'png', 'gif') AND sha256 NOT IN erased"""
+PICTURES = f"""photos NOT INDEXED WHERE event = ?1 AND min(seen_at, taken_ms / 1000.0) >= ?2
+    AND {lookup.PICTURE} AND sha256 NOT IN erased"""
 NUMBER = f"substr(key, -{NUMBER_LENGTH + len('.jpg')}, {NUMBER_LENGTH})"
 LAST_PLACE = 2**62
 MOST_HOURS = 48

@@ -13,6 +13,7 @@ from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
 from stand_uploader.storage.state_dir import StateDir
 
 MOST_NAMESAKES = 500
+PICTURE = "extension IN ('jpg', 'png', 'gif')"
 IS_REMOVED = "(withdrawn OR photos.sha256 IN erased)"
 # A failed photo gets a new row each time it is sent again. Its first row keeps its place in the order.
 FIRST_TRY = """NOT EXISTS (
@@ -67,7 +68,7 @@ def ends_with(path: str, name: str) -> bool:
 
 def newest(state: StateDir, most: int, event: str | None = None) -> list[PhotoView]:
     """Pictures only: a video has no preview."""
-    condition = f"extension IN ('jpg', 'png', 'gif') AND (?1 IS NULL OR event = ?1) AND {FIRST_TRY}"
+    condition = f"{PICTURE} AND (?1 IS NULL OR event = ?1) AND {FIRST_TRY}"
     return views(state, condition, most, event)
 
 
@@ -92,7 +93,7 @@ def named(state: StateDir, name: str) -> PhotoView | None:
 
 def last_online(records: Records, bucket: str, stand_id: str) -> Photo | None:
     """The newest photo whose preview should be in that bucket."""
-    wanted = f"preview_stored AND NOT {IS_REMOVED} AND bucket = ? AND stand_id = ?"
+    wanted = f"(preview_stored OR stored) AND {PICTURE} AND NOT {IS_REMOVED} AND bucket = ? AND stand_id = ?"
     rows = records.query(
         f"SELECT {PHOTO_COLUMNS} FROM photos WHERE {wanted} ORDER BY rowid DESC LIMIT 1", bucket, stand_id
     )
