@@ -145,19 +145,21 @@ class Bucket:
             with Patience(silence_s, on_wait, answer_s, self._note_queue).applied():
                 return self._send(method, url, headers, body() if callable(body) else body, stall_s, most_bytes)
 
-        skew_before = self.clock.skew_s or 0
-        try:
-            answer = send(LEAST_SILENCE_S)
-        except RetryableError as error:
-            if error.cause != ServerCause.BROKEN:
-                raise
-            self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
-            if not second_try:
-                raise
-            with _after(error) if method == "PUT" else nullcontext():
-                answer = send(MOST_SILENCE_S)
+        def send_twice_if_broken() -> Answer:
+            try:
+                return send(LEAST_SILENCE_S)
+            except RetryableError as error:
+                if error.cause != ServerCause.BROKEN:
+                    raise
+                self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
+                if not second_try:
+                    raise
+                with _after(error) if method == "PUT" else nullcontext():
+                    return send(MOST_SILENCE_S)
+
+        skew_before, answer = self.clock.skew_s or 0, send_twice_if_broken()
         if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:
-            return send(MOST_SILENCE_S)
+            return send_twice_if_broken()  # Garage hangs up after a refusal, and does not announce it
         return answer
 
     def _note_queue(self) -> None:

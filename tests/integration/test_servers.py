@@ -188,6 +188,12 @@ def test_a_server_that_denies_missing_objects(stand, minio):
         assert 403 in {exchange.status for exchange in proxy.seen}
 
 
+@pytest.mark.needs("faketime")
+def test_a_server_may_hang_up_after_refusing_a_wrong_clock(stand, proxy):
+    proxy.set(lambda exchange: exchange.reset() if len(proxy.seen) == 2 else exchange.forward())
+    assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps", "no-guest-page"}
+
+
 def test_doctor_names_what_a_key_or_a_bucket_lacks(stand, minio):
     stand.configure(HEARTBEAT_S=60, **minio.new_user(stand.bucket, "s3:PutObject"))
     assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "no-bookings"}
