@@ -41,6 +41,7 @@ def main():
         office.configure(EVENT=EVENT)
         say(f"Provisioning and starting {options.stands} stands ...")
         stands = [stack.enter_context(new_stand(root, office, f"s{n}")) for n in range(1, options.stands + 1)]
+        office.book(EVENT, ",".join(stand.settings["STAND_ID"] for stand in stands), -1, 24)
         for stand in stands:
             stand.start()
         hashes = shoot(stands, options, midway=nodes[-1].kill)
