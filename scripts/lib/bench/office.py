@@ -85,4 +85,13 @@ def office(pictures, scratch, _ours):
         print(f"{label:<54}" + "".join(f"{times[label]:>16}" for times in columns.values()), flush=True)
 
 
-PARTS = [office]
+def fleet(_pictures, scratch, _ours):
+    with MinioServer(scratch / "fleet-minio") as server:
+        for count in (4, 1000):
+            office = Office(scratch / f"fleet-{count}", server, server.new_bucket())
+            for number in range(count):
+                office.send_heartbeat(f"s{number}")
+            print(f"fleet, with {count:,} stands: {timed(office, 'fleet')}", flush=True)
+
+
+PARTS = [office, fleet]
