@@ -39,12 +39,16 @@ def die_at_step(number, mount_point=None):
 
     steps = itertools.count(1)
 
+    def die(*_):
+        os.kill(os.getpid(), signal.SIGKILL)
+
     def step(*arguments):
         is_idle_unlink = isinstance(arguments[0], str | Path) and not os.path.lexists(arguments[0])
         if not is_idle_unlink and next(steps) == int(number):
             if mount_point:
+                os._exit = die  # another thread may meet the dead disk first, which no real power cut allows
                 cut_power(mount_point)
-            os.kill(os.getpid(), signal.SIGKILL)
+            die()
 
     for owner, name in [(os, "fsync"), (os, "rename"), (os, "unlink"), (disk, "rename_new")]:
         before(owner, name, step)
