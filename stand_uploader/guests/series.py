@@ -23,7 +23,6 @@ MANIFEST_VERSION = 1
 MANIFEST_TYPE = "application/json"
 
 _FRAGMENT = re.compile(r"#(?P<stand_id>[\w-]+)/(?P<token>[\w-]{22})(?![\w-])", re.ASCII)
-_COPY = re.compile(r"(?P<stem>.+-[0-9a-f]{12})\.(preview|original)\.[a-z0-9]+")
 
 
 class Series(NamedTuple):
@@ -53,12 +52,6 @@ def parse_link(text: str) -> Series | None:
     """The series that a guest's link opens. None for any other text, a direct link included."""
     match = _FRAGMENT.search(unquote(text))
     return Series(**match.groupdict()) if match else None
-
-
-def stem_of(object_name: str) -> str | None:
-    """The stem of the photo that an object in a series' folder is a copy of."""
-    match = _COPY.fullmatch(object_name.rpartition("/")[2])
-    return match["stem"] if match else None
 
 
 def manifest_beside(object_name: str) -> str:

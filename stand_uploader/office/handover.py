@@ -49,24 +49,24 @@ class Handover:
         """Raises UploaderError, and writes nothing."""
         old = Label.read(folder)
         self._refuse_other_event(folder, old)
-        is_all_days_given = all_days
+        any_gap = all_days  # the folder remembers this, but a booking's dates yield only to the option itself
         if old and not only.has_times and not all_days:
             only = only._replace(since=-math.inf if old.since is None else old.since, until=old.until or math.inf)
-            all_days = old.all_days
+            any_gap = old.all_days
         chosen, left_out, already_there = list(filter(only.admits, self._originals)), [], []
         if self._outside:
-            doubtful = self._outside.not_asked_for(only, all_days=is_all_days_given)
+            doubtful = self._outside.not_asked_for(only, all_days=all_days)
             withheld = doubtful - set(map(self.original_of, exported_in(folder)))
             chosen = [each for each in chosen if each not in withheld]
             left_out = self._outside.describe(withheld, are_exported=False)
             already_there = self._outside.describe(doubtful - withheld, are_exported=True)
         if not chosen and not (old or exported_in(folder)):
             raise self._no_photos(only.stand_id, left_out)
-        if not (self.booking or all_days):
+        if not (self.booking or any_gap):
             self._refuse_several_days(folder, chosen, only)
         middle = sorted(each.time for each in chosen)[len(chosen) // 2] if chosen else 0
         since, until = (each if math.isfinite(each) else None for each in (only.since, only.until))
-        label = Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, all_days)
+        label = Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, any_gap)
         return Selection(label, chosen, left_out, already_there)
 
     def is_gone(self, file: Exported) -> bool:

@@ -9,7 +9,8 @@ import pytest
 from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import UploaderError
 from stand_uploader.guests import catalogues, page, plan
-from stand_uploader.guests.series import Entry, Manifest, Series, parse_link, stem_of, without
+from stand_uploader.guests.series import Entry, Manifest, Series, parse_link, without
+from stand_uploader.office.catalog import photo_id, stem_of
 from stand_uploader.storage.database.guests import Look, Member, Page
 from tests.support.office import photo_of
 
@@ -93,7 +94,7 @@ def test_a_copy_is_known_by_its_name():
         SERIES.folder + "logo.png",
         SERIES.folder + "series.json",
     )
-    assert [*map(stem_of, names)] == [stem, stem, None, None]
+    assert [photo_id(name) and stem_of(name) for name in names] == [stem, stem, None, None]
 
 
 def test_the_office_can_take_a_photo_out_of_any_manifest():
