@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from tests.support import photos
+from tests.support.clocks import wrong_clock
 from tests.support.disks import overlay_in_memory, share, tmpfs
 from tests.support.proxy import Proxy, page, s3_error
 from tests.support.stand import files
@@ -97,7 +98,7 @@ def test_a_bad_certificate_is_told_from_a_clock_in_the_past(stand):
 
 @pytest.mark.needs("faketime")
 def test_a_wrong_clock_is_not_mistaken_for_a_wrong_key(stand):
-    assert findings(stand, ["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", "-1d"]) == {"clock": "warning"}
+    assert findings(stand, wrong_clock("-1d")) == {"clock": "warning"}
 
 
 def test_a_key_that_may_only_read_cannot_store(stand):

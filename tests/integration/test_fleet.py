@@ -14,6 +14,7 @@ from stand_uploader.office.heartbeat import Heartbeat
 from stand_uploader.storage.bookings import Instruction, instruction_object
 from stand_uploader.tasks.heartbeat import CloneDetector
 from tests.support import photos
+from tests.support.clocks import wrong_clock
 from tests.support.office import BEAT, Office
 from tests.support.proxy import Proxy, held_until, page, s3_error
 from tests.support.stand import Stand
@@ -126,7 +127,7 @@ def test_flags_go_by_the_server_s_clock_and_by_the_stands_that_run(office):
     office.send_heartbeat("s2", full_prefix="originals")
     office.until(lambda: office.fleet()["quiet"]["flags"])
 
-    fleet = office.fleet(under=["faketime", "-f", "+10m"])
+    fleet = office.fleet(under=wrong_clock("+10m"))
     assert {name: (line["flags"], line["safe_to_pack_up"]) for name, line in fleet.items()} == {
         "quiet": (["quiet"], False),
         "packed": ([], True),

@@ -23,10 +23,11 @@ from stand_uploader.web import verdicts
 from stand_uploader.web.state import ServiceState
 from stand_uploader.web.subscriber import Subscriber
 from tests.support import photos
+from tests.support.clocks import wrong_clock
 from tests.support.guests import provision
 from tests.support.proxy import held_until, s3_error
 from tests.support.qr import scan
-from tests.support.screens import Screens, fetch, preview_of, wrong_clock
+from tests.support.screens import Screens, fetch, preview_of
 from tests.support.stand import files
 
 SECRET = "a-secret-for-the-tablet"
@@ -184,7 +185,7 @@ def test_a_slow_look_at_the_folders_is_shared_and_never_green_on_an_old_one(stan
 @pytest.mark.needs("faketime")
 @pytest.mark.slow
 def test_a_wrong_clock_is_found_out_before_the_first_guest(stand, proxy):
-    screens = Screens(stand).start(**wrong_clock("-30d"))
+    screens = Screens(stand).start(under=wrong_clock("-30d"))
     stand.until(lambda: screens.get("/status.json").json()["clock_skew_s"])
     proxy.down()
     stand.drop("a.jpg", photos.jpeg())
@@ -197,7 +198,7 @@ def test_a_wrong_clock_is_found_out_before_the_first_guest(stand, proxy):
 @pytest.mark.needs("faketime")
 def test_a_stand_that_was_never_online_gives_the_number_alone_until_it_can_sign(stand, proxy):
     proxy.down()
-    screens = Screens(stand).start(**wrong_clock("+30d"))
+    screens = Screens(stand).start(under=wrong_clock("+30d"))
     stand.drop("a.jpg", photos.jpeg())
     stand.until(lambda: "Ask for your photo" in screens.text("/guest"))
     assert screens.link("a.jpg", wait=0)["error"] == "unreadable"

@@ -10,10 +10,11 @@ from PIL import Image
 
 from stand_uploader.guests.series import parse_link
 from tests.support import photos
+from tests.support.clocks import wrong_clock
 from tests.support.guests import age, beside, manifest, provision
 from tests.support.proxy import Proxy, held_until
 from tests.support.qr import scan
-from tests.support.screens import fetch, preview_of, wrong_clock
+from tests.support.screens import fetch, preview_of
 from tests.support.terminal import on_terminal
 
 
@@ -91,12 +92,14 @@ def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
     stand.stop()
     preview = preview_of(stand, "a.jpg")
     for offset in ("-30d", "+30d"):
-        assert fetch(link(stand, **wrong_clock(offset))).data == preview
+        assert fetch(link(stand, under=wrong_clock(offset))).data == preview
 
     proxy.down()
-    offline = stand.run("link", **wrong_clock("-10y"))  # the server has told the time since the stand was switched on
+    offline = stand.run(
+        "link", under=wrong_clock("-10y")
+    )  # the server has told the time since the stand was switched on
     (stand.state / "calendar.json").unlink()  # as if it had been off since
-    assert_no_link(stand, because="No link is sure to open", **wrong_clock("-14d"))
+    assert_no_link(stand, because="No link is sure to open", under=wrong_clock("-14d"))
     proxy.up()
     assert fetch(offline.stdout.strip()).data == preview
 

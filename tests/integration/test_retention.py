@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.support import photos
+from tests.support.clocks import wrong_clock
 from tests.support.proxy import page
 from tests.support.stand import files
 
@@ -49,7 +50,7 @@ def test_only_an_old_intact_file_whose_objects_are_both_confirmed_goes(stand):
 @pytest.mark.parametrize("jump", ["+1y", "-1y"])
 def test_a_clock_that_jumps_a_year_changes_nothing(stand, jump):
     store(stand, "young.jpg", "old.jpg", aged=["old.jpg"])
-    stand.start(under=["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", jump])
+    stand.start(under=wrong_clock(jump))
     stand.until_logged(DELETED)
     assert list(files(stand.processed)) == ["young.jpg"]
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import photos, servers
+from tests.support.clocks import wrong_clock
 from tests.support.guests import manifest, until_listed
 from tests.support.office import Office, photo_of
 from tests.support.proxy import Proxy, garbled, refuses_over, s3_error
@@ -16,7 +17,7 @@ from tests.support.rights import assert_confined_to_s1, assert_guests_see_only_t
 from tests.support.screens import fetch
 from tests.support.stand import Stand, files
 
-TWO_DAYS_SLOW = ["env", "DONT_FAKE_MONOTONIC=1", "faketime", "-f", "-2d"]
+TWO_DAYS_SLOW = wrong_clock("-2d")
 ON_LOOPBACK = {"private-links", "not-running"}
 
 

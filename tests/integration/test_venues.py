@@ -8,6 +8,7 @@ import trustme
 
 from tests.support import photos
 from tests.support import proxy as faults
+from tests.support.clocks import changing_clock
 from tests.support.office import Office
 from tests.support.proxy import Proxy
 from tests.support.stand import Stand, files
@@ -297,8 +298,7 @@ def test_a_key_that_may_only_put_is_enough_also_for_repeats(stand):
 def test_a_clock_that_is_a_day_off_and_then_jumps(stand):
     clock = stand.root / "clock"
     clock.write_text("-1d")
-    env = {"FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-    stand.start(under=["faketime", "-m", "-f", "+0", "env", "-u", "FAKETIME"], env=env | {"NO_FAKE_STAT": "1"})
+    stand.start(under=changing_clock(clock))
     stand.drop("1.jpg", first := photos.heavy(1, 6))
     stand.assert_delivered([first])
     stand.until_problem("clock is 24 hours slow")

@@ -11,9 +11,10 @@ import pytest
 
 from stand_uploader.storage.state_dir import StateDir
 from tests.support import guests, photos
+from tests.support.clocks import wrong_clock
 from tests.support.office import Office, holders, logo_file, logo_on, number_of
 from tests.support.proxy import Proxy
-from tests.support.screens import Screens, fetch, wrong_clock
+from tests.support.screens import Screens, fetch
 from tests.support.stand import Stand, files
 
 LOGOS = {"acme": "red", "wedding": "lime", "fair": "blue"}
@@ -99,7 +100,7 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
         book("wedding", "s1", -1, 5)
         book("fair", "s2", -1, 5)
         wifi.down()
-        s1.start(**wrong_clock("-2h"))
+        s1.start(under=wrong_clock("-2h"))
         photograph(s1, "vows")
         assert s1.until_status(waiting=1)["event"] == "unsorted"
         wifi.up()

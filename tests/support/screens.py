@@ -13,11 +13,6 @@ from tests.support import photos
 from tests.support.waiting import free_port
 
 
-def wrong_clock(offset):
-    """Arguments for `Stand.start` and `Stand.run`. The monotonic clock and the dates of files stay true."""
-    return {"under": ["faketime", "-f", offset], "env": {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}}
-
-
 def fetch(url, method="GET", **options):
     with urllib3.PoolManager(retries=False, timeout=60) as pool:
         return pool.request(method, url, **options)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import clocks
 from tests.support.waiting import until
 
 COMMAND = str(Path(sys.executable).with_name("stand-uploader"))
@@ -95,6 +96,7 @@ class Stand:
     def kill(self):
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        clocks.remove_leftovers(self.process.pid)
 
     def run(self, *arguments, under=(), env=None, timeout=150):
         argv = [*map(str, under), *self.argv(*arguments)]

@@ -8,11 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import browser, photos
+from tests.support.clocks import wrong_clock
 from tests.support.guests import provision
 from tests.support.proxy import held_until, s3_error
 from tests.support.proxy import page as login_page
 from tests.support.qr import scan
-from tests.support.screens import Screens, fetch, logo, preview_of, wrong_clock
+from tests.support.screens import Screens, fetch, logo, preview_of
 from tests.support.stand import files
 
 pytestmark = pytest.mark.needs("chromium")
@@ -181,7 +182,7 @@ def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(s
     stand.stop()
 
     proxy.down()
-    screens.start(**wrong_clock("-14d"))
+    screens.start(under=wrong_clock("-14d"))
     page.goto(f"{screens.url}/guest")
     for count, name in enumerate(("a.jpg", "b.jpg"), 1):
         stand.drop(name, photos.jpeg(count))
