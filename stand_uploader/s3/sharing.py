@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.errors import Problem, RetryableError, ServerCause
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Missing, Unsupported
 from stand_uploader.s3.throughput import Throughput, Waste
@@ -33,8 +33,8 @@ class SharedConnection:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self.throughput = Throughput()
-        self._waste = Waste()
-        self._last_cut: RetryableError | None = None
+        self._drops, self._refusals = Waste(), Waste()  # apart, since each has its own advice
+        self._too_large: Problem | None = None
         self._changed = threading.Condition()
         self._moved_at = 0.0
         self._order = itertools.count()
@@ -116,16 +116,17 @@ class SharedConnection:
             if not _is_cut(error, sent, now - began):
                 raise
             with self._changed:
-                self._last_cut = error
+                if is_refused := error.cause == ServerCause.TOO_LARGE:
+                    self._too_large = error.problem
                 if not is_piece:
-                    self._waste.cut(size, sent, now - began, now)
-                is_for_size = error.cause == ServerCause.TOO_LARGE or now - began > TIME_LIMIT_S
-                self.throughput.cut(size, began=began, now=now, for_its_size=is_for_size)
+                    (self._refusals if is_refused else self._drops).cut(size, sent, now - began, now)
+                self.throughput.cut(size, began=began, now=now, for_its_size=is_refused or now - began > TIME_LIMIT_S)
             if error.cause == ServerCause.STALLED:
                 raise  # it has taken long already
             raise CutOff.of(error.problem) from error
         with self._changed:
-            self._waste.carried(size)
+            self._drops.carried(size)
+            self._refusals.carried(size)
             self.throughput.carried(size, sending_s=turn_s, total_s=time.monotonic() - began, at_once=at_once)
 
     def _moved(self, size: int) -> None:
@@ -139,9 +140,9 @@ class SharedConnection:
                 self._changed.notify_all()
 
     def _refuse_if_wasteful(self, size: int, now: float) -> None:
-        if self._last_cut and self._waste.rest_s(size, now):
-            if self._last_cut.cause == ServerCause.TOO_LARGE:
-                raise RetryableError.of(self._last_cut.problem)
+        if self._too_large and self._refusals.rest_s(size, now):
+            raise RetryableError.of(self._too_large)
+        if self._drops.rest_s(size, now):
             raise RetryableError(*NO_PROGRESS)
 
 

@@ -189,6 +189,8 @@ class WatchedSocket:
             with suppress(TimeoutError):
                 left = left[self._sock.send(left) :]
                 continue
+            if self._has_ended(within_s=0):
+                raise BrokenPipeError("the peer has hung up")  # urllib3 then looks for an early answer
             next(waits)
 
     def recv_into(self, buffer: Any) -> int:
@@ -225,9 +227,9 @@ class WatchedSocket:
             yield
 
     def _has_ended(self, *, within_s: float) -> bool:
-        """Waits for a reset. `poll` reports one even when it is asked for no event."""
+        """Waits for a reset, or for the peer to close its side."""
         poll = select.poll()
-        poll.register(self._tcp, 0)
+        poll.register(self._tcp, select.POLLRDHUP)
         return bool(poll.poll(within_s * 1000))
 
     def _keep_alive(self, after_s: int) -> None:

@@ -271,6 +271,37 @@ def test_a_key_that_may_only_put_rests_when_nothing_gets_through(office, proxy, 
     small.assert_stored()
 
 
+def test_refusals_for_size_are_not_taken_for_drops(office, proxy, minio):
+    large = Original(office, proxy, minio.new_user(office.bucket, "s3:PutObject"), 2 * MIB)
+    uploader = OriginalUploader(large.bucket())
+
+    def cause():
+        with pytest.raises(RetryableError) as raised:
+            large.store(uploader=uploader)
+        return raised.value.cause
+
+    proxy.set(faults.refuses_over(MIB))
+    until(lambda: cause() and len(proxy.puts()) >= 4)
+    one_drop = iter([faults.reset_mid_body])
+    proxy.set(lambda exchange: next(one_drop, faults.page(413))(exchange), only="/full/")
+    causes, before = set(), len(proxy.puts())
+    until(lambda: causes.add(cause()) or len(proxy.puts()) >= before + 2)
+    assert causes == {ServerCause.TOO_LARGE}
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [(b"", ServerCause.BROKEN), (b"HTTP/1.1 413 X\r\nContent-Length: 0\r\n\r\n", ServerCause.TOO_LARGE)],
+)
+def test_a_peer_that_hangs_up_in_mid_body_is_not_waited_for(office, proxy, original, answer, cause):
+    large, done = Original(office, proxy, original.key, 2 * MIB), threading.Event()
+    proxy.set(lambda exchange: exchange.hang_up_unread(answer, until=done))
+    with pytest.raises(RetryableError) as raised:
+        large.bucket().put(Upload.original(large.photo, io.BytesIO(large.data)), stall_s=5)
+    done.set()
+    assert raised.value.cause == cause
+
+
 def test_a_slow_request_outlasts_its_timeout_while_it_moves_or_a_proxy_passes_it_on(original, proxy):
     upload = Upload.original(original.photo, io.BytesIO(original.data))
     for fault in faults.slow(150_000), faults.buffers(150_000):

@@ -131,6 +131,13 @@ class Exchange:
         self.proxy.in_flight.discard(self)
         self._client.sendall(f"HTTP/1.1 {status} X\r\n{head}\r\n".encode() + (b"" if self.method == "HEAD" else body))
 
+    def hang_up_unread(self, answer, until):
+        """Answers and closes its side, but reads no more and sends no reset."""
+        self._client.sendall(answer)
+        self._client.shutdown(socket.SHUT_WR)
+        until.wait()
+        self.reset()
+
     def swallow(self):
         """Takes the whole body at once."""
         self._stream = io.BytesIO(self._stream.read(self.size))
