@@ -45,7 +45,9 @@ def pytest_runtest_makereport():
 def pytest_configure_node(node):
     """Parallel workers share one MinIO, since each emulated one takes long to warm up."""
     if SHARED_MINIO not in node.config.stash:
-        server = node.config.stash[SHARED_MINIO] = MinioServer(Path(tempfile.mkdtemp(prefix="stand-minio-")))
+        folder = Path(tempfile.mkdtemp(prefix="stand-minio-"))
+        # Its scanner would walk every finished test's bucket once a minute.
+        server = node.config.stash[SHARED_MINIO] = MinioServer(folder, env={"_MINIO_SCANNER": "off"})
         server.launch()
         node.config.add_cleanup(lambda: (server.kill(), shutil.rmtree(server.folder)))
     server = node.config.stash[SHARED_MINIO]

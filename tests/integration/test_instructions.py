@@ -56,9 +56,13 @@ def test_the_first_heartbeat_already_tells_the_booked_event_and_each_change_foll
     stand.start()
     stand.until(lambda: stand.objects("status/"))
     assert office.fleet()["s1"].items() >= {"event": "smith", "received": True, "flags": []}.items()
-    stand.until(lambda: len(proxy.puts("/status/")) >= 2)  # it has caught up with the office's orders
+
+    def heartbeat():
+        return json.loads(stand.get("status/s1.json").data)
+
+    stand.until(lambda: heartbeat()["log_id"])  # it has caught up with the office's orders
     released.set()
-    stand.until(lambda: json.loads(stand.get("status/s1.json").data)["safe_to_pack_up"])
+    stand.until(lambda: heartbeat()["safe_to_pack_up"])
 
 
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):

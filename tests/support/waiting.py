@@ -6,13 +6,16 @@ import time
 def until(condition, timeout=60, what=None):
     """Returns the condition's first true value. `what` may be a function that describes a failure."""
     deadline, pause = time.monotonic() + timeout, 0.005
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked_at = time.monotonic()
+        if value := condition():
+            return value
+        if (now := time.monotonic()) > deadline:
             where = f"{condition.__code__.co_filename}:{condition.__code__.co_firstlineno}"
             raise AssertionError(f"not within {timeout} s: {where}\n{what() if callable(what) else what or ''}")
-        time.sleep(pause)
+        # A costly condition is asked less often, so that it leaves the cores to what it waits for.
+        time.sleep(max(pause, min(2 * (now - asked_at), 1)))
         pause = min(pause * 1.5, 0.1)
-    return value
 
 
 def free_port(preferred=None):
