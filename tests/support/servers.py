@@ -1,4 +1,4 @@
-"""The other real servers on loopback: Garage, SeaweedFS, and nginx as a cache in front of any of them."""
+"""The other real servers on loopback: Garage and SeaweedFS, and nginx and Caddy in front of any server."""
 
 import json
 import secrets
@@ -159,3 +159,17 @@ def caching_nginx(folder, server, extra=""):
     (folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port, target=server.url, extra=extra))
     with running(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder, port):
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def caddy(folder, caddyfile, ports):
+    """`ports` maps each public name in the Caddyfile, and each port behind it, to a port on loopback."""
+    for old, port in ports.items():
+        is_name = isinstance(old, str)
+        caddyfile = caddyfile.replace(*((old, f"http://127.0.0.1:{port}") if is_name else (f":{old}", f":{port}")))
+    folder.mkdir()
+    (folder / "Caddyfile").write_text("{\nadmin off\nauto_https off\ndefault_bind 127.0.0.1\n}\n" + caddyfile)
+    argv = ["env", f"XDG_CONFIG_HOME={folder}", f"XDG_DATA_HOME={folder}", "caddy", "run"]
+    with running(argv, folder, ports["s3.example.com"]):
+        until(lambda: "serving initial configuration" in (folder / "log").read_text())
+        yield
