@@ -61,7 +61,7 @@ def main(arguments: Namespace, source: Source) -> int:
     if removed:
         print(f"{count(removed, 'photo')} removed from the folder: erased, withdrawn or moved away.")
     print(f"Contact sheet: {printable(sheet.path)}")
-    return 1 if failed or left_out or shortfalls else 0
+    return 1 if failed or left_out or already_there or shortfalls else 0
 
 
 def _export(originals: list[Item], album: Album, sheet: ContactSheet) -> Outcomes:

@@ -34,6 +34,7 @@ class Label(NamedTuple):
     since: float | None = None
     until: float | None = None
     all_days: bool = False
+    taken_in: tuple[str, ...] = ()  # the tags of photos outside the booking that the office has asked for
 
     @property
     def zone(self) -> timezone:
@@ -44,11 +45,12 @@ class Label(NamedTuple):
     @classmethod
     def read(cls, folder: Path) -> Self | None:
         try:
-            facts = documents.decode(FORMAT, (folder / LABEL).read_bytes(), 2**12)
+            facts = documents.decode(FORMAT, (folder / LABEL).read_bytes(), 2**22)
             if not re.fullmatch(r"[+-][01]\d:[0-5]\d", offset := field(facts, "utc_offset", str)):
                 raise ValueError("its utc_offset is wrong")
             since, until = (field(facts, name, int | float | None) for name in ("since", "until"))
-            return cls(field(facts, "event", str), offset, since, until, field(facts, "all_days", bool))
+            taken_in = tuple(documents.texts(facts, "taken_in", names.TAG))
+            return cls(field(facts, "event", str), offset, since, until, field(facts, "all_days", bool), taken_in)
         except FileNotFoundError:
             return None
         except ValueError as why:

@@ -54,19 +54,22 @@ class Handover:
             only = only._replace(since=-math.inf if old.since is None else old.since, until=old.until or math.inf)
             any_gap = old.all_days
         chosen, left_out, already_there = list(filter(only.admits, self._originals)), [], []
+        taken_in = set(old.taken_in if old else ())
         if self._outside:
-            doubtful = self._outside.not_asked_for(only, all_days=all_days)
-            withheld = doubtful - set(map(self.original_of, exported_in(folder)))
-            chosen = [each for each in chosen if each not in withheld]
-            left_out = self._outside.describe(withheld, are_exported=False)
-            already_there = self._outside.describe(doubtful - withheld, are_exported=True)
+            taken_in |= {tag_of(each.name) for each in self._outside.asked_for(only, all_days=all_days)}
+            doubtful = {each for each in self._outside.photos if tag_of(each.name) not in taken_in}
+            exported = doubtful.intersection(map(self.original_of, exported_in(folder)))
+            left_out = self._outside.describe(doubtful.intersection(chosen) - exported, are_exported=False)
+            already_there = self._outside.describe(exported, are_exported=True)
+            chosen = [each for each in chosen if each not in doubtful]
         if not chosen and not (old or exported_in(folder)):
             raise self._no_photos(only.stand_id, left_out)
         if not (self.booking or any_gap):
             self._refuse_several_days(folder, chosen, only)
         middle = sorted(each.time for each in chosen)[len(chosen) // 2] if chosen else 0
         since, until = (each if math.isfinite(each) else None for each in (only.since, only.until))
-        label = Label(self._event, old.utc_offset if old else times.utc_offset(middle), since, until, any_gap)
+        utc_offset = old.utc_offset if old else times.utc_offset(middle)
+        label = Label(self._event, utc_offset, since, until, any_gap, tuple(sorted(taken_in)))
         return Selection(label, chosen, left_out, already_there)
 
     def is_gone(self, file: Exported) -> bool:

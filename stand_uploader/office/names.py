@@ -19,6 +19,7 @@ FILE_NAME = re.compile(
     re.ASCII,
 )
 LONGEST_TITLE_BYTES = 150
+TAG = re.compile("[0-9a-f]{8}")
 
 
 class Exported(NamedTuple):

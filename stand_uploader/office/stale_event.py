@@ -29,12 +29,12 @@ class OutsideBooking:
         moved_here = self._moved_here({each.stand_id for each in outside})
         unmoved = [each for each in outside if each.photo not in moved_here]
         marks = in_parallel(self._is_marked, unmoved)
-        self._photos = [each for each, is_marked in zip(unmoved, marks, strict=True) if not is_marked]
+        self.photos = [each for each, is_marked in zip(unmoved, marks, strict=True) if not is_marked]
 
-    def not_asked_for(self, only: Filter, *, all_days: bool) -> set[Item]:
+    def asked_for(self, only: Filter, *, all_days: bool) -> set[Item]:
         """An open-ended stretch of time does not count, since it would take in every later client."""
         any_time = all_days or math.isfinite(only.until - only.since)
-        return {each for each in self._photos if only.admits(each) and not self._fits(each, only, any_time=any_time)}
+        return {each for each in self.photos if only.admits(each) and self._fits(each, only, any_time=any_time)}
 
     def describe(self, photos: Collection[Item], *, are_exported: bool) -> list[str]:
         """A line for each run of them. Its `event move` takes no other photo along."""
@@ -50,8 +50,7 @@ class OutsideBooking:
         stand, event = f"--stand {run[0].stand_id}", shlex.quote(self._booking.event)
         where = " in this folder" if are_exported else ""
         text = f"The booking does not cover {count(len(run), 'photo')} of stand {run[0].stand_id}{where}."
-        if not are_exported:
-            text += f" To take them in, export again with {stand} --all-days."
+        text += f" If they are this client's, export again with {stand} --all-days."
         return f"{text} If they are another client's: event move {event} OTHER {stand} {as_options(run)}"
 
     def _fits(self, original: Item, only: Filter, *, any_time: bool) -> bool:

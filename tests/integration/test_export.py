@@ -217,9 +217,27 @@ def test_a_booked_event_leaves_out_what_only_a_stale_event_setting_put_there(off
 
     assert export("--all-days")[:2] == (1, theirs := theirs | {"a test shot"})
     assert export("--stand", "s2")[:2] == (0, theirs := theirs | {"taken off the booking"})
+    assert export()[:2] == (0, theirs)
     put("the next client", 7)
     exit_status, held, said = export()
-    assert (exit_status, held, said.count("in this folder")) == (1, theirs, 2)
+    assert (exit_status, held, said.count("The booking does not cover")) == (1, theirs, 1)
+
+
+def test_a_folder_is_not_ready_while_it_holds_photos_that_a_later_booking_leaves_out(office, album):
+    for stand_id in ("s1", "s2"):
+        office.put_photo(stand_id.encode(), event="acme", stand_id=stand_id, taken_ms=NOON_MS + HOUR_MS)
+    office.succeed("export", album, "--event", "acme")
+    dates = "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
+    office.succeed("event", "add", "acme", "--stands", "s1", *dates)
+    for options in ([], ["--stand", "s1"]):
+        result = office.call("export", album, "--event", "acme", *options)
+        assert result.returncode == 1
+        assert "1 photo of stand s2 in this folder" in result.stderr
+    assert len(exported(album)) == 2
+
+    office.succeed("event", "move", "acme", "jones", "--stand", "s2")
+    office.succeed("export", album, "--event", "acme")
+    assert [data for _, data in exported(album)] == [b"s1"]
 
 
 def test_a_later_export_removes_what_was_erased_withdrawn_or_moved_but_not_what_was_lost(office, album):
