@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from stand_uploader.layout import UNSORTED
+
+DAY_S = 86400
 CHOICE_LASTS_S = 12 * 3600
 
 
@@ -70,6 +73,13 @@ class Calendar:
     def present(self, boot_id: str, uptime_s: float) -> Booking | None:
         """The booking that a photo would get now."""
         return self.booking_for(self.with_choice(Arrival(boot_id, uptime_s)))
+
+    def event_at(self, boot_id: str, uptime_s: float, *, unless_booked: str) -> str:
+        """The event that a photo would get now."""
+        if self.bookings is None:
+            return unless_booked
+        booking = self.present(boot_id, uptime_s)
+        return booking.event if booking else UNSORTED
 
     def upcoming(self, boot_id: str, uptime_s: float) -> Booking | None:
         now = self.time_of(boot_id, uptime_s)

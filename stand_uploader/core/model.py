@@ -28,6 +28,13 @@ CONTENT_TYPES = {
 LARGE_BYTES = 32 * 2**20
 LAST_MS_OF_9999 = 253_402_300_799_999
 NUMBER_LENGTH = 6  # a photo's number is the end of its stem
+SHORT_HASH = re.compile("[0-9a-f]{20}")
+
+
+def short_hash(sha256: str) -> str:
+    """The last 20 digits of a key's UUID. They name the photo between the office and a stand."""
+    version_and_variant = 7 << 76 | 0b10 << 62
+    return f"{int(sha256[:20], 16) & ~(0xF << 76 | 0b11 << 62) | version_and_variant:020x}"
 
 
 class FileStat(NamedTuple):
@@ -110,8 +117,7 @@ class Photo:
     @property
     def stem(self) -> str:
         """`{STAND_ID}-{UUID}`. The UUID is version 7: the file's time, then 74 bits of its hash."""
-        bits = int(self.sha256[:20], 16) & ~(0xF << 76 | 0b11 << 62)
-        return f"{self.stand_id}-{uuid.UUID(int=self.taken_ms << 80 | 7 << 76 | 0b10 << 62 | bits)}"
+        return f"{self.stand_id}-{uuid.UUID(f'{self.taken_ms:012x}{short_hash(self.sha256)}')}"
 
     @property
     def key(self) -> str:

@@ -8,12 +8,13 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
+from stand_uploader.core.bookings import DAY_S
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import CommandCause, Problem, UploaderError
 from stand_uploader.guests import access, plan
 from stand_uploader.guests.access import Access, Key
 from stand_uploader.guests.finding import LOOK_AGAIN_S
-from stand_uploader.guests.series import DAY_S, Series
+from stand_uploader.guests.series import Series
 from stand_uploader.settings import Settings
 from stand_uploader.storage import calendar
 from stand_uploader.storage.database.guests import GuestRecords, Page

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from stand_uploader.core.bookings import Booking
+from stand_uploader.core.bookings import DAY_S, Booking
 from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, RetryableError, UploaderError
 from stand_uploader.guests import access, plan
 from stand_uploader.guests.publishing import advance
-from stand_uploader.guests.series import DAY_S
 from stand_uploader.logs import log
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings

@@ -17,7 +17,6 @@ from urllib.parse import unquote
 
 from stand_uploader import layout
 
-DAY_S = 86400
 MANIFEST, LOGO = "series.json", "logo.png"
 MANIFEST_VERSION = 1
 MANIFEST_TYPE = "application/json"

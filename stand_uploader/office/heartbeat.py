@@ -3,8 +3,8 @@
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Self
 
+from stand_uploader.core.model import SHORT_HASH
 from stand_uploader.storage import documents
-from stand_uploader.storage.hashes import SHORT_HASH
 
 FORMAT = 1  # goes up only when a field changes its meaning: readers skip fields that they do not know
 MAX_BYTES = 2**14

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 from stand_uploader import layout
+from stand_uploader.core.model import SHORT_HASH
 from stand_uploader.storage import bookings, documents
 from stand_uploader.storage.documents import field
-from stand_uploader.storage.hashes import SHORT_HASH
 
 FORMAT = 1
 MAX_BYTES = 2**17

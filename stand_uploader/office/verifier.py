@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from stand_uploader.core.model import Photo, PreviewStyle
+from stand_uploader.core.model import SHORT_HASH, Photo, PreviewStyle, short_hash
 from stand_uploader.errors import FileCause, Problem, UploaderError
 from stand_uploader.office.instruction_reader import InstructionReader
 from stand_uploader.office.orders import MoveOrder
@@ -18,7 +18,6 @@ from stand_uploader.storage import bookings, forgotten, order_log, retention
 from stand_uploader.storage.database import history
 from stand_uploader.storage.database import orders as sql
 from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.hashes import SHORT_HASH, short_hash
 from stand_uploader.storage.state_dir import StateDir
 
 if TYPE_CHECKING:

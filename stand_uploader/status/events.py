@@ -22,11 +22,9 @@ def events_of(settings: Settings, running_with: str | None = None) -> Events:
     """`running_with` is the service's EVENT: an edited one counts only after a restart."""
     state = StateDir(settings.state_dir)
     known = calendar.load(state, bookings.load(state))
-    if known.bookings is None:
-        return Events(False, None, None, settings.layout.event if running_with is None else running_with)
     now = calendar.boot_id(), calendar.uptime_s()
-    present = known.present(*now)
-    return Events(True, present, known.upcoming(*now), present.event if present else UNSORTED)
+    event = known.event_at(*now, unless_booked=settings.layout.event if running_with is None else running_with)
+    return Events(known.bookings is not None, known.present(*now), known.upcoming(*now), event)
 
 
 def describe(present: Booking | None, upcoming: Booking | None) -> list[str]:

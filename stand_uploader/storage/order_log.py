@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stand_uploader.core.model import SHORT_HASH
 from stand_uploader.storage import disk, documents
 from stand_uploader.storage.database.orders import count_erased
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.documents import field
-from stand_uploader.storage.hashes import SHORT_HASH
 from stand_uploader.storage.state_dir import StateDir
 
 FORMAT = 1

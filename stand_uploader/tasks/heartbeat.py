@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from stand_uploader import __version__, layout
 from stand_uploader.core.effects import Step
+from stand_uploader.core.model import short_hash
 from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause
 from stand_uploader.logs import log
 from stand_uploader.office.heartbeat import Heartbeat
@@ -21,7 +22,6 @@ from stand_uploader.status import Status, assess
 from stand_uploader.status.causes import StatusCause
 from stand_uploader.storage import calendar
 from stand_uploader.storage.database import orders as sql
-from stand_uploader.storage.hashes import short_hash
 from stand_uploader.tasks.instructions import Instructions
 from stand_uploader.text import printable
 from stand_uploader.threads import pause, spawn, within

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 
 from stand_uploader.core.messages import Erase, EraseOne, Reassign
+from stand_uploader.core.model import SHORT_HASH, short_hash
 from stand_uploader.errors import Problem
 from stand_uploader.ingest import mounts
 from stand_uploader.logs import log
@@ -14,7 +15,6 @@ from stand_uploader.service import Service
 from stand_uploader.storage import erasure, order_log
 from stand_uploader.storage.copies import Copies
 from stand_uploader.storage.database import orders as sql
-from stand_uploader.storage.hashes import SHORT_HASH, short_hash
 from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import pause, spawn
 

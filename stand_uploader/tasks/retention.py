@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
+from stand_uploader.core.bookings import DAY_S
 from stand_uploader.errors import Problem, RefusedError, RetryableError, ServerCause, StandCause, UploaderError
 from stand_uploader.ingest import mounts
 from stand_uploader.logs import log
@@ -20,7 +21,6 @@ from stand_uploader.storage.database.history import ProcessedFile
 from stand_uploader.storage.runtime_status import WRONG_CLOCK_S
 from stand_uploader.threads import pause, spawn
 
-DAY_S = 86400
 LONGEST_PAUSE_S = 6 * 3600
 TOPIC = "clean-up"
 

@@ -10,7 +10,6 @@ from stand_uploader.core.effects import Step
 from stand_uploader.core.model import CONTENT_TYPES
 from stand_uploader.core.state import FileState, PhotoState
 from stand_uploader.errors import RefusedError
-from stand_uploader.layout import UNSORTED
 from stand_uploader.service import Service
 from stand_uploader.storage import calendar
 from stand_uploader.storage.database import gallery
@@ -67,10 +66,8 @@ class Publisher:
         if time.monotonic() - self._looked_at > LOOK_FOR_ERASURES_S:  # there is no step for erasing an old photo
             self._looked_at, self._erasures = time.monotonic(), gallery.count_erased(self._service.state)
         snapshot, waiting = self._service.snapshot, self._service.waiting
-        event = self._service.settings.layout.event
-        if snapshot.calendar.bookings is not None:
-            booking = snapshot.calendar.present(self._boot_id, calendar.uptime_s())
-            event = booking.event if booking else UNSORTED
+        setting = self._service.settings.layout.event
+        event = snapshot.calendar.event_at(self._boot_id, calendar.uptime_s(), unless_booked=setting)
         with self._lock:
             views = (each.view for each in self._recent.values() if each.view)
             return ServiceState(

@@ -9,10 +9,10 @@ import pytest
 from minio.versioningconfig import VersioningConfig
 from PIL import Image
 
+from stand_uploader.core.model import short_hash
 from stand_uploader.guests.series import Entry, Manifest, Series
 from stand_uploader.office import orders
 from stand_uploader.storage.bookings import Instruction, instruction_object, logo_object
-from stand_uploader.storage.hashes import short_hash
 from tests.support import photos, servers
 from tests.support.office import HOUR_MS, NOON_MS, Office, logo_file, logo_on, photo_of
 from tests.support.proxy import Exchange, Proxy, s3_error

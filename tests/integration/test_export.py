@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from minio.versioningconfig import VersioningConfig
 
+from stand_uploader.core.model import short_hash
 from stand_uploader.office import names as file_names
 from stand_uploader.office.album import locked
 from stand_uploader.office.catalog import Item, photo_id
 from stand_uploader.s3.objects import Version
-from stand_uploader.storage.hashes import short_hash
 from tests.support import browser, frozen, photos
 from tests.support.office import HOUR_MS, NOON_MS, Office, photo_of
 from tests.support.proxy import Proxy, page

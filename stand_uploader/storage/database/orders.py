@@ -4,10 +4,9 @@ import json
 import os
 from collections.abc import Collection, Iterator
 
-from stand_uploader.core.model import PreviewStyle
+from stand_uploader.core.model import PreviewStyle, short_hash
 from stand_uploader.storage.database.changes import Change
 from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.hashes import short_hash
 
 LISTED = "(SELECT value FROM json_each(?1))"
 RECENT = 500  # photos that a screen or a guest's page may still be showing
