@@ -61,6 +61,7 @@ def _find(settings: Settings, name: str | None, event: str | None, recent: Itera
         just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each, is_new=True)]
         on_record = [*lookup.newest(state, 1, event)]
     found = max(filter(None, [*just_now[:1], *on_record]), key=lambda each: each.seen_at, default=None)
+    is_outdated = bool(name and found and _has_newer_namesake(settings, name, found))
     if name:
         _check_failed_namesakes(settings, name, found)
     if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
@@ -72,7 +73,7 @@ def _find(settings: Settings, name: str | None, event: str | None, recent: Itera
             raise UploaderError(NOT_YET, f"{text} at this event.", hint)
         hint = "`stand-uploader status` shows what waits, and whether the records can be read."
         raise UploaderError(NOT_YET, f"{text}.", hint)
-    if name and lookup.ends_with(found.source, name) and namesakes.is_outdated(settings, name, found):
+    if is_outdated:
         text = f"A newer {printable(found.name)} has not been picked up yet."
         raise UploaderError(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
     return found
@@ -106,6 +107,16 @@ def _usable(settings: Settings, found: PhotoView) -> PhotoView:
     if any(each.reason.photo == found.photo and each.reason.kind == "refused" for each in _failures(settings)):
         return replace(found, state="refused")
     raise UploaderError(CommandCause.FAILED, f"{name} failed, and has no preview.", "`stand-uploader status` says why.")
+
+
+def _has_newer_namesake(settings: Settings, name: str, found: PhotoView) -> bool:
+    """The watched folders come first: a file that leaves them meanwhile is by then on record, or in failed/."""
+    if not lookup.ends_with(found.source, name):
+        return False
+    if namesakes.is_outdated(settings, name, found):
+        return True
+    latest = lookup.named(StateDir(settings.state_dir), name)
+    return bool(latest and latest.seen_at > found.seen_at and latest.photo.key != found.photo.key)
 
 
 def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | None) -> None:

@@ -8,7 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from PIL import Image
 
+from stand_uploader.errors import CommandCause, UploaderError
+from stand_uploader.guests import finding, namesakes
 from stand_uploader.guests.series import parse_link
+from stand_uploader.settings import Source
 from tests.support import photos
 from tests.support.clocks import wrong_clock
 from tests.support.guests import age, beside, manifest, provision
@@ -163,3 +166,23 @@ def test_only_a_shown_series_is_published_with_or_without_a_network(stand, proxy
         stand.server.client.remove_object(stand.bucket, name)
     assert link(stand, "secret-name.jpg") == online
     assert beside(online, f"{entry['stem']}.preview.jpg").data == copy.data
+
+
+@pytest.mark.parametrize("next_file", [photos.jpeg(2), b"not a picture"], ids=["stored", "failed"])
+def test_a_namesake_that_leaves_the_folder_during_the_search_is_not_missed(stand, monkeypatch, next_file):
+    stand.drop("photo.jpg", photos.jpeg(1))
+    stand.run("run", "--once")
+    [first] = stand.objects("full/")
+    look_in_folder, to_come = namesakes.is_outdated, [next_file]
+
+    def look_late(*arguments):
+        if to_come:
+            stand.drop("photo.jpg", to_come.pop())
+            stand.run("run", "--once")
+        return look_in_folder(*arguments)
+
+    monkeypatch.setattr(namesakes, "is_outdated", look_late)
+    try:
+        assert finding.find(Source(stand.env_file, {}).stand(), "photo.jpg", wait_s=60).photo.full_object != first
+    except UploaderError as error:
+        assert (error.cause, next_file) == (CommandCause.FAILED, b"not a picture")
