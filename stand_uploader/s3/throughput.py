@@ -122,14 +122,14 @@ class Waste:
 
     def __init__(self) -> None:
         self._cut_at = -math.inf
-        self._least_size, self._tries, self._rest_until = math.inf, 0, -math.inf
+        self._least_size, self._tries, self._rest_s = math.inf, 0, 0.0
 
     def rest_s(self, size: int, now: float) -> float:
-        return max(self._rest_until - now, 0) if size >= self._least_size else 0
+        return max(self._cut_at + self._rest_s - now, 0) if size >= self._least_size else 0
 
     def carried(self, size: int) -> None:
         if size >= self._least_size / 2:
-            self._least_size, self._tries, self._rest_until = math.inf, 0, -math.inf
+            self._least_size, self._tries, self._rest_s = math.inf, 0, 0.0
 
     def cut(self, size: int, sent: int, seconds: float, now: float) -> None:
         is_same_drop = now - seconds < self._cut_at
@@ -138,4 +138,4 @@ class Waste:
         self._cut_at = now
         self._least_size, self._tries = min(self._least_size, size), self._tries + 1
         if self._tries > FREE_TRIES:
-            self._rest_until = now + min(seconds * 2 ** min(self._tries - 1, 30), MOST_REST_S)
+            self._rest_s = min(max(4 * seconds, 2 * self._rest_s), MOST_REST_S)

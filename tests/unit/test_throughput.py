@@ -75,6 +75,14 @@ def test_an_hour_of_drops_costs_few_tries_and_one_success_ends_the_rests():
     assert waste.rest_s(20 * MB, now) == 0
 
 
+def test_one_slow_try_after_many_quick_ones_earns_no_long_rest():
+    waste, now = Waste(), 0
+    for seconds in [0.01] * 9 + [1]:
+        now += waste.rest_s(MB, now) + 1 + seconds
+        waste.cut(MB, MB, seconds, now)
+    assert 2 < waste.rest_s(MB, now) < 10
+
+
 @given(st.lists(st.sampled_from(["kept", "on its way", "unsent"]), min_size=1, max_size=8))
 def test_the_first_gap_is_the_first_unsent_stretch(states):
     def spans(state):
