@@ -27,7 +27,7 @@ from stand_uploader.text import printable
 from stand_uploader.threads import pause, spawn, within
 
 LAST_BEAT_S = 1.0
-CALENDAR_S = 2.0
+CALENDAR_S = 10.0
 CLONE_INTERVALS = 10
 
 

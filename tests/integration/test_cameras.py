@@ -63,7 +63,7 @@ def test_a_file_closed_half_written_is_stored_once_with_its_final_bytes(stand):
 
 
 def test_a_writer_s_last_touches_make_no_second_upload_and_no_second_file(stand, proxy):
-    stand.configure(WATCH_HOLD_S=None)
+    stand.configure(WATCH_HOLD_S=6)
     stand.start()
     shots = [photos.jpeg(seed) for seed in range(3)]
     reopened, renamed = stand.drop("reopened.jpg", shots[0]), stand.drop("tmpab12.jpg", shots[1])

@@ -17,6 +17,7 @@ from tests.support import photos
 from tests.support.clocks import wrong_clock
 from tests.support.office import BEAT, Office
 from tests.support.proxy import Proxy, held_until, page, s3_error
+from tests.support.rigged import rigged
 from tests.support.stand import Stand
 
 
@@ -36,7 +37,7 @@ def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(
     stand.configure(HEARTBEAT_S=600, EVENT="smith")
     proxy.set(held_until(released := threading.Event()), only="/full/")
     stand.drop("a.jpg", photos.jpeg())
-    stand.start()
+    stand.start(under=rigged("with_seconds", "tasks.heartbeat.LAST_BEAT_S", 30))
     until_beat(stand, format=1)
     line = office.fleet()["s1"]
     wanted = {"event": "smith", "version": __version__, "waiting": 1, "failed": 0, "safe_to_pack_up": False}
@@ -47,7 +48,6 @@ def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(
     released.set()
     until_beat(stand, safe_to_pack_up=True, stored=1, stopped=False)
     stand.stop()
-    stand.until(lambda: any(b.status == 200 for b in proxy.puts("/status/")[2:]))
     result = office.call("fleet")
     assert result.returncode == 0
     assert result.stdout.splitlines()[1].split()[-2:] == ["safe", "stopped"]

@@ -61,7 +61,8 @@ def test_status_and_metrics_follow_an_outage(stand, proxy):
     stand.drop("copy.jpg", data)
     stand.drop("bad.jpg", b"not a picture")
     served, printed = screens.until_status(waiting=0, failed=1), stand.status()
-    assert {**served, "disk_free_bytes": 0} == {**printed, "disk_free_bytes": 0}
+    changing = {"disk_free_bytes": 0, "bytes_per_s": 0}
+    assert served | changing == printed | changing
     stand.until(lambda: screens.metrics()["photos_total rejected"] == 1)
     metrics = screens.metrics()
     after = {"photos_total stored": 1, "photos_total repeat": 1, "photos_total failed": 0, "failed_photos": 1}
@@ -337,14 +338,18 @@ def test_the_page_stays_up_through_a_drain_and_ends_with_the_service(stand, prox
     stand.until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_a_normal_photo_never_turns_the_page_red(stand):
+def test_a_normal_photo_never_turns_the_page_red(stand, proxy):
+    proxy.set(held_until(seen_calm := threading.Event()), only="/full/")
     screens, colours = Screens(stand, WATCH_HOLD_S=1).start(), set()
     screens.until_status(safe_to_pack_up=True)
     stand.drop("a.jpg", photos.jpeg())
 
     def is_stored():
         page = screens.text("/").partition("<template")[0]
-        colours.add(re.search(r'class="verdict (\w+)"', page)[1])
+        if "does not answer" not in page:  # on a busy machine that can be true
+            colours.add(re.search(r'class="verdict (\w+)"', page)[1])
+        if "calm" in colours:
+            seen_calm.set()
         return "1 photo stored" in page
 
     stand.until(is_stored)

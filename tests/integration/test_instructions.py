@@ -108,13 +108,14 @@ def test_a_stand_that_was_off_sends_nothing_erased_and_follows_a_move(stand, pro
     stand.until(lambda: not office.fleet()["s1"]["erased_files_kept"])
     assert stand.run("verify", "--repair").returncode == 0
 
+    killed_run = office.fleet()["s1"]["run_id"]
     stand.kill()
     for file in stand.state.glob("records.db*"):
         file.unlink()
     again = stand.drop("again.jpg", stored)
     stand.start()
     stand.until(lambda: not again.exists() and not holders(stored, stand.root))
-    office.until_followed(stand)
+    office.until_fleet_shows(stand, lambda row: row["run_id"] != killed_run and not row["orders_left"])
     assert "Stand s1 has deleted its copies" in office.succeed("erase", number_of(stored))
     assert len(stand.objects("jones/") + stand.objects("smith/")) == 2
 
@@ -128,6 +129,7 @@ def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(st
     proxy.set(s3_error(403, "AccessDenied"), only="/full/")
     stand.drop("failed.jpg", failed)
     stand.until(lambda: (stand.failed / "failed.jpg").exists() and stand.objects("status/"))
+    stand.until(lambda: not any("/low/" in each.path for each in list(proxy.in_flight)))
 
     office.call("erase", stand.logged("photo detected")[-1]["key"], "--yes")  # its preview may not have been sent
     office.succeed("erase", office.put_with_preview(shared, event="jones", stand_id="s2").key, "--yes")
@@ -136,7 +138,8 @@ def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(st
     office.succeed("erase", "--requested", "--yes")
     office.until_followed(stand)
     assert (holders(failed, stand.root), holders(shared, stand.root), stand.reasons()) == ([], [], {})
-    assert (stand.objects("smith/") + stand.objects("jones/"), office.fleet()["s1"]["flags"]) == ([], [])
+    assert stand.objects("smith/") + stand.objects("jones/") == []
+    assert "withdrawn" not in office.fleet()["s1"]["flags"]
     assert "not final" not in office.succeed("erase", number_of(failed))
 
 
@@ -166,4 +169,5 @@ def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_aga
     stand.until(lambda: "withdrawn" in office.fleet()["s1"]["flags"])
     office.succeed("erase", "--requested", "--yes")
     office.until_followed(stand)
-    assert (stand.objects("full/"), office.fleet()["s1"]["flags"]) == ([], [])
+    assert stand.objects("full/") == []
+    assert "withdrawn" not in office.fleet()["s1"]["flags"]

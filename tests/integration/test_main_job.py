@@ -178,6 +178,7 @@ def backlog(stand, proxy):
         stand.drop(f"{number}.jpg", data)
     stand.start()
     stand.until(lambda: len(proxy.puts("/full/")) == 3 and len(stand.copies()) == 8)
+    stand.until_logged("photo detected", 8)
     yield shots, release
     release.set()
 

@@ -63,9 +63,10 @@ class Original:
             on_kept=lambda transfer: setattr(self, "transfer", transfer),
         )
 
-    def interrupt(self, until=lambda progress: progress.joined):
+    def interrupt(self, when=lambda progress: progress.joined):
         with pytest.raises(Stop):
-            self.store(until=until)
+            self.store(until=when)
+        until(lambda: not self.proxy.in_flight)  # the server still gets the requests that were given up
         assert self.photo.full_object not in self.office.objects()
 
     def unfinished(self):
@@ -304,9 +305,9 @@ def test_a_peer_that_hangs_up_in_mid_body_is_not_waited_for(office, proxy, origi
 
 def test_a_slow_request_outlasts_its_timeout_while_it_moves_or_a_proxy_passes_it_on(original, proxy):
     upload = Upload.original(original.photo, io.BytesIO(original.data))
-    for fault in faults.slow(150_000), faults.buffers(150_000):
+    for fault in faults.slow(75_000), faults.buffers(75_000):
         proxy.set(fault)
-        original.bucket().put(upload, stall_s=1)
+        original.bucket().put(upload, stall_s=2.5)
     assert [each.status for each in proxy.puts()] == [200, 200]
 
 

@@ -49,7 +49,7 @@ def test_beside_the_service_a_mended_file_is_stored_and_a_bad_one_fails_again(st
     stand.assert_in_bucket([photos.jpeg()])
 
     assert stand.run("retry", "--dismiss", "bad\\x1b.jpg").returncode == 0
-    assert stand.status().items() >= {"failed": 0, "safe_to_pack_up": True}.items()
+    stand.until_status(failed=0, safe_to_pack_up=True)
     assert files(stand.failed)["bad\x1b.jpg"] == NOT_A_PICTURE * 2
 
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 
@@ -17,7 +18,7 @@ from stand_uploader.storage.database.guests import GuestRecords, Page
 from stand_uploader.storage.database.records import Records
 from stand_uploader.storage.state_dir import StateDir
 from tests.support import photos
-from tests.support.proxy import slow
+from tests.support.proxy import held_until
 from tests.support.stand import sha256
 from tests.support.terminal import on_terminal
 
@@ -131,12 +132,16 @@ def test_wait_says_why_it_waits_and_ends_when_all_is_stored(stand, proxy):
 
 
 def test_wait_shows_a_bar_with_time_left(stand, proxy):
-    proxy.set(slow(10**6))
-    stand.drop("a.jpg", photos.heavy(megabytes=4))
+    proxy.set(held_until(is_shown := threading.Event()), only="/full/")
+    stand.drop("a.jpg", photos.jpeg())
     stand.start()
-    exit_status, shown = on_terminal(stand.argv("status", "--wait"), stand.environment())
-    assert exit_status == 0
-    assert re.search(r"Uploading.* 0 of 1, \d\d:\d\d left", shown)
+
+    def look_for_bar(shown):
+        if re.search(r"Uploading.* 0 of 1, \d\d:\d\d left", shown):
+            is_shown.set()
+
+    exit_status, _ = on_terminal(stand.argv("status", "--wait"), stand.environment(), look_for_bar)
+    assert (exit_status, is_shown.is_set()) == (0, True)
 
 
 def test_not_safe_while_the_service_watches_other_folders_than_the_settings_name(idle):

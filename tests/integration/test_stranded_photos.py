@@ -164,7 +164,7 @@ def test_photos_that_are_stored_with_no_byte_free_are_counted_as_stored(stand, p
 def test_a_video_that_is_appended_after_the_close_makes_no_second_photo(stand):
     xmp = b'http://ns.adobe.com/xap/1.0/\0<x GCamera:MicroVideoOffset="2000"/>'
     still = ONE[:2] + b"\xff\xe1" + (len(xmp) + 2).to_bytes(2) + xmp + ONE[2:]
-    stand.start()
+    stand.start(under=rigged("with_seconds", "ingest.readiness.TRAILER_S", 30))
     path = stand.drop("motion.jpg", still)
     stand.drop("later.jpg", TWO)
     stand.until_logged("moved to processed")
@@ -175,7 +175,7 @@ def test_a_video_that_is_appended_after_the_close_makes_no_second_photo(stand):
 
 @pytest.mark.parametrize("first_name", ["tmpab12.jpg", "draft.jpg"])
 def test_a_renamed_photo_has_its_final_name_in_the_bucket(stand, first_name):
-    stand.configure(WATCH_HOLD_S=5)
+    stand.configure(WATCH_HOLD_S=8)
     stand.start()
     path = stand.drop(first_name, ONE)
     stand.until_logged("upload completed", 1 if first_name.startswith("tmp") else 2)

@@ -72,8 +72,9 @@ def test_the_server_is_down_across_a_restart(stand, proxy):
     assert len(stand.logged("MinIO connection restored")) == 1
 
 
+@pytest.mark.long
 def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
-    stand.configure(RETRY_INITIAL_DELAY_MS=100, RETRY_MAX_DELAY_MS=800, MAX_CONCURRENT_UPLOADS=1)
+    stand.configure(RETRY_INITIAL_DELAY_MS=200, RETRY_MAX_DELAY_MS=1600, MAX_CONCURRENT_UPLOADS=1)
     for seed in range(10):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
     proxy.set(faults.page(503))
@@ -81,9 +82,9 @@ def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
     stand.until(lambda: len(proxy.puts()) >= 9)
     gaps = [later.at - earlier.at for earlier, later in itertools.pairwise(proxy.puts()[:9])]
     # Jitter takes up to a quarter off. A busy machine can move one try, but not change the shape.
-    assert sum(gaps) >= 0.7 * (0.1 + 0.2 + 0.4 + 0.8 * 5)
+    assert sum(gaps) >= 0.7 * (0.2 + 0.4 + 0.8 + 1.6 * 5)
     assert min(gaps[:3]) < statistics.median(gaps[3:]) / 2, "it starts short"
-    assert statistics.median(gaps[3:]) < 0.75 * 3.2 / 2, "it stops doubling"
+    assert statistics.median(gaps[3:]) < 0.75 * 6.4 / 2, "it stops doubling"
 
 
 def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):

@@ -4,6 +4,7 @@ Usage: python rigged.py RIG [ARGUMENT...] -- COMMAND...
 """
 
 import errno
+import importlib
 import io
 import itertools
 import os
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 def rigged(*rig):
     """For `Stand.start(under=...)`."""
-    return [sys.executable, "-P", __file__, *rig, "--"]
+    return [sys.executable, "-P", __file__, *map(str, rig), "--"]
 
 
 def before(owner, name, act):
@@ -29,6 +30,14 @@ def before(owner, name, act):
         return real(*arguments, **options)
 
     setattr(owner, name, wrapper)
+
+
+def with_seconds(constant, seconds):
+    """Changes a time limit, such as "ingest.readiness.TRAILER_S", that a busy machine could overrun."""
+    module, _, name = f"stand_uploader.{constant}".rpartition(".")
+    owner = importlib.import_module(module)
+    assert hasattr(owner, name)
+    setattr(owner, name, float(seconds))
 
 
 def die_at_step(number, mount_point=None):

@@ -5,7 +5,7 @@ import termios
 from contextlib import suppress
 
 
-def on_terminal(argv, env):
+def on_terminal(argv, env, on_output=lambda shown: None):
     """Runs a command on a pseudo-terminal, and returns its exit status and all that it showed."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, (50, 120))
@@ -15,5 +15,6 @@ def on_terminal(argv, env):
     with suppress(OSError):  # how a terminal says that the other end has closed
         while chunk := os.read(ours, 4096):
             shown += chunk
+            on_output(shown.decode(errors="replace"))
     os.close(ours)
     return process.wait(), shown.decode()

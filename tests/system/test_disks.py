@@ -122,8 +122,15 @@ def test_a_disk_that_is_mounted_again_unnoticed_is_watched_again(stand):
     stand.configure(SWEEP_INTERVAL_S=3600)
     with Disk(stand.inbox, megabytes=16) as disk:
         stand.start()
-        stand.process.send_signal(signal.SIGSTOP)
-        unmount(stand.inbox)
+
+        def unmount_while_frozen():
+            """It is thawed between tries, in case it froze with a folder open."""
+            stand.process.send_signal(signal.SIGSTOP)
+            if is_busy := subprocess.run(["umount", stand.inbox], capture_output=True).returncode:
+                stand.process.send_signal(signal.SIGCONT)
+            return not is_busy
+
+        stand.until(unmount_while_frozen)
         disk.mount()
         stand.process.send_signal(signal.SIGCONT)
         stand.drop("a.jpg", data := photos.jpeg())

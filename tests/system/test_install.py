@@ -272,7 +272,8 @@ def folders_in_a_home_and_on_a_late_disk_work(stand):
         stand.run(f"chmod 644 {stand.shoot(f'{disk}/DCIM')} || true", user="pi")
         stand.shoot(booth)
         stand.assert_all_stored()
-        stand.run(f"systemctl restart stand-uploader; umount {disk}")
+        stand.run("systemctl restart stand-uploader")
+        stand.until(lambda: not stand.run(f"umount {disk}", check=False).returncode)  # the first sweep keeps it busy
         assert disk not in (stand.machine / f"proc/{stand.show('MainPID')}/mounts").read_text()
     stand.run(f"mount --bind /stick {disk}")
     assert stand.findings() == {"in-memory"}  # from here on, because the stick is a tmpfs

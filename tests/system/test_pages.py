@@ -15,6 +15,7 @@ from tests.support.proxy import page as login_page
 from tests.support.qr import scan
 from tests.support.screens import Screens, fetch, logo, preview_of
 from tests.support.stand import files
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.needs("chromium")
 expect.set_options(timeout=browser.PATIENCE_MS)
@@ -54,9 +55,13 @@ def assert_shows(page, colour, words):
     if colour != "calm" and "tablet" not in words:
         headline = {"green": "Safe to pack up", "red": "Not safe to pack up"}[colour]
         expect(page.locator("#verdict h1")).to_have_text(headline)
-    corner = photos.decode(page.screenshot(clip={"x": 0, "y": 0, "width": 8, "height": 8}))
-    red, green, blue = corner.convert("RGB").getpixel((5, 5))
-    assert {"red": red > 2 * green, "green": green > max(2 * red, blue), "calm": blue > max(2 * red, green)}[colour]
+
+    def has_the_colour():
+        corner = photos.decode(page.screenshot(clip={"x": 0, "y": 0, "width": 8, "height": 8}))
+        red, green, blue = corner.convert("RGB").getpixel((5, 5))
+        return {"red": red > 2 * green, "green": green > max(2 * red, blue), "calm": blue > max(2 * red, green)}[colour]
+
+    until(has_the_colour, what=colour)
 
 
 def assert_fits(page, *, scrolls=False):
@@ -197,6 +202,8 @@ def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(s
         attendant.goto(screens.url)
         attendant.get_by_title("b.jpg").tap()
         tap(attendant, "Withdraw", "No, go back")
+        expect(attendant.locator(".qr")).to_be_visible()
+        attendant.wait_for_load_state()
         assert scan(attendant.screenshot()) == code
         tap(attendant, "Withdraw", "Yes, withdraw it")
         expect(attendant.get_by_title("b.jpg")).to_contain_text("Withdrawn")
