@@ -210,7 +210,7 @@ def test_a_stand_that_was_never_online_gives_the_number_alone_until_it_can_sign(
 
 
 def test_a_key_that_may_not_read_gives_no_dead_code(stand):
-    screens = Screens(stand, **stand.server.new_user(stand.bucket, "s3:PutObject")).start()
+    screens = Screens(stand, **stand.server.put_only_user()).start()
     stand.drop("a.jpg", photos.jpeg())
     stand.until(lambda: "Ask for your photo" in screens.text("/guest"))
     assert screens.link("a.jpg")["error"] == "unreadable"

@@ -67,7 +67,7 @@ def test_the_first_heartbeat_already_tells_the_booked_event_and_each_change_foll
 
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):
     office.book("smith", "s1", -1, 1)
-    stand.configure(EVENT="own", **stand.server.new_user(stand.bucket, "s3:PutObject"))
+    stand.configure(EVENT="own", **stand.server.put_only_user())
     stand.drop("a.jpg", data := photos.jpeg())
     assert stand.run("run", "--once").returncode == 0
     stand.assert_in_bucket([data], "own")

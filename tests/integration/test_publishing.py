@@ -114,7 +114,7 @@ def test_a_file_in_its_stable_time_has_a_link_at_once_and_only_for_its_own_bytes
 def test_a_key_that_cannot_publish_gives_direct_links_and_one_that_cannot_read_gives_none(stand, minio):
     provision(stand)
     stand.drop("a.jpg", photos.jpeg(1))
-    stand.configure(**minio.new_user(stand.bucket, "s3:PutObject"))
+    stand.configure(**minio.put_only_user())
     assert stand.run("run", "--once").returncode == 0
     refused = stand.run("link")
     assert (refused.returncode, refused.stdout, "links do not open" in refused.stderr) == (1, "", True)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import io
-import itertools
-import random
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -28,7 +27,6 @@ from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
 MIB = 2**20
-seeds = itertools.count()
 
 
 class Stop(Exception):
@@ -40,7 +38,7 @@ class Original:
 
     def __init__(self, office, proxy, key, size=300_000):
         self.office, self.proxy, self.key = office, proxy, key
-        self.data = random.Random(next(seeds)).randbytes(size)
+        self.data = os.urandom(size)  # so that no two workers' photos share a name
         self.photo = dataclasses.replace(photo_of(self.data), bucket=office.bucket)
         self.piece = piece_name("s1", self.photo.stem)
         self.transfer = Transfer()
@@ -90,8 +88,8 @@ def sent(proxy):
 
 @pytest.fixture(scope="module")
 def provisioned(minio, tmp_path_factory):
-    office = Office(tmp_path_factory.mktemp("office"), minio, minio.new_bucket())
-    return office, office.provision("s1")
+    office = Office(tmp_path_factory.mktemp("office"), minio, minio.made_once("resuming-bucket", minio.new_bucket))
+    return office, minio.made_once("resuming-key", lambda: office.provision("s1"))
 
 
 @pytest.fixture
@@ -255,7 +253,7 @@ def test_a_hand_made_key_resumes_in_parts(office, proxy, minio):
 
 
 def test_a_key_that_may_only_put_rests_when_nothing_gets_through(office, proxy, minio):
-    key = minio.new_user(office.bucket, "s3:PutObject")
+    key = minio.put_only_user()
     large, small = Original(office, proxy, key, 6 * MIB), Original(office, proxy, key, 1000)
     assert try_way(large.bucket(), "s1", large.photo.full_object) == Way.WHOLE
     proxy.set(lambda exchange: faults.reset_mid_body(exchange) if exchange.size > MIB else exchange.forward())
@@ -273,7 +271,7 @@ def test_a_key_that_may_only_put_rests_when_nothing_gets_through(office, proxy, 
 
 
 def test_refusals_for_size_are_not_taken_for_drops(office, proxy, minio):
-    large = Original(office, proxy, minio.new_user(office.bucket, "s3:PutObject"), 2 * MIB)
+    large = Original(office, proxy, minio.put_only_user(), 2 * MIB)
     uploader = OriginalUploader(large.bucket())
 
     def cause():

@@ -77,7 +77,7 @@ def test_a_portal_confirms_nothing_and_the_round_is_made_up_afterwards(stand, pr
 
 def test_a_key_that_may_not_read_deletes_nothing_and_says_so(stand):
     store(stand, "old.jpg", aged=["old.jpg"])
-    stand.configure(**stand.server.new_user(stand.bucket, "s3:PutObject"))
+    stand.configure(**stand.server.put_only_user())
     stand.start()
     stand.until_problem("s3:GetObject")
     assert list(files(stand.processed)) == ["old.jpg"]

@@ -287,7 +287,7 @@ def test_access_denied_is_a_refusal(stand):
 
 
 def test_a_key_that_may_only_put_is_enough_also_for_repeats(stand):
-    stand.configure(**stand.server.new_user(stand.bucket, "s3:PutObject"))
+    stand.configure(**stand.server.put_only_user())
     stand.start()
     data = photos.jpeg()
     for times in (1, 2):

@@ -75,7 +75,7 @@ def test_only_s3_itself_can_say_fine_or_missing(stand, proxy):
         proxy.set(portal)
         assert verify(stand, "--repair").startswith(f"{unchecked}Something other than the photo server")
     proxy.up()
-    stand.configure(**stand.server.new_user(stand.bucket, "s3:PutObject"))
+    stand.configure(**stand.server.put_only_user())
     assert verify(stand, "--repair").startswith(f"{unchecked}This key may not read the bucket.")
     assert not proxy.puts()
 

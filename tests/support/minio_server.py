@@ -1,5 +1,6 @@
 """A real MinIO on loopback."""
 
+import fcntl
 import json
 import os
 import secrets
@@ -115,6 +116,19 @@ class MinioServer(S3):
         self.allow_only(name, bucket, *actions)
         self.admin.policy_set(name, user=name)
         return {"MINIO_ACCESS_KEY": name, "MINIO_SECRET_KEY": secret}
+
+    def put_only_user(self):
+        """The settings for a key that may write to any bucket and do nothing else. Tests must not change it."""
+        return self.made_once("put-only", lambda: self.new_user("*", "s3:PutObject"))
+
+    def made_once(self, name, make):
+        """For all parallel workers, since a new key costs an emulated MinIO seconds. `make` returns plain data."""
+        with open(self.folder / f"{name}.once", "a+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not file.seek(0, os.SEEK_END):
+                json.dump(make(), file)
+            file.seek(0)
+            return json.load(file)
 
     def allow_only(self, user, bucket, *actions):
         """Much cheaper than another `new_user`, whose request MinIO has to decrypt."""
