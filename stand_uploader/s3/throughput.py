@@ -125,7 +125,7 @@ class Waste:
         self._least_size, self._tries, self._rest_s = math.inf, 0, 0.0
 
     def rest_s(self, size: int, now: float) -> float:
-        return max(self._cut_at + self._rest_s - now, 0) if size >= self._least_size else 0
+        return max(self._cut_at + self._rest_s - now, 0) if self._rest_s and size >= self._least_size else 0
 
     def carried(self, size: int) -> None:
         if size >= self._least_size / 2:

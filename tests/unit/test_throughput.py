@@ -61,6 +61,7 @@ def test_one_drop_that_cuts_several_requests_earns_no_rest():
     for now in 10.0, 10.1, 10.2, 10.3:
         waste.cut(5 * MB, MB, 2, now)
     assert waste.rest_s(5 * MB, 10.4) == 0
+    assert waste.rest_s(5 * MB, 9.9) == 0  # another thread read the clock just before the cut
 
 
 def test_an_hour_of_drops_costs_few_tries_and_one_success_ends_the_rests():
