@@ -23,6 +23,10 @@ class Booking:
     def covers(self, moment: float) -> bool:
         return self.starts_at <= moment < self.ends_at
 
+    def distance_s(self, moment: float) -> float:
+        """To its nearer end. It is negative within the booking."""
+        return max(self.starts_at - moment, moment - self.ends_at)
+
 
 class Arrival(NamedTuple):
     """When a file turned up. Uptime is the only clock that a stand with no network can trust."""

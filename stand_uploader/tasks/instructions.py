@@ -86,7 +86,7 @@ class Instructions:
 
     def _fetch_logos(self, instruction: Instruction) -> None:
         now, deadline = self._bucket.clock.now(), time.monotonic() + LOGOS_S
-        nearest = sorted(instruction.bookings or (), key=lambda each: max(each.starts_at - now, now - each.ends_at))
+        nearest = sorted(instruction.bookings or (), key=lambda each: each.distance_s(now))
         for booking in nearest:
             if time.monotonic() < deadline:
                 self._fetch_logo(booking.logo)

@@ -39,7 +39,7 @@ class Actions:
     def events(self) -> str:
         """The bookings, nearest first. A person chooses, so the stand's own clock is good enough for the order."""
         state, now = self._subscriber.state, self._site.server_time or time.time()
-        bookings = sorted(state.calendar.bookings or (), key=lambda each: max(each.starts_at - now, now - each.ends_at))
+        bookings = sorted(state.calendar.bookings or (), key=lambda each: each.distance_s(now))
         ended = [each.event for each in bookings if 0 < now - each.ends_at < CHOICE_LASTS_S]
         return render_template(
             "events.html",
