@@ -35,7 +35,7 @@ def test_photos_get_through_but_no_path_that_leads_up(stand, minio):
     port = free_port()
     with (
         Proxy(minio.port) as behind,
-        servers.caddy(stand.root / "caddy", documented("@dots"), {9000: behind.port, "s3.example.com": port}),
+        servers.caddy(stand.root / "caddy", documented("@dots"), {"s3.example.com": port}, {9000: behind.port}),
     ):
         for way_up in WAYS_UP:
             path = f"/{stand.bucket}/guests/v1{way_up}full/a.jpg"
@@ -56,9 +56,10 @@ def test_garage_shows_guests_their_pages_and_nothing_else(tmp_path):
         garage.update_bucket(
             garage.new_bucket("photos"), websiteAccess={"enabled": True, "indexDocument": "index.html"}
         )
-        ports = {3900: garage.port, 3902: garage.web_port, "s3.example.com": s3_port, "guests.example.com": guests_port}
+        names = {"s3.example.com": s3_port, "guests.example.com": guests_port}
+        behind = {3900: garage.port, 3902: garage.web_port}
         caddyfile = documented("@closed").replace(":3902", ":3902 {\nheader_up Host photos.web.localhost\n}")
-        with servers.caddy(tmp_path / "caddy", caddyfile, ports), Stand(tmp_path, garage, "photos") as stand:
+        with servers.caddy(tmp_path / "caddy", caddyfile, names, behind), Stand(tmp_path, garage, "photos") as stand:
             Office(tmp_path / "office", garage, "photos").run("provision", "--update")
             stand.configure(MINIO_ENDPOINT=f"http://127.0.0.1:{s3_port}")
             stand.drop("a.jpg", photos.jpeg())

@@ -162,14 +162,15 @@ def caching_nginx(folder, server, extra=""):
 
 
 @contextmanager
-def caddy(folder, caddyfile, ports):
-    """`ports` maps each public name in the Caddyfile, and each port behind it, to a port on loopback."""
-    for old, port in ports.items():
-        is_name = isinstance(old, str)
-        caddyfile = caddyfile.replace(*((old, f"http://127.0.0.1:{port}") if is_name else (f":{old}", f":{port}")))
+def caddy(folder, caddyfile, names, behind):
+    """`names` maps the Caddyfile's public names to ports on loopback, and `behind` its servers' ports."""
+    for name, port in names.items():
+        caddyfile = caddyfile.replace(name, f"http://127.0.0.1:{port}")
+    for documented, port in behind.items():
+        caddyfile = caddyfile.replace(f":{documented}", f":{port}")
     folder.mkdir()
     (folder / "Caddyfile").write_text("{\nadmin off\nauto_https off\ndefault_bind 127.0.0.1\n}\n" + caddyfile)
     argv = ["env", f"XDG_CONFIG_HOME={folder}", f"XDG_DATA_HOME={folder}", "caddy", "run"]
-    with running(argv, folder, ports["s3.example.com"]):
+    with running(argv, folder, names["s3.example.com"]):
         until(lambda: "serving initial configuration" in (folder / "log").read_text())
         yield
