@@ -95,6 +95,8 @@ class StandCause(Cause):
     NO_HEARTBEAT = "no-heartbeat"
     CLONED = "cloned"
     NOT_CLEANED_UP = "not-cleaned-up"
+    BAD_INSTRUCTION = "bad-instruction"
+    CANNOT_OBEY = "cannot-obey"
     NO_PAGES = "no-pages"
     COUNTING = "counting", Fixer.NOBODY
     SILENT = "silent", Fixer.ATTENDANT

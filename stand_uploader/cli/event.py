@@ -7,20 +7,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from stand_uploader import layout
 from stand_uploader.cli.options import check_order, event_option, option, photo_filter
 from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.table import remark, shortened, table
-from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.guests import catalogues
 from stand_uploader.office import dispatch, fleet, schedule, times
 from stand_uploader.office.catalog import Catalog, Item
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.schedule import Event, Schedule
+from stand_uploader.protocol import bookings, layout
+from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.guest_page import catalogues
 from stand_uploader.s3.objects import Objects
 from stand_uploader.settings import Office, Source, WrongSettings, values
-from stand_uploader.storage import bookings
 from stand_uploader.text import count, printable
 
 MAX_LOGO_BYTES = 20 * 10**6

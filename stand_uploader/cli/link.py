@@ -9,21 +9,21 @@ from contextlib import closing, suppress
 from functools import partial
 
 from stand_uploader.errors import UploaderError
-from stand_uploader.guests import access
-from stand_uploader.guests.access import Access
-from stand_uploader.guests.checking import check_access
-from stand_uploader.guests.finding import LOOK_AGAIN_S, USUAL_WAIT_S, find
-from stand_uploader.guests.links import Links, qr_code
-from stand_uploader.guests.publisher import Publisher
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings, Source, WrongSettings
-from stand_uploader.status.events import events_of
-from stand_uploader.storage import bookings, runtime_status
-from stand_uploader.storage.database.guests import GuestRecords
-from stand_uploader.storage.database.lookup import PhotoView
-from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.owner import become_owner
-from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.stand.guests import access
+from stand_uploader.stand.guests.access import Access
+from stand_uploader.stand.guests.checking import check_access
+from stand_uploader.stand.guests.finding import LOOK_AGAIN_S, USUAL_WAIT_S, find
+from stand_uploader.stand.guests.links import Links, qr_code
+from stand_uploader.stand.guests.publisher import Publisher
+from stand_uploader.stand.status.events import events_of
+from stand_uploader.stand.storage import bookings, runtime_status
+from stand_uploader.stand.storage.database.guests import GuestRecords
+from stand_uploader.stand.storage.database.lookup import PhotoView
+from stand_uploader.stand.storage.database.records import Records
+from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
 from stand_uploader.threads import pause, within
 

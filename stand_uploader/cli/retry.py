@@ -12,16 +12,16 @@ from stand_uploader import logs
 from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.run import GIVE_UP_S, leave, run_once
 from stand_uploader.cli.status import describe_failures
-from stand_uploader.core.addresses import Address
-from stand_uploader.core.model import FileStat
 from stand_uploader.errors import UploaderError
 from stand_uploader.hashing import digest
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import assess, giving_up
-from stand_uploader.storage import addresses, failure_files, moves, retention, runtime_status
-from stand_uploader.storage.failure_files import Failure
-from stand_uploader.storage.owner import become_owner
-from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.stand.core.addresses import Address
+from stand_uploader.stand.core.model import FileStat
+from stand_uploader.stand.status import assess, giving_up
+from stand_uploader.stand.storage import addresses, failure_files, moves, retention, runtime_status
+from stand_uploader.stand.storage.failure_files import Failure
+from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import MOST_NAMED, count, listed, printable
 from stand_uploader.threads import pause
 

@@ -12,11 +12,11 @@ from typing import NoReturn
 from stand_uploader import logs
 from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.status import describe
-from stand_uploader.service import Service
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import assess
-from stand_uploader.storage.owner import become_owner
-from stand_uploader.tasks import guests
+from stand_uploader.stand.service import Service
+from stand_uploader.stand.status import assess
+from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.tasks import guests
 from stand_uploader.threads import share_one_heap
 
 GIVE_UP_S = 60
@@ -42,11 +42,11 @@ def serve(settings: Settings) -> int:
         "tasks.systemd": os.environ.get("NOTIFY_SOCKET"),
         "tasks.retention": settings.keep_processed_days,
         "tasks.heartbeat": settings.heartbeat_s,
-        "web": settings.http_listen,
+        "screens": settings.http_listen,
     }
     for name, setting in tasks.items():
         if setting is not None:  # imported only then, to spare a small stand's memory
-            importlib.import_module(f"stand_uploader.{name}").attach(service)
+            importlib.import_module(f"stand_uploader.stand.{name}").attach(service)
     service.start()
     service.run()
     return 0
@@ -56,7 +56,7 @@ def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
     guests.attach(service)
     if settings.heartbeat_s is not None:
-        importlib.import_module("stand_uploader.tasks.instructions").attach(service)
+        importlib.import_module("stand_uploader.stand.tasks.instructions").attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()
 
     def show(progress: ProgressBar) -> None:

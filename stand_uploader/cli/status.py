@@ -8,8 +8,8 @@ from argparse import Namespace
 from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.errors import ServerCause
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import LINK, Status, assess, events
-from stand_uploader.storage.failure_files import Failure
+from stand_uploader.stand.status import LINK, Status, assess, events
+from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.text import MOST_LISTED, count, duration, listed, printable
 from stand_uploader.threads import pause
 

@@ -8,15 +8,15 @@ from urllib.parse import unquote
 
 from stand_uploader.cli.options import event_option
 from stand_uploader.cli.progress_bar import ProgressBar
-from stand_uploader.office.verifier import Result, Verifier
 from stand_uploader.settings import Settings, Source
-from stand_uploader.status import assess
-from stand_uploader.status.watched import LISTING_S
-from stand_uploader.storage import forgotten, retention
-from stand_uploader.storage.database import accounts
-from stand_uploader.storage.database.records import Records
-from stand_uploader.storage.owner import become_owner
-from stand_uploader.storage.state_dir import StateDir
+from stand_uploader.stand.status import assess
+from stand_uploader.stand.status.watched import LISTING_S
+from stand_uploader.stand.storage import forgotten, retention
+from stand_uploader.stand.storage.database import accounts
+from stand_uploader.stand.storage.database.records import Records
+from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.stand.verifier import Result, Verifier
 from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import within
 

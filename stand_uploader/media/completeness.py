@@ -4,9 +4,9 @@ import re
 from enum import Enum, auto
 from typing import BinaryIO, NamedTuple
 
-from stand_uploader.core.model import CONTENT_TYPES
 from stand_uploader.errors import BadFileError, FileCause
 from stand_uploader.media import containers, jpeg
+from stand_uploader.protocol.photo import CONTENT_TYPES
 
 SIGNATURES = {"jpg": (b"\xff\xd8",), "png": (b"\x89PNG\r\n\x1a\n",), "gif": (b"GIF87a", b"GIF89a")}
 MAX_PICTURE_BYTES = 500 * 10**6

@@ -13,12 +13,12 @@ from typing import BinaryIO
 
 from PIL import ExifTags, Image, ImageFile
 
-from stand_uploader.core.model import PreviewStyle
 from stand_uploader.errors import BadFileError, FileCause
 from stand_uploader.media import colour, jpeg, jpeg_decoder
 from stand_uploader.media.completeness import picture_format
 from stand_uploader.media.jpeg_decoder import JpegDecoder
 from stand_uploader.media.watermark import Watermark
+from stand_uploader.protocol.photo import PreviewStyle
 from stand_uploader.settings import PreviewSettings, WrongSettings
 
 MAX_PIXELS = 300 * 10**6

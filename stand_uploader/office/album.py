@@ -10,14 +10,15 @@ from datetime import timedelta, timezone
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from stand_uploader import disk
 from stand_uploader.errors import UploaderError
 from stand_uploader.office import download, names, schedule
 from stand_uploader.office.catalog import Item, grouped
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.names import Exported
+from stand_uploader.protocol import documents
+from stand_uploader.protocol.documents import field
 from stand_uploader.s3.reader import Reader
-from stand_uploader.storage import disk, documents
-from stand_uploader.storage.documents import field
 
 FORMAT = 2  # a folder of release 1 has no label
 LABEL = ".export/label.json"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from stand_uploader import layout
 from stand_uploader.errors import Cause, ServerCause, UploaderError
-from stand_uploader.guests import page
 from stand_uploader.office import policies
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.guest_page import page
 from stand_uploader.s3.bucket_config import BucketConfig
 from stand_uploader.s3.errors import S3Cause
 from stand_uploader.s3.lifecycle import Lifecycle, Rule

@@ -9,11 +9,11 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
-from stand_uploader import layout
-from stand_uploader.core.model import NUMBER_LENGTH, short_hash
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.bookings import LAST_SECOND
+from stand_uploader.protocol.photo import NUMBER_LENGTH, short_hash
 from stand_uploader.s3.objects import CONNECTIONS, Objects, Version
 from stand_uploader.settings import Layout
-from stand_uploader.storage.bookings import LAST_SECOND
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -14,5 +14,3 @@ class OfficeCause(Cause):
     OTHER_EVENT = "other-event"
     SEVERAL_DAYS = "several-days"
     FOLDER_BUSY = "folder-busy"
-    BAD_INSTRUCTION = "bad-instruction"
-    CANNOT_OBEY = "cannot-obey"

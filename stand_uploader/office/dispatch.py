@@ -6,16 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from stand_uploader import layout
-from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import UploaderError
-from stand_uploader.office import orders, schedule
+from stand_uploader.office import schedule
 from stand_uploader.office.catalog import in_parallel
 from stand_uploader.office.causes import OfficeCause
+from stand_uploader.protocol import bookings, layout, orders
+from stand_uploader.protocol.bookings import Booking, Instruction, instruction_object
+from stand_uploader.protocol.documents import NewerFormat
 from stand_uploader.s3.objects import Objects, Version
-from stand_uploader.storage import bookings
-from stand_uploader.storage.bookings import Instruction, instruction_object
-from stand_uploader.storage.documents import NewerFormat
 
 PAST_BOOKINGS = 20
 STANDS = f"{layout.OFFICE}stands/"

@@ -7,11 +7,10 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from stand_uploader import layout
 from stand_uploader.office import schedule
 from stand_uploader.office.catalog import PhotoId, in_parallel
+from stand_uploader.protocol import documents, layout
 from stand_uploader.s3.objects import Objects, Version
-from stand_uploader.storage import documents
 
 FORMAT = 1
 FOLDER = f"{layout.OFFICE}erased/"

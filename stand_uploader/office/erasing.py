@@ -7,11 +7,8 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Protocol
 
-from stand_uploader import layout
-from stand_uploader.core.model import NUMBER_LENGTH
 from stand_uploader.errors import BadFileError, CommandCause, UploaderError
-from stand_uploader.guests import series
-from stand_uploader.office import dispatch, erased, orders
+from stand_uploader.office import dispatch, erased
 from stand_uploader.office.catalog import (
     Catalog,
     Item,
@@ -25,9 +22,11 @@ from stand_uploader.office.catalog import (
     stem_of,
 )
 from stand_uploader.office.causes import OfficeCause
+from stand_uploader.protocol import layout, orders, series
+from stand_uploader.protocol.documents import SHA256
+from stand_uploader.protocol.photo import NUMBER_LENGTH
 from stand_uploader.s3.objects import Version
 from stand_uploader.s3.pieces import erase_pieces
-from stand_uploader.storage.documents import SHA256
 
 NUMBER = re.compile(f"[0-9a-f]{{{NUMBER_LENGTH}}}")
 PREVIEWED = ("jpg", "png", "gif")  # what the original of a preview may be

@@ -6,17 +6,16 @@ from dataclasses import asdict, dataclass, field, fields
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from stand_uploader import layout
-from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import BadFileError
-from stand_uploader.office import dispatch, heartbeat, schedule, times
+from stand_uploader.office import dispatch, schedule, times
 from stand_uploader.office.catalog import PhotoId, in_parallel
-from stand_uploader.office.heartbeat import Heartbeat
 from stand_uploader.office.schedule import Schedule
+from stand_uploader.protocol import heartbeat, layout
+from stand_uploader.protocol.bookings import Booking, Instruction
+from stand_uploader.protocol.heartbeat import Heartbeat
 from stand_uploader.s3.objects import Objects
 from stand_uploader.s3.reader import Download
 from stand_uploader.settings import Layout
-from stand_uploader.storage.bookings import Instruction
 from stand_uploader.text import count
 
 QUIET_BEATS = 3

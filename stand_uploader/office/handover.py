@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from stand_uploader import layout
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.office import erased, fleet, schedule, times
 from stand_uploader.office.album import Label, exported_in
@@ -15,6 +14,7 @@ from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.names import Exported, tag_of
 from stand_uploader.office.stale_event import OutsideBooking
 from stand_uploader.office.stretches import as_options, stretches, stretches_by_stand
+from stand_uploader.protocol import layout
 from stand_uploader.settings import Layout
 from stand_uploader.text import MOST_NAMED, count, printable
 

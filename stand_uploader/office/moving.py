@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from stand_uploader import layout
 from stand_uploader.errors import UploaderError
-from stand_uploader.office import dispatch, orders, schedule
+from stand_uploader.office import dispatch, schedule
 from stand_uploader.office.catalog import Catalog, Filter, Item, Tick, batches, delete, grouped, in_parallel, stem_of
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.redraw import Redrawer
+from stand_uploader.protocol import layout, orders
 from stand_uploader.s3.objects import Version
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 from stand_uploader.office.catalog import Item
+from stand_uploader.protocol.bookings import LAST_SECOND
 from stand_uploader.settings.values import EXTENSIONS
-from stand_uploader.storage.bookings import LAST_SECOND
 
 FILE_NAME = re.compile(
     rf"(\d{{4}}-\d\d-\d\d)_(\d\d-\d\d-\d\d)_(.*?)(?:_no-([0-9a-f]{{6}}))?_([0-9a-f]{{8}})\.({'|'.join(EXTENSIONS)})",

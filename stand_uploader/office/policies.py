@@ -7,7 +7,7 @@ so a pattern is written out once for each depth of folders.
 import hashlib
 from fnmatch import fnmatchcase
 
-from stand_uploader import layout
+from stand_uploader.protocol import layout
 from stand_uploader.s3.admin import Policy
 from stand_uploader.s3.pad import PAD
 from stand_uploader.settings import Layout

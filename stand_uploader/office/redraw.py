@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
 
-from stand_uploader.core.model import PreviewStyle
 from stand_uploader.errors import BadFileError
 from stand_uploader.media.logo import longest_side
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.office import schedule
+from stand_uploader.protocol.photo import PreviewStyle
 from stand_uploader.s3.objects import Objects
 from stand_uploader.s3.reader import Download
 from stand_uploader.s3.upload import Upload

@@ -5,14 +5,12 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from stand_uploader import layout
-from stand_uploader.core.bookings import Booking
 from stand_uploader.errors import UploaderError
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.times import span
+from stand_uploader.protocol import documents, layout
+from stand_uploader.protocol.bookings import Booking, booking_from
 from stand_uploader.s3.objects import Objects
-from stand_uploader.storage import documents
-from stand_uploader.storage.bookings import booking_from
 
 FORMAT = 1
 NAME = f"{layout.OFFICE}bookings.json"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import jinja2
 
+from stand_uploader import disk
 from stand_uploader.errors import BadFileError
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.office.album import THUMBNAILS, exported_in, thumbnail_of
 from stand_uploader.settings import PreviewSettings
-from stand_uploader.storage import disk
 from stand_uploader.text import count
 
 PAGE = "contact-sheet.html"

@@ -9,9 +9,9 @@ from itertools import groupby
 from stand_uploader.errors import BadFileError
 from stand_uploader.office import dispatch
 from stand_uploader.office.catalog import Filter, Item, PhotoId, in_parallel
-from stand_uploader.office.orders import MoveOrder
 from stand_uploader.office.schedule import Event
 from stand_uploader.office.stretches import as_options, stretches_by_stand
+from stand_uploader.protocol.orders import MoveOrder
 from stand_uploader.s3.objects import Objects
 from stand_uploader.text import count
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from stand_uploader.storage.bookings import LAST_SECOND
+from stand_uploader.protocol.bookings import LAST_SECOND
 
 
 def parse(text: str) -> float:

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from stand_uploader.s3 import errors
-from stand_uploader.storage.calendar import uptime_s
+from stand_uploader.uptime import uptime_s
 
 # In the query of a signed GET. A cache must neither serve its answer again, nor give it to someone with no key.
 NO_STORE = {"response-cache-control": "no-store"}

@@ -17,8 +17,8 @@ from xml.etree import ElementTree
 import urllib3
 
 from stand_uploader import __version__
-from stand_uploader.core.model import Photo
 from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors, heads
 from stand_uploader.s3.answers import NO_STORE, Answer, ServerClock
 from stand_uploader.s3.pool import connection_pool

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import urllib3
 
-from stand_uploader.core.model import Photo
 from stand_uploader.errors import ServerCause, UploaderError
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, Literal
 
-from stand_uploader import layout
-from stand_uploader.core.model import Photo
 from stand_uploader.errors import RefusedError, ServerCause, UploaderError
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, describes

@@ -1,6 +1,6 @@
 """Signed addresses for previews. A signature holds for one object, so none leads to an original."""
 
-from stand_uploader.core.model import Photo
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 
 LIFE_S = 7 * 86400  # the most that S3 allows

@@ -7,19 +7,13 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import BinaryIO
 
-from stand_uploader import layout
-from stand_uploader.core.model import LARGE_BYTES, Photo, Transfer
 from stand_uploader.errors import RetryableError
 from stand_uploader.logs import log
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.photo import LARGE_BYTES, Photo, Transfer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Missing, Unsupported
-from stand_uploader.s3.pieces import (
-    abort_final_upload,
-    catch_up,
-    drop_loose_pieces,
-    piece_name,
-    remove_leftovers,
-)
+from stand_uploader.s3.pieces import abort_final_upload, catch_up, drop_loose_pieces, piece_name, remove_leftovers
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
 from stand_uploader.s3.sharing import CutOff, SharedConnection

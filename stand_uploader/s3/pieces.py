@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from stand_uploader import layout
 from stand_uploader.errors import UploaderError
+from stand_uploader.protocol import layout
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket, result_field
 from stand_uploader.s3.multipart import Multipart

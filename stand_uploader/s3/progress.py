@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
-from stand_uploader.core.model import Transfer
+from stand_uploader.protocol.photo import Transfer
 
 VERSION = 1
 

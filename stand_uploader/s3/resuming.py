@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import BinaryIO
 
-from stand_uploader.core.model import Transfer
 from stand_uploader.errors import RefusedError
 from stand_uploader.hashing import digest
+from stand_uploader.protocol.photo import Transfer
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up

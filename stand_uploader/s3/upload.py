@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO, Self, cast
 
-from stand_uploader.core.model import Photo
 from stand_uploader.hashing import digest
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 
 LEAST_SLICE_BYTES, MOST_SLICE_BYTES = 2**13, 2**19

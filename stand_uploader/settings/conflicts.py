@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
 
-from stand_uploader.layout import GUESTS, OFFICE, PIECES
+from stand_uploader.protocol.layout import GUESTS, OFFICE, PIECES
 from stand_uploader.settings.model import Folder, Layout
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dotenv.parser import parse_stream
 
-from stand_uploader.layout import UNSORTED
+from stand_uploader.protocol.layout import UNSORTED
 from stand_uploader.settings import conflicts, values
 from stand_uploader.settings.model import (
     GROUPS,

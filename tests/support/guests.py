@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 
 import zxingcpp
 
-from stand_uploader.guests.series import parse_link
+from stand_uploader.protocol.series import parse_link
 from tests.support import photos
 from tests.support.office import Office
 from tests.support.screens import fetch

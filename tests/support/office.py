@@ -15,8 +15,8 @@ from dotenv import dotenv_values
 from PIL import Image, ImageColor
 
 from stand_uploader.cli.main import main
-from stand_uploader.core.model import Photo
-from stand_uploader.office.heartbeat import Heartbeat
+from stand_uploader.protocol.heartbeat import Heartbeat
+from stand_uploader.protocol.photo import Photo
 from tests.support.stand import Stand, files, sha256
 
 NOON_MS = 1_750_507_200_000  # 2025-06-21 12:00 UTC

@@ -34,7 +34,7 @@ def before(owner, name, act):
 
 def with_seconds(constant, seconds):
     """Changes a time limit, such as "ingest.readiness.TRAILER_S", that a busy machine could overrun."""
-    module, _, name = f"stand_uploader.{constant}".rpartition(".")
+    module, _, name = f"stand_uploader.stand.{constant}".rpartition(".")
     owner = importlib.import_module(module)
     assert hasattr(owner, name)
     setattr(owner, name, float(seconds))
@@ -42,8 +42,8 @@ def with_seconds(constant, seconds):
 
 def die_at_step(number, mount_point=None):
     """Just before the numbered step that changes the disk, dies; with a mount point, by a power cut."""
-    from stand_uploader.storage import disk
-    from stand_uploader.storage.database import writer
+    from stand_uploader import disk
+    from stand_uploader.stand.storage.database import writer
     from tests.support.disks import cut_power
 
     steps = itertools.count(1)
@@ -66,7 +66,7 @@ def die_at_step(number, mount_point=None):
 
 def swap_before_filing(newcomer):
     """The camera replaces the file after the last look and before the rename."""
-    from stand_uploader.storage import disk
+    from stand_uploader import disk
 
     before(disk, "rename_new", lambda source, _: os.path.exists(newcomer) and os.rename(newcomer, source))
 
@@ -84,15 +84,15 @@ def crash_decoding(width):
 def hang_in_failed(sign):
     """The disk never finishes writing a reason file."""
 
-    from stand_uploader.storage import failure_files
+    from stand_uploader.stand.storage import failure_files
 
     before(failure_files, "write", lambda *_: (Path(sign).touch(), threading.Event().wait()))
 
 
 def hang_in_processed(sign):
     """The disk never finishes a move, and a second of that counts as long."""
-    from stand_uploader.storage import moves
-    from stand_uploader.workers import pipeline
+    from stand_uploader.stand.storage import moves
+    from stand_uploader.stand.workers import pipeline
 
     pipeline.SLOW_MOVE_S = 1
     before(moves, "move", lambda *_: (Path(sign).touch(), threading.Event().wait()))
@@ -122,7 +122,7 @@ def break_a_thread():
 
 def without_flush():
     """Safety copies are renamed but never flushed."""
-    from stand_uploader.storage import disk
+    from stand_uploader import disk
 
     real = disk.flush
     disk.flush = lambda path: None if "/copies/" in str(path) else real(path)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlite3 import connect
 
 from scripts.lib.bench.contenders import Ours, entered
-from stand_uploader.storage.database.schema import PHOTO_COLUMNS, photo_from
+from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from
 from tests.support.guests import provision
 from tests.support.minio_server import MinioServer
 from tests.support.screens import Screens

@@ -5,8 +5,8 @@ import time
 
 from minio.versioningconfig import VersioningConfig
 
-from stand_uploader.core.model import short_hash
-from stand_uploader.guests.series import MANIFEST, Entry, Manifest, Series
+from stand_uploader.protocol.photo import short_hash
+from stand_uploader.protocol.series import MANIFEST, Entry, Manifest, Series
 from tests.support import minio_binary, photos
 from tests.support.minio_server import MinioServer
 from tests.support.office import NOON_MS, Office, logo_file, photo_of

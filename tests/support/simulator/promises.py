@@ -1,6 +1,6 @@
 """The checks."""
 
-from stand_uploader.core.messages import Job
+from stand_uploader.stand.core.messages import Job
 from tests.support.simulator.workers import TYPO
 
 

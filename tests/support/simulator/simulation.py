@@ -7,13 +7,13 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
-from stand_uploader.core import effects as e
-from stand_uploader.core import messages as m
-from stand_uploader.core.addresses import Address, AddressBook
-from stand_uploader.core.engine import Engine
-from stand_uploader.core.model import FileStat
-from stand_uploader.ingest.known_files import KnownFiles
 from stand_uploader.settings import Folder, Layout, PreviewSettings, Settings, Store
+from stand_uploader.stand.core import effects as e
+from stand_uploader.stand.core import messages as m
+from stand_uploader.stand.core.addresses import Address, AddressBook
+from stand_uploader.stand.core.engine import Engine
+from stand_uploader.stand.core.model import FileStat
+from stand_uploader.stand.ingest.known_files import KnownFiles
 from tests.support.simulator import promises, workers
 from tests.support.simulator.world import BOOKINGS, File, Row, World
 

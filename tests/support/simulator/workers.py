@@ -3,11 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from stand_uploader.core import messages as m
-from stand_uploader.core.bookings import Arrival
-from stand_uploader.core.messages import Job
-from stand_uploader.core.model import Photo, PreviewStyle, Record, SourceFile, Transfer
-from stand_uploader.core.state import Stage
 from stand_uploader.errors import (
     BadFileError,
     FileCause,
@@ -19,6 +14,12 @@ from stand_uploader.errors import (
     StandCause,
     WithdrawnError,
 )
+from stand_uploader.protocol.photo import PreviewStyle, Transfer
+from stand_uploader.stand.core import messages as m
+from stand_uploader.stand.core.bookings import Arrival
+from stand_uploader.stand.core.messages import Job
+from stand_uploader.stand.core.model import Record, SourceFile, new_photo
+from stand_uploader.stand.core.state import Stage
 from tests.support.simulator.world import BOOKINGS, Copy, Failure, Row, event_at
 
 TYPO = "phtoos"
@@ -31,7 +32,7 @@ def read(sim, name, file, fresh):
     source = SourceFile(sim.new_id(), sim.settings.folders[0], name, file.stat, sim.now)
     if overwritten := sim.known.add(source, sha256):
         sim.send(m.Overwritten(overwritten, source.path))
-    photo = Photo.new(sim.settings, name=name, stat=file.stat, sha256=sha256, extension="jpg")
+    photo = new_photo(sim.settings, name=name, stat=file.stat, sha256=sha256, extension="jpg")
     photo = replace(photo, series=source.id, style=PreviewStyle())
     own_date = None if fresh else file.stat.modified_ns / 1e9
     arrival = Arrival(sim.boot_id, sim.now - sim.booted_at, own_date)

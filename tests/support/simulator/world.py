@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stand_uploader.core.bookings import Booking, Calendar
-from stand_uploader.core.model import FileStat, Photo, Record, SourceFile
+from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.photo import Photo
+from stand_uploader.stand.core.bookings import Calendar
+from stand_uploader.stand.core.model import FileStat, Record, SourceFile
 
 BOOKINGS = (
     Booking(event="friday", starts_at=0, ends_at=300, logo="f" * 64),

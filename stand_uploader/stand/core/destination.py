@@ -1,0 +1,38 @@
+"""Where a photo goes, and what else the lifecycle needs to know of the world."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from stand_uploader.protocol.layout import UNSORTED
+from stand_uploader.protocol.photo import Photo
+from stand_uploader.settings import Settings
+from stand_uploader.stand.core.addresses import AddressBook
+from stand_uploader.stand.core.bookings import Arrival, Calendar
+
+
+class Context(NamedTuple):
+    now: float  # monotonic
+    settings: Settings
+    calendar: Calendar
+    addresses: AddressBook
+    draining: bool
+
+    @property
+    def follows_office(self) -> bool:
+        """Whether the office can tell this stand which event a photo belongs to."""
+        return self.settings.heartbeat_s is not None or self.calendar.bookings is not None
+
+    def delay_s(self, failures: int) -> float:
+        """For a photo that fails by itself, while the connection works."""
+        doubled = self.settings.retry_initial_delay_ms << min(failures - 1, 30)
+        return min(doubled, self.settings.retry_max_delay_ms) / 1000
+
+
+def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Photo:
+    """With no `arrival`, the photo's event and logo are final."""
+    photo = context.addresses.corrected(photo)
+    if not arrival or context.calendar.bookings is None:
+        return photo
+    if booking := context.calendar.booking_for(context.calendar.with_choice(arrival)):
+        return replace(photo, event=booking.event, booked=True).with_logo(booking.logo)
+    return replace(photo, event=UNSORTED, booked=False).with_logo("")

@@ -1,0 +1,140 @@
+"""Finds the photo that a name means. In doubt it finds none, so that nobody gets another guest's photo."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from stand_uploader.errors import CommandCause, FileCause, UploaderError
+from stand_uploader.protocol import layout
+from stand_uploader.settings import Settings
+from stand_uploader.stand.core.bookings import CHOICE_LASTS_S
+from stand_uploader.stand.guests import access, namesakes
+from stand_uploader.stand.guests.namesakes import ANSWER_S
+from stand_uploader.stand.storage import failure_files
+from stand_uploader.stand.storage.database import lookup
+from stand_uploader.stand.storage.database.lookup import PhotoView
+from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.text import printable
+from stand_uploader.threads import pause, within
+from stand_uploader.uptime import uptime_s
+
+USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
+LOOK_AGAIN_S = 0.05
+CLOCK_SLACK_S = 60  # a photo from further in the future was picked up before the clock was set back
+NOT_YET = CommandCause.NOT_TAKEN
+
+
+def find(
+    settings: Settings,
+    name: str | None,
+    *,
+    event: str | None = None,
+    wait_s: float,
+    recent: Callable[[], Iterable[PhotoView]] = tuple,
+) -> PhotoView:
+    """The newest photo of that name, or of all. Raises UploaderError if there is none that a guest could open.
+
+    Only a key or a photo number reaches beyond `event`. `recent` gives the running service's photos, newest first,
+    which the records may not hold yet. Where a page can wait for it, a file in its WATCH_STABLE_MS counts too.
+    """
+    deadline = time.monotonic() + wait_s
+    while True:
+        try:
+            return _usable(settings, _find(settings, name, event, recent()))
+        except UploaderError as error:
+            if error.cause != NOT_YET:
+                raise
+            can_wait = access.remembered(settings).has_page
+            if name and can_wait and (arriving := namesakes.arriving(settings, name, USUAL_WAIT_S)):
+                return arriving
+            if time.monotonic() >= deadline:
+                raise
+        pause(LOOK_AGAIN_S)
+
+
+def _find(settings: Settings, name: str | None, event: str | None, recent: Iterable[PhotoView]) -> PhotoView:
+    state = StateDir(settings.state_dir)
+    if name:
+        just_now, on_record = [each for each in recent if each.answers_to(name)], [lookup.named(state, name)]
+    else:
+        just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each, is_new=True)]
+        on_record = [*lookup.newest(state, 1, event)]
+    found = max(filter(None, [*just_now[:1], *on_record]), key=lambda each: each.seen_at, default=None)
+    is_outdated = bool(name and found and _has_newer_namesake(settings, name, found))
+    if name:
+        _check_failed_namesakes(settings, name, found)
+    if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
+        return found
+    if not found or not _is_of(event, found, is_new=any(each.photo.key == found.photo.key for each in just_now)):
+        text = f"No photo called {printable(name)} has been picked up" if name else "No photo has been picked up yet"
+        if found:
+            hint = "An earlier event's photo is asked for by its key or its photo number."
+            raise UploaderError(NOT_YET, f"{text} at this event.", hint)
+        hint = "`stand-uploader status` shows what waits, and whether the records can be read."
+        raise UploaderError(NOT_YET, f"{text}.", hint)
+    if is_outdated:
+        text = f"A newer {printable(found.name)} has not been picked up yet."
+        raise UploaderError(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
+    return found
+
+
+def earliest_of(event: str | None) -> float:
+    """The time, by the stand's clock, before which an event's photos may be another client's.
+
+    `unsorted` gathers many evenings, so it counts only since the stand was switched on, and for one evening at most.
+    """
+    return time.time() - min(uptime_s(), CHOICE_LASTS_S) if event == layout.UNSORTED else 0
+
+
+def _is_of(event: str | None, view: PhotoView, *, is_new: bool) -> bool:
+    """A file that has just come from the camera may have any date. One that was lying there goes by its own."""
+    if event == layout.UNSORTED:
+        made_at = view.seen_at if is_new else min(view.seen_at, view.photo.taken_ms / 1000)
+        if made_at < earliest_of(event) or view.seen_at > time.time() + CLOCK_SLACK_S:
+            return False
+    return event in (None, view.photo.event)
+
+
+def _usable(settings: Settings, found: PhotoView) -> PhotoView:
+    name = printable(found.name)
+    if not found.photo.has_preview:
+        raise UploaderError(CommandCause.VIDEO, f"{name} is a video, and has no preview.", "Guests get previews only.")
+    if found.withdrawn:
+        raise UploaderError(FileCause.WITHDRAWN, f"{name} has been withdrawn or erased.", "It has no link any more.")
+    if found.state != "failed":
+        return found
+    if any(each.reason.photo == found.photo and each.reason.kind == "refused" for each in _failures(settings)):
+        return replace(found, state="refused")
+    raise UploaderError(CommandCause.FAILED, f"{name} failed, and has no preview.", "`stand-uploader status` says why.")
+
+
+def _has_newer_namesake(settings: Settings, name: str, found: PhotoView) -> bool:
+    """The watched folders come first: a file that leaves them meanwhile is by then on record, or in failed/."""
+    if not lookup.ends_with(found.source, name):
+        return False
+    if namesakes.is_outdated(settings, name, found):
+        return True
+    latest = lookup.named(StateDir(settings.state_dir), name)
+    return bool(latest and latest.seen_at > found.seen_at and latest.photo.key != found.photo.key)
+
+
+def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | None) -> None:
+    """A file that never became a photo is in no record, and may be the newest of its name."""
+    for failure in _failures(settings):
+        reason = failure.reason
+        if failure.file and not reason.photo and lookup.ends_with(f"{failure.folder.dir}/{reason.name}", name):
+            with suppress(FileNotFoundError):
+                # A time in the future is from before the clock was set back.
+                if not found or found.seen_at < failure.file.stat().st_ctime <= time.time():
+                    text = f"{printable(reason.name)} failed: {reason.reason}"
+                    raise UploaderError(CommandCause.FAILED, text, reason.hint)
+
+
+def _failures(settings: Settings) -> list[failure_files.Failure]:
+    found, state = [], StateDir(settings.state_dir)
+    for folder in settings.folders:
+        with suppress(OSError):
+            found += within(ANSWER_S, partial(failure_files.failures, state, folder, settings.folders), about=folder)
+    return found

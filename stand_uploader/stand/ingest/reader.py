@@ -1,0 +1,225 @@
+"""Reads each file once it is ready, tells the engine, and writes the safety copy. It never waits for the engine,
+since a camera may use the name again at once."""
+
+import io
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from stat import S_ISREG
+from typing import BinaryIO, NamedTuple
+
+from stand_uploader.errors import BadFileError, FileCause, Problem, StandCause
+from stand_uploader.hashing import digest
+from stand_uploader.media.completeness import Completeness, Inspection, inspect, is_same_photo
+from stand_uploader.media.preview import PreviewRenderer
+from stand_uploader.protocol.photo import LARGE_BYTES
+from stand_uploader.settings import Folder, Settings
+from stand_uploader.stand.core import messages as m
+from stand_uploader.stand.core.bookings import Arrival
+from stand_uploader.stand.core.model import FileStat, Record, SourceFile, new_photo
+from stand_uploader.stand.ingest import readiness
+from stand_uploader.stand.ingest.file_queue import BufferedFile, Candidate, FileQueue
+from stand_uploader.stand.ingest.known_files import KnownFiles
+from stand_uploader.stand.ingest.mounts import WatchStrategy
+from stand_uploader.stand.ingest.readiness import AFTER_FINISH_S, CHECK_S, next_look_s
+from stand_uploader.stand.storage import calendar
+from stand_uploader.stand.storage.attempts import Attempts
+from stand_uploader.stand.storage.copies import Copies
+from stand_uploader.stand.storage.moves import Busy, open_plain
+from stand_uploader.threads import Liveness, pause, spawn
+from stand_uploader.uptime import uptime_s
+
+STEP_ASIDE_S = 0.01
+MOST_BUFFERED = 8
+
+
+class ReaderTools(NamedTuple):
+    """What all folders' readers use."""
+
+    settings: Settings
+    renderer: PreviewRenderer
+    copies: Copies
+    attempts: Attempts
+    guest_is_waiting: Callable[[], bool]
+    local_folders: Callable[[], list[Folder]]  # those that are on no share, and so cannot hang
+    send: Callable[[m.Message], None]
+
+
+class Reader:
+    """Large and bad files go on to a second queue and thread, where they hold up no photo."""
+
+    def __init__(self, folder: Folder, known: KnownFiles, tools: ReaderTools) -> None:
+        self.folder, self.known = folder, known
+        self.queue, self._slow_queue = FileQueue(), FileQueue()
+        self.strategy = WatchStrategy(polled=False, leases=True, stable_s=0)
+        self.livenesses = Liveness(300), Liveness(3600)
+        self.only_fresh = False  # during a drain a backlog stays where it lies
+        self._tools, self._send, self._timeout_s = tools, tools.send, tools.settings.ready_timeout_s
+        self._boot_id = calendar.boot_id()
+        self._buffered: set[Candidate] = set()
+
+    def __len__(self) -> int:
+        return len(self.queue) + len(self._slow_queue)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.queue or name in self._slow_queue
+
+    @property
+    def is_busy(self) -> bool:
+        return self.queue.has_urgent or self.livenesses[0].quiet_s > 0
+
+    def start(self) -> None:
+        for queue, liveness in zip((self.queue, self._slow_queue), self.livenesses, strict=True):
+            spawn("reader", self._run, queue, liveness)
+
+    def _run(self, queue: FileQueue, liveness: Liveness) -> None:
+        while candidate := queue.next():
+            if not candidate.fresh and self._tools.guest_is_waiting():
+                pause(STEP_ASIDE_S)
+            with liveness:
+                wait_s = None if self.only_fresh and not candidate.fresh else self._look_at(candidate, queue)
+                if wait_s is None:
+                    self._settle_buffered(candidate, None)
+                    self._report(candidate, None)
+                elif candidate.fresh and not candidate.was_announced:
+                    candidate.was_announced = True
+                    self._send(m.Arriving(self._path(candidate)))
+                queue.put_back(candidate, wait_s)
+
+    def _look_at(self, candidate: Candidate, queue: FileQueue) -> float | None:
+        """How long until the next look, or None when there is nothing more to do."""
+        path = self._path(candidate)
+        try:
+            return self._examine(candidate, path, may_take_long=queue is self._slow_queue)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except Busy:
+            if time.monotonic() - candidate.unchanged_since > self._timeout_s:
+                fix = "Close the program that is writing it. It is tried again by itself."
+                self._report(candidate, Problem(FileCause.STILL_OPEN, f"{path} is still open in another program.", fix))
+            # The kernel announces a close a moment before it lets go of the file, so look again soon.
+            return min(max(time.monotonic() - candidate.noticed, 0.001), CHECK_S) if candidate.finishes else CHECK_S
+        except OSError as error:
+            if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
+                fix = "Let the service's user read and move it. It is tried again by itself."
+                self._report(
+                    candidate, Problem(FileCause.CANNOT_READ, f"{path} cannot be read: {error.strerror}.", fix)
+                )
+            return 10 * CHECK_S if candidate.inspection else CHECK_S  # the first reads the whole file each time
+
+    def _examine(self, candidate: Candidate, path: str, *, may_take_long: bool) -> float | None:
+        finishes, found = candidate.finishes, os.lstat(path)
+        stat = FileStat.of(found)
+        # After a write the stat can be the same, where the clock is coarse.
+        if not S_ISREG(found.st_mode) or (not finishes and stat.fingerprint(candidate.name) in self.known):
+            return None
+        if stat.size > LARGE_BYTES and not may_take_long:
+            self._slow_queue.adopt(candidate)
+            return None
+        if stat != candidate.stat:
+            candidate.stat, candidate.unchanged_since, candidate.inspection = stat, time.monotonic(), None
+        if finishes != candidate.finishes_seen:
+            candidate.finishes_seen, candidate.inspection = finishes, None
+        if wait_s := self._wait_s(candidate, candidate.inspection):
+            return wait_s
+        with open_plain(path) as file:
+            is_closed = readiness.is_known_closed(file, self.strategy)
+            if not is_closed and (wait_s := next_look_s(candidate, AFTER_FINISH_S if finishes else CHECK_S)):
+                return wait_s
+            return self._read(candidate, file, stat, may_take_long)
+
+    def _read(self, candidate: Candidate, file: BinaryIO, stat: FileStat, may_take_long: bool) -> float | None:
+        began = time.monotonic()
+        data = file.read(stat.size) if stat.size <= LARGE_BYTES else None
+        content = file if data is None else io.BytesIO(data)
+        inspection = inspect(content, stat.size, candidate.name)
+        sha256 = digest(content, stat.size) if inspection.extension else ""
+        if not readiness.is_unchanged(file, stat):
+            raise Busy
+        readiness.is_known_closed(file, self.strategy)  # raises Busy if a writer has opened it meanwhile
+        self._settle_buffered(candidate, data)
+        if wait_s := self._wait_s(candidate, inspection):
+            candidate.inspection = inspection
+            if data and inspection.extension == "jpg" and candidate.fresh and len(self._buffered) < MOST_BUFFERED:
+                candidate.buffered = BufferedFile(data, stat, inspection)
+                self._buffered.add(candidate)
+            return wait_s
+        source = self._source(candidate, stat)
+        if inspection.fault and not may_take_long:
+            self._slow_queue.adopt(candidate)  # judging it may take a decode
+        elif inspection.fault and not self._lacks_only_its_end(inspection, content, source):
+            self.known.add(source, "")
+            self._send(m.BadFileFound(source, inspection.fault))
+        else:
+            self._pick_up(candidate, source, content, sha256, inspection.extension, began)
+        return None
+
+    def _settle_buffered(self, candidate: Candidate, now_holds: bytes | None) -> None:
+        """If the name has gone on to another photo, or gone, the buffered bytes are all there will ever be."""
+        buffered, candidate.buffered = candidate.buffered, None
+        self._buffered.discard(candidate)
+        if not buffered or (now_holds and is_same_photo(buffered.data, now_holds)):
+            return
+        data, stat, inspection = buffered
+        if now_holds is None and inspection.completeness is Completeness.TRAILER_CUT:
+            return  # an FTP server has cleared away a broken transfer
+        content, source = io.BytesIO(data), self._source(candidate, stat)
+        if not inspection.fault or self._lacks_only_its_end(inspection, content, source):
+            self._pick_up(
+                candidate, source, content, digest(content, stat.size), inspection.extension, time.monotonic()
+            )
+
+    def _pick_up(
+        self, candidate: Candidate, source: SourceFile, content: BinaryIO, sha256: str, extension: str, began: float
+    ) -> None:
+        if self.known.is_unchanged(source, sha256):
+            return
+        if overwritten := self.known.add(source, sha256):
+            self._send(m.Overwritten(overwritten, source.path))
+        photo = new_photo(self._tools.settings, name=source.name, stat=source.stat, sha256=sha256, extension=extension)
+        photo = replace(photo, series=secrets.token_urlsafe(16), style=self._tools.renderer.style)
+        noticed, arrival = min(candidate.noticed, began), self._arrival(candidate, source.stat)
+        data = content.getvalue() if isinstance(content, io.BytesIO) else None
+        stage_ms = {"ready": round((began - noticed) * 1000, 1), "take": round((time.monotonic() - began) * 1000, 1)}
+        self._send(m.PickedUp(sha256, source, photo, arrival, data, candidate.fresh, noticed, stage_ms))
+        self._send(m.Copied(sha256, source.id, self._copy(Record(photo, arrival), source, content, candidate.fresh)))
+
+    def _copy(self, record: Record, source: SourceFile, content: BinaryIO, is_fresh: bool) -> Problem | None:
+        copies = self._tools.copies
+        try:
+            if is_fresh:  # a backlog has been safe where it lies; a new photo's name may be used again
+                copies.make_room(source.stat.size, [self.folder, *self._tools.local_folders()])
+            copies.write(record, source, content)
+        except OSError as error:
+            fix = f"Make room on the disk that holds {self._tools.settings.state_dir}."
+            return Problem(StandCause.NO_SAFETY_COPY, f"Photos are sent with no safety copy: {error.strerror}.", fix)
+        return None
+
+    def _arrival(self, candidate: Candidate, stat: FileStat) -> Arrival:
+        if not candidate.found_at_start:
+            return Arrival(self._boot_id, uptime_s() - (time.monotonic() - candidate.noticed))
+        own_date = stat.modified_ns / 1e9
+        return Arrival(self._boot_id, uptime_s() - max(time.time() - own_date, 0), own_date)
+
+    def _lacks_only_its_end(self, inspection: Inspection, content: BinaryIO, source: SourceFile) -> bool:
+        if inspection.completeness is Completeness.UNENDED:
+            with suppress(BadFileError), self._tools.attempts.counting(f"{source.fingerprint:x}"):
+                return self._tools.renderer.has_all_pixels(content, source.stat.size)
+        return False
+
+    def _wait_s(self, candidate: Candidate, inspection: Inspection | None) -> float:
+        return next_look_s(candidate, readiness.quiet_needed_s(inspection, self.strategy, self._timeout_s))
+
+    def _report(self, candidate: Candidate, problem: Problem | None) -> None:
+        if problem or candidate.has_problem:
+            path, candidate.has_problem = self._path(candidate), problem is not None
+            self._send(m.Report(path, problem and problem._replace(names=(path,)), holds_up=True))
+
+    def _source(self, candidate: Candidate, stat: FileStat) -> SourceFile:
+        return SourceFile(os.urandom(8).hex(), self.folder, candidate.name, stat, seen_at=time.time())
+
+    def _path(self, candidate: Candidate) -> str:
+        return f"{self.folder.dir}/{candidate.name}"

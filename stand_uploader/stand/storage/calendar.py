@@ -1,0 +1,32 @@
+"""Keeps the server's time and the attendant's choice of event across a restart of the service."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from stand_uploader import disk
+from stand_uploader.protocol.bookings import Booking
+from stand_uploader.stand.core.bookings import Calendar, Choice
+from stand_uploader.stand.storage.state_dir import StateDir
+
+VERSION = 1
+MOST_BOOTS = 20
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def load(state: StateDir, bookings: tuple[Booking, ...] | None) -> Calendar:
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(state.calendar.read_bytes())
+        if stored["version"] == VERSION:
+            return Calendar(bookings, stored["choice"] and Choice(*stored["choice"]), dict(stored["boot_times"]))
+    return Calendar(bookings)
+
+
+def save(state: StateDir, calendar: Calendar) -> None:
+    boot_times = list(calendar.boot_times.items())[-MOST_BOOTS:]
+    stored = {"version": VERSION, "choice": calendar.choice, "boot_times": boot_times}
+    with suppress(OSError):  # on a full disk they last as long as the service runs
+        disk.replace_file(state.calendar, json.dumps(stored).encode())

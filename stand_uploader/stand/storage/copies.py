@@ -1,0 +1,132 @@
+"""Safety copies. Each is the photo's bytes and then lines of JSON, of which the last says what the bytes are."""
+
+import errno
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from stand_uploader import disk
+from stand_uploader.protocol.photo import LARGE_BYTES, Photo
+from stand_uploader.settings import Folder
+from stand_uploader.stand.core.bookings import Arrival
+from stand_uploader.stand.core.model import Record, SourceFile
+from stand_uploader.stand.storage import moves
+
+VERSION = 2  # version 1 has no series, style or arrival
+WHOLE, PARTIAL = ".copy", ".part"
+MAX_DESCRIPTION_BYTES = 2**16
+
+
+class Copies:
+    """The folder is the only state, so any thread may use this."""
+
+    def __init__(self, folder: Path, *, reserve_bytes: int = 0) -> None:
+        self._folder = folder
+        self._reserve_bytes = reserve_bytes
+
+    def path(self, copy_id: str, ending: str = WHOLE) -> str:
+        return f"{self._folder}/{copy_id}{ending}"
+
+    def write(self, record: Record, source: SourceFile, content: BinaryIO) -> None:
+        """Not flushed yet: `commit` does that. Raises OSError when the disk will not take it."""
+        if not self.has_room(record.photo.size):
+            raise OSError(errno.ENOSPC, "the disk is down to MIN_FREE_MB")
+        path = self.path(source.id, PARTIAL)
+        try:
+            with open(path, "wb") as copy:
+                disk.copy_bytes(content, record.photo.size, copy)
+                copy.write(_description(record, source))
+            if record.photo.size > LARGE_BYTES:
+                disk.flush(path)  # here, or it would hold up a whole batch
+        except OSError:
+            disk.remove(path)
+            raise
+
+    def commit(self, copies: Sequence[tuple[str, Record, SourceFile]], flush: disk.Flusher) -> None:
+        """Adds each photo's final destination. Only a flushed copy gets its final name."""
+        for copy_id, record, source in copies:
+            with suppress(OSError), open(self.path(copy_id, PARTIAL), "r+b", buffering=0) as copy:
+                end, line = copy.seek(0, os.SEEK_END), _description(record, source)
+                if copy.write(line) < len(line):
+                    copy.truncate(end)  # the disk is full, and the reader's description has to do
+        unflushed = flush(self.path(copy_id, PARTIAL) for copy_id, _, _ in copies)
+        for copy_id, _, source in copies:
+            if self.path(copy_id, PARTIAL) not in unflushed:
+                with suppress(OSError):
+                    os.rename(self.path(copy_id, PARTIAL), self.path(source.id))
+        flush([str(self._folder)])
+
+    def delete(self, copy_id: str) -> None:
+        disk.remove(self.path(copy_id, PARTIAL))
+        disk.remove(self.path(copy_id))
+
+    def has_room(self, size: int) -> bool:
+        return shutil.disk_usage(self._folder).free - size >= self._reserve_bytes
+
+    def make_room(self, size: int, folders: Sequence[Folder]) -> None:
+        """Deletes the oldest copies whose source, in one of `folders`, still holds the photo, until `size` fits."""
+        if self.has_room(size):
+            return
+        stats = {}
+        for _, path in listed(self._folder):
+            with suppress(FileNotFoundError):
+                stats[path] = os.stat(path)
+        if not self.has_room(size - sum(stat.st_size for stat in stats.values())):
+            return
+        for path in sorted(stats, key=lambda path: stats[path].st_mtime_ns):
+            if self.has_room(size):
+                return
+            with suppress(OSError, ValueError):
+                record, source = read(path, folders)
+                if not source.former_folder and moves.holds(source.path, record.photo):
+                    disk.flush(source.path)
+                    self.delete(Path(path).stem)
+
+
+def listed(folder: Path) -> Iterator[tuple[str, str]]:
+    """The id and path of each copy."""
+    with suppress(FileNotFoundError):
+        for name in os.listdir(folder):
+            if name.endswith((WHOLE, PARTIAL)):
+                yield name.partition(".")[0], f"{folder}/{name}"
+
+
+def describe(path: str) -> dict[str, Any]:
+    """Raises ValueError for a torn copy, or one from a later version."""
+    with open(path, "rb") as copy:
+        copy.seek(max(copy.seek(0, io.SEEK_END) - MAX_DESCRIPTION_BYTES, 0))
+        description = json.loads(copy.read().rstrip(b"\n").rpartition(b"\n")[2])
+    if not isinstance(description, dict) or description.pop("version", None) not in range(1, VERSION + 1):
+        raise ValueError("unknown version")
+    return description
+
+
+def read(path: str, folders: Sequence[Folder]) -> tuple[Record, SourceFile]:
+    """Raises OSError or ValueError."""
+    said = describe(path)
+    try:
+        arrival = Arrival(*said["arrival"]) if said.get("arrival") else None
+        source = SourceFile.restore(
+            Path(path).stem, said["folder"], said["name"], said["stamp"], said["seen_at"], folders
+        )
+        return Record(Photo.from_json(said["photo"]), arrival), source
+    except (KeyError, TypeError) as error:
+        raise ValueError("not a copy's description") from error
+
+
+def _description(record: Record, source: SourceFile) -> bytes:
+    description = {
+        "version": VERSION,
+        "photo": record.photo.to_json(),
+        "arrival": record.arrival,
+        "folder": source.former_folder or str(source.folder.dir),
+        "name": source.name,
+        "stamp": source.stat,
+        "seen_at": source.seen_at,
+    }
+    return f"\n{json.dumps(description)}\n".encode()

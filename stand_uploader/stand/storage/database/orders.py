@@ -1,0 +1,90 @@
+"""What the office's erasures and moves ask of the records. Lists of hashes are passed as JSON."""
+
+import json
+import os
+from collections.abc import Collection, Iterator
+
+from stand_uploader.protocol.photo import PreviewStyle, short_hash
+from stand_uploader.stand.storage.database.changes import Change
+from stand_uploader.stand.storage.database.records import Records
+
+LISTED = "(SELECT value FROM json_each(?1))"
+RECENT = 500  # photos that a screen or a guest's page may still be showing
+
+
+def full_hashes(records: Records, short_hashes: Collection[str], event: str | None = None) -> set[str]:
+    """Of the photos on record, in one event or in any."""
+    sql = f"SELECT sha256 FROM photos WHERE substr(sha256, 6, 15) IN {LISTED} AND (?2 IS NULL OR event = ?2)"
+    rows = records.query(sql, json.dumps([each[5:] for each in short_hashes]), event)
+    return {sha256 for (sha256,) in rows if short_hash(sha256) in short_hashes}
+
+
+def sizes(records: Records, hashes: Collection[str]) -> dict[str, int]:
+    return dict(records.query(f"SELECT sha256, size FROM photos WHERE sha256 IN {LISTED}", _json(hashes)))
+
+
+def in_use(records: Records, hashes: Collection[str]) -> list[str]:
+    """Those that the service may have in memory."""
+    sql = f"""
+    SELECT sha256 FROM photos WHERE sha256 IN {LISTED} AND (
+        rowid > (SELECT max(rowid) FROM photos) - {RECENT} OR sha256 IN (SELECT sha256 FROM shots WHERE done = 0)
+    )
+    """
+    return [sha256 for (sha256,) in records.query(sql, _json(hashes))]
+
+
+def stored_after(records: Records, hashes: Collection[str], server_time: float) -> set[str]:
+    sql = f"SELECT sha256 FROM shots WHERE sha256 IN {LISTED} AND proven_at > ?2"
+    return {sha256 for (sha256,) in records.query(sql, _json(hashes), server_time)}
+
+
+def files_of(records: Records, hashes: Collection[str]) -> Iterator[tuple[str, bool, str | None]]:
+    """Each file's id, whether the service is done with it, and its place in processed/."""
+    for source_id, done, place in records.query(
+        f"SELECT id, done, filed FROM shots WHERE sha256 IN {LISTED}", _json(hashes)
+    ):
+        yield source_id, bool(done), place and os.fsdecode(place)
+
+
+def erasing(hashes: Collection[str]) -> list[Change]:
+    return [(f"INSERT OR IGNORE INTO erased SELECT * FROM {LISTED}", (_json(hashes),))]
+
+
+def moving(hashes: Collection[str], event: str, logo: str | None) -> list[Change]:
+    """A photo that is still on its way starts afresh under its new name."""
+    sql = f"""
+    UPDATE photos SET event = ?2, arrival = NULL, preview_stored = stored, kept_bytes = 0, progress = '',
+        style = iif(?3 IS NULL, style, json_set(coalesce(style, ?4), '$[3]', ?3))
+    WHERE sha256 IN {LISTED} AND event != ?2
+    """
+    return [(sql, (_json(hashes), event, logo, json.dumps(PreviewStyle())))]
+
+
+def withdrawn(records: Records) -> list[str]:
+    """And not erased yet. The oldest come first."""
+    sql = (
+        "SELECT sha256 FROM photos INDEXED BY photos_withdrawn WHERE withdrawn AND sha256 NOT IN erased ORDER BY rowid"
+    )
+    return [sha256 for (sha256,) in records.query(sql)]
+
+
+def unstored(records: Records, failed: Collection[str]) -> dict[str, int]:
+    """By event, how many of the waiting photos and of the `failed` ones the bucket should have and has not."""
+    sql = f"""
+    SELECT event, count(*) FROM photos
+    WHERE sha256 IN (SELECT sha256 FROM shots WHERE done = 0 UNION SELECT * FROM {LISTED})
+    AND NOT stored AND NOT withdrawn AND sha256 NOT IN erased GROUP BY event ORDER BY 2 DESC
+    """
+    return dict(records.query(sql, _json(failed)))
+
+
+def count_erased(records: Records) -> int:
+    return int(records.query("SELECT count(*) FROM erased")[0][0])
+
+
+def count_unfinished(records: Records) -> int:
+    return int(records.query("SELECT count(*) FROM shots WHERE done = 0")[0][0])
+
+
+def _json(hashes: Collection[str]) -> str:
+    return json.dumps(list(hashes))

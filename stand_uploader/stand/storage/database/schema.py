@@ -1,0 +1,93 @@
+"""The tables, their versions, and how a photo is laid out in a row."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer
+from stand_uploader.stand.core.bookings import Arrival
+from stand_uploader.stand.core.model import Record
+
+# Each leads from one version to the next. A row of `shots` is one source file.
+MIGRATIONS = (
+    """
+    CREATE TABLE photos (
+        sha256 TEXT PRIMARY KEY, size INTEGER, extension TEXT, taken_ms INTEGER, original_name TEXT, camera TEXT,
+        stand_id TEXT, bucket TEXT, event TEXT, full_prefix TEXT, low_prefix TEXT,
+        key TEXT, seen_at REAL, stored INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX photos_by_camera ON photos (event, camera, stored, seen_at);
+    CREATE TABLE shots (
+        id TEXT PRIMARY KEY, sha256 TEXT, folder BLOB, name BLOB, stamp TEXT, seen_at REAL,
+        proven_at REAL,  -- by the server's clock
+        done INTEGER NOT NULL DEFAULT 0,
+        filed BLOB  -- the path in processed/
+    );
+    CREATE INDEX shots_by_photo ON shots (sha256);
+    CREATE INDEX shots_waiting ON shots (done) WHERE done = 0;
+    """,
+    """
+    ALTER TABLE photos ADD series TEXT NOT NULL DEFAULT '';
+    ALTER TABLE photos ADD style TEXT;
+    ALTER TABLE photos ADD arrival TEXT;  -- only while nothing of the photo has left the stand
+    ALTER TABLE photos ADD preview_stored INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE photos ADD withdrawn INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE photos ADD kept_bytes INTEGER NOT NULL DEFAULT 0;  -- of the original, on the server
+    ALTER TABLE photos ADD progress TEXT NOT NULL DEFAULT '';
+    ALTER TABLE photos ADD repeated_in TEXT;  -- the last other event during which its bytes turned up again
+    CREATE INDEX photos_by_series ON photos (series);
+    CREATE INDEX photos_withdrawn ON photos (withdrawn) WHERE withdrawn;
+    CREATE INDEX photos_repeated ON photos (repeated_in) WHERE repeated_in NOT NULL;
+    CREATE TABLE erased (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
+    """,
+    "ALTER TABLE photos ADD booked INTEGER NOT NULL DEFAULT 0;",
+)
+VERSION = len(MIGRATIONS)
+PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
+STATE_NAMES = ("arrival", "stored", "preview_stored", "withdrawn", "kept_bytes", "progress", "repeated_in")
+RECORD_NAMES = (*Photo.__match_args__, *STATE_NAMES)
+
+
+class NewerRecords(sqlite3.DatabaseError):
+    pass
+
+
+def version_of(connection: sqlite3.Connection, newest: int = VERSION) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
+        raise NewerRecords("they were written by a later version of stand-uploader")
+    return version
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """In one transaction, so that a power cut leaves the old version or the new."""
+    if steps := MIGRATIONS[version_of(connection) :]:
+        connection.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+def photo_from(columns: Sequence[Any]) -> Photo:
+    """From the values of PHOTO_COLUMNS."""
+    *plain, booked, style = columns
+    plain += bool(booked), style and PreviewStyle(*json.loads(style))
+    return Photo(*plain)
+
+
+def record_from(columns: Sequence[Any]) -> Record:
+    """From the columns in RECORD_NAMES."""
+    *photo, arrival, stored, preview_stored, withdrawn, kept_bytes, progress, repeated_in = columns
+    return Record(
+        photo_from(photo),
+        arrival=Arrival(*json.loads(arrival)) if arrival else None,
+        stored=bool(stored),
+        preview_stored=bool(preview_stored),
+        withdrawn=bool(withdrawn),
+        transfer=Transfer(kept_bytes, progress),
+        repeated_in=repeated_in,
+    )
+
+
+def row_of(record: Record) -> tuple[object, ...]:
+    *photo, style = record.photo.to_json().values()
+    texts = (value and json.dumps(value) for value in (style, record.arrival))
+    return *photo, *texts, record.stored, record.preview_stored, record.withdrawn, *record.transfer, record.repeated_in

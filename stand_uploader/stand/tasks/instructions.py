@@ -1,0 +1,125 @@
+"""Follows the office: reads the stand's instruction, and applies its bookings and its orders."""
+
+import itertools
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from stand_uploader.errors import Problem, RetryableError, StandCause
+from stand_uploader.logs import log
+from stand_uploader.protocol.bookings import Instruction
+from stand_uploader.protocol.orders import MoveOrder
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.probe import knock
+from stand_uploader.stand.core.messages import BookingsChanged
+from stand_uploader.stand.service import Service
+from stand_uploader.stand.storage import bookings
+from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, InstructionReader
+from stand_uploader.stand.tasks.orders import OrderFollower
+from stand_uploader.threads import spawn
+
+TOPIC = "instruction"
+LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
+PROBE_EVERY = 3  # failed reads
+
+
+def attach(service: Service) -> None:
+    """For `run --once`, which has no heartbeat to read it with."""
+    instructions = Instructions(service, service.bucket)
+    reading = cache(lambda: spawn("instruction", instructions.read_if_online))  # starts once the service has
+    service.unfinished.append(lambda: reading().is_alive())
+
+
+class Instructions:
+    def __init__(self, service: Service, bucket: Bucket) -> None:
+        self._service, self._bucket, self._state = service, bucket, service.state
+        self._reader = InstructionReader(bucket, service.settings.stand_id)
+        self._lock = threading.Lock()
+        self._failed_reads = itertools.count(1)
+        self.saved = bookings.saved(service.state)
+        self.orders = OrderFollower(service)
+        service.on_contact.append(self._before_uploading)
+
+    def read_if_online(self) -> None:
+        with suppress(RetryableError):
+            self.read()
+
+    def read(self) -> None:
+        """Raises RetryableError if the server gives no clear answer."""
+        with self._lock:
+            try:
+                if instruction := self._reader.instruction():
+                    self._follow(instruction)
+            except BadInstructionError as error:
+                self._service.report(TOPIC, error.problem)
+            except OSError as error:
+                text = f"The office's instruction cannot be saved: {error.strerror}."
+                self._service.report(TOPIC, Problem(StandCause.CANNOT_OBEY, text, "Make room on the stand's disk."))
+            else:
+                self._service.clear(TOPIC)
+
+    def _before_uploading(self) -> None:
+        """A photo that waited may have been erased or booked meanwhile, so uploads wait for this answer."""
+        try:
+            self.read()
+        except RetryableError:
+            if next(self._failed_reads) % PROBE_EVERY:
+                raise
+            # If the server answers everything but this, photos must not wait for ever.
+            knock(self._bucket, self._service.settings.layout.low_prefix)
+            self.read_if_online()
+
+    def _follow(self, instruction: Instruction) -> None:
+        """Each step runs even if the one before it fails."""
+        if instruction.bookings is None and self.saved:  # once booked, a stand never goes back to EVENT
+            instruction = replace(instruction, bookings=self.saved.bookings)
+        try:
+            try:
+                self._fetch_logos(instruction)
+            finally:
+                self._apply_bookings(instruction)
+        finally:
+            self._apply_orders(instruction)
+
+    def _fetch_logos(self, instruction: Instruction) -> None:
+        now, deadline = self._bucket.clock.now(), time.monotonic() + LOGOS_S
+        nearest = sorted(instruction.bookings or (), key=lambda each: each.distance_s(now))
+        for booking in nearest:
+            if time.monotonic() < deadline:
+                self._fetch_logo(booking.logo)
+
+    def _fetch_logo(self, sha256: str | None) -> None:
+        if sha256 and not self._state.logo(sha256).exists():
+            bookings.save_logo(self._state, self._reader.logo(sha256))
+
+    def _apply_bookings(self, instruction: Instruction) -> None:
+        if instruction == self.saved:
+            return
+        is_changed = instruction.bookings != (self.saved.bookings if self.saved else None)
+        if instruction.bookings is not None and is_changed:
+            self._service.send(BookingsChanged(instruction.bookings))
+        bookings.save(self._state, instruction)
+        self.saved = instruction
+        if is_changed:
+            log.info("bookings received", bookings=len(instruction.bookings or ()))
+
+    def _apply_orders(self, instruction: Instruction) -> None:
+        try:
+            for number in range(self.orders.last_applied(instruction.log_id) + 1, instruction.last_order + 1):
+                order, written_at = self._reader.order(number)
+                if isinstance(order, MoveOrder):
+                    with suppress(BadInstructionError):  # only a repair would miss it
+                        self._fetch_logo(order.logo)
+                self.orders.apply(number, order, written_at)
+        finally:
+            self.orders.finish_soon()
+
+    @property
+    def revision(self) -> str | None:
+        """Of the bookings that the stand could follow offline, logos included."""
+        if not (saved := self.saved):
+            return None
+        logos = (self._state.logo(each.logo) for each in saved.bookings or () if each.logo)
+        return saved.revision if all(logo.exists() for logo in logos) else None

@@ -1,0 +1,134 @@
+"""Carries out the office's orders on the stand: moves in the records, and erasures on the disks too."""
+
+import os
+import threading
+from collections.abc import Callable
+
+from stand_uploader.errors import Problem, StandCause
+from stand_uploader.logs import log
+from stand_uploader.protocol.orders import EraseOrder, MoveOrder, Order
+from stand_uploader.protocol.photo import SHORT_HASH, short_hash
+from stand_uploader.stand.core.messages import Erase, EraseOne, Reassign
+from stand_uploader.stand.ingest import mounts
+from stand_uploader.stand.service import Service
+from stand_uploader.stand.storage import erasure, order_log
+from stand_uploader.stand.storage.copies import Copies
+from stand_uploader.stand.storage.database import orders as sql
+from stand_uploader.text import MOST_NAMED, count, printable
+from stand_uploader.threads import pause, spawn
+
+TOPIC = "erasure"
+ROUNDING_S = 1  # the server tells an order's time in whole seconds
+LOOK_AGAIN_S, MOST_LOOKS = 0.1, 50
+
+
+class OrderFollower:
+    """An order is applied at once, so that nothing erased is sent. It counts as done only when its files are gone.
+
+    Files are deleted on a thread of their own, since a disk may hang. After a restart, orders that
+    were not done are fetched and applied again.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._database = service, service.database
+        self._lock = threading.Lock()
+        self.done = self._applied = order_log.load(service.state, service.database.records)
+        self._to_delete: dict[str, int] = {}  # the size of each erased photo whose files may still be there
+        self._thread: threading.Thread | None = None
+        self.on_done: Callable[[], None] = lambda: None
+        service.unfinished.append(lambda: not service.draining and self._is_finishing)
+
+    def last_applied(self, log_id: str) -> int:
+        with self._lock:
+            self._applied = self._applied.under(log_id)
+            return self._applied.done
+
+    def apply(self, number: int, order: Order, written_at: float) -> None:
+        with self._lock:
+            if isinstance(order, MoveOrder):
+                self._move(order)
+            else:
+                self._erase(order, written_at)
+            self._applied = self._applied._replace(done=number, erased=sql.count_erased(self._database.records))
+
+    def finish_soon(self) -> None:
+        if self._applied != self.done and not self._is_finishing:
+            self._thread = spawn("eraser", self._finish)
+
+    @property
+    def _is_finishing(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def _move(self, order: MoveOrder) -> None:
+        records = self._database.records
+        hashes = sql.full_hashes(records, set(order.photos), order.source)
+        for sha256 in sql.in_use(records, hashes):
+            self._service.send(Reassign(sha256, order.target, order.logo))
+        self._database.write(sql.moving(hashes, order.target, order.logo))
+        log.info("photos moved by the office", photos=len(hashes), event_name=order.target)
+
+    def _erase(self, order: EraseOrder, written_at: float) -> None:
+        records = self._database.records
+        short = set(filter(SHORT_HASH.fullmatch, order.photos))
+        hashes = order.photos.keys() - short | sql.full_hashes(records, short)
+        # The office did not see these in the bucket, and this key cannot delete them. So the heartbeat names them.
+        seen_until = written_at + ROUNDING_S if order.is_own else 0
+        late = set(map(short_hash, sql.stored_after(records, hashes, seen_until)))
+        sent_late = set(self._applied.sent_late) - set(map(short_hash, hashes)) | late
+        self._applied = self._applied._replace(sent_late=tuple(sorted(sent_late)))
+        self._database.write(sql.erasing(hashes))
+        self._service.send(Erase(frozenset(hashes)))
+        for sha256 in sql.in_use(records, hashes):
+            self._service.send(EraseOne(sha256))  # so that the screens and guests' pages hear of stored ones too
+        self._to_delete |= {sha256: order.photos.get(sha256, 0) for sha256 in hashes} | sql.sizes(records, hashes)
+
+    def _finish(self) -> None:
+        while True:
+            with self._lock:
+                applied, sizes = self._applied, dict(self._to_delete)
+            if applied == self.done:
+                return
+            try:
+                if sizes and not self._delete(sizes):
+                    return  # the next heartbeat tries again
+                order_log.save(self._service.state, applied)
+            except OSError as error:
+                self._report(
+                    f"The office's orders cannot be carried out: {printable(error)}.", "Check the stand's disks."
+                )
+                return
+            with self._lock:
+                self.done = applied
+                self._to_delete = {sha256: size for sha256, size in self._to_delete.items() if sha256 not in sizes}
+            self._service.clear(TOPIC)
+            self.on_done()
+
+    def _delete(self, sizes: dict[str, int]) -> bool:
+        """Says whether every file is gone."""
+        settings, state = self._service.settings, self._service.state
+        for folder in settings.folders:
+            if not folder.keep:
+                mounts.require_disks(folder, state)
+        is_engine_done = self._wait_for_engine(sizes)
+        recorded = [place for _, _, place in sql.files_of(self._database.records, sizes) if place]
+        if left := erasure.delete_files(settings, sizes, recorded):
+            text = (
+                f"Erased photos are still on this stand, in {count(len(left), 'file')}, such as {printable(left[0])}."
+            )
+            self._report(text, "Delete them by hand.", *left)
+        elif is_engine_done:
+            log.info("erased photos deleted", photos=len(sizes))
+        return is_engine_done and not left
+
+    def _wait_for_engine(self, sizes: dict[str, int]) -> bool:
+        """It deletes the sources and safety copies of photos that were still waiting."""
+        copies = Copies(self._service.state.copies)
+        for _ in range(MOST_LOOKS):
+            files = sql.files_of(self._database.records, sizes)
+            if all(is_done and not os.path.exists(copies.path(source_id)) for source_id, is_done, _ in files):
+                return True
+            pause(LOOK_AGAIN_S)
+        return False
+
+    def _report(self, text: str, fix: str, *names: str) -> None:
+        self._service.report(TOPIC, Problem(StandCause.CANNOT_OBEY, text, fix, names[:MOST_NAMED]))

@@ -1,0 +1,7 @@
+"""The one clock that nobody can set."""
+
+import time
+
+
+def uptime_s() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -1,7 +1,0 @@
-"""Threads that carry out the engine's effects. Each does one thing, and answers with a message."""
-
-from collections.abc import Callable
-
-from stand_uploader.core.messages import Message
-
-Send = Callable[[Message], None]

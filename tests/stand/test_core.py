@@ -1,0 +1,188 @@
+"""The core's rules, one at a time. test_simulator.py tries them together."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.photo import Photo, PreviewStyle
+from stand_uploader.settings import Source
+from stand_uploader.stand.core import effects as e
+from stand_uploader.stand.core import messages as m
+from stand_uploader.stand.core.addresses import Address, AddressBook
+from stand_uploader.stand.core.bookings import Arrival, Calendar, Choice
+from stand_uploader.stand.core.engine import Engine
+from stand_uploader.stand.core.lifecycle import TRANSITIONS
+from stand_uploader.stand.core.messages import Job
+from stand_uploader.stand.core.model import FileStat, SourceFile, new_photo
+from stand_uploader.stand.core.state import Phase
+
+HOUR = 3600
+FRIDAY = Booking(event="friday", starts_at=18 * HOUR, ends_at=24 * HOUR, logo="f" * 64)
+SATURDAY = Booking(event="saturday", starts_at=40 * HOUR, ends_at=48 * HOUR, logo="5" * 64)
+
+
+def test_the_manual_draws_every_way_between_phases():
+    page = (Path(__file__).parents[2] / "docs/how-it-works.md").read_text()
+    drawn = {(old, new): why for old, new, why in re.findall(r"^ +(\w+) --> (\w+): (.+)$", page, re.MULTILINE)}
+    grouped = re.findall(r"^ {8}(\w+) -->", page, re.MULTILINE)
+    for (old, new), why in list(drawn.items()):
+        if old == "wanted":
+            del drawn[old, new]
+            drawn |= {(phase, new): why for phase in grouped}
+    assert drawn == {(old.name.lower(), new.name.lower()): why for (old, new), why in TRANSITIONS.items()}
+    assert {phase for way in drawn for phase in way} == {phase.name.lower() for phase in Phase}
+
+
+@pytest.mark.parametrize(
+    ("booted_at", "choice", "arrival", "event"),
+    [
+        (17 * HOUR, None, Arrival("now", 2 * HOUR), "friday"),
+        (17 * HOUR, None, Arrival("now", 7 * HOUR), None),
+        (None, None, Arrival("now", 19 * HOUR), None),  # the server has not told the time
+        (17 * HOUR, None, Arrival("an earlier boot", 2 * HOUR), None),
+        (None, None, Arrival("now", -5, own_date=41 * HOUR), "saturday"),
+        (None, Choice("saturday", "now", 60), Arrival("now", HOUR), "saturday"),
+        (None, Choice("saturday", "now", 60), Arrival("now", 30), None),  # it came before the choice
+        (None, Choice("saturday", "now", 60), Arrival("now", 13 * HOUR), None),
+        (None, Choice("friday", "an earlier boot", 60), Arrival("now", HOUR), None),
+        (None, Choice("cancelled", "now", 60), Arrival("now", HOUR), None),
+        (17 * HOUR, Choice("friday", "now", 6 * HOUR), Arrival("now", 9 * HOUR), "friday"),  # it runs late
+        (35 * HOUR, Choice("friday", "now", 0), Arrival("now", 6 * HOUR), "saturday"),  # until the next begins
+    ],
+)
+def test_which_event_a_file_belongs_to(booted_at, choice, arrival, event):
+    calendar = Calendar((FRIDAY, SATURDAY), choice, {} if booted_at is None else {"now": booted_at})
+    booking = calendar.booking_for(calendar.with_choice(arrival))
+    assert (booking and booking.event) == event
+
+
+OLD, NEW = Address("old", "s1"), Address("new", "s2")
+
+
+@pytest.mark.parametrize(
+    ("facts", "goes_to"),
+    [
+        ({}, OLD),
+        ({"turned_down": {OLD}}, NEW),
+        ({"stuck": {OLD}}, OLD),
+        ({"turned_down": {OLD}, "accepted": {OLD}}, OLD),
+        ({"turned_down": {OLD}, "accepted": {Address("old", "s0")}}, Address("old", "s2")),
+        ({"accepted": {OLD}, "given_up": {OLD}}, NEW),
+    ],
+)
+def test_only_an_address_that_was_turned_down_and_never_accepted_is_corrected(facts, goes_to):
+    photo = Photo("0" * 64, 1, "jpg", 0, "a.jpg", "", OLD.stand_id, OLD.bucket, "", "full", "low")
+    assert Address.of(AddressBook(NEW, **facts).corrected(photo)) == goes_to
+
+
+class Driver:
+    """An engine whose database is empty and answers at once, and whose jobs the test ends."""
+
+    def __init__(self, bookings=None, **settings):
+        given = dict.fromkeys(["STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"], "x")
+        given |= {"WATCH_DIR": "/inbox", "STATE_DIR": "/state"}
+        self.settings = Source(Path("/dev/null"), given | settings).stand()
+        addresses = AddressBook(Address("photos", "x"))
+        self.engine = Engine(self.settings, Calendar(bookings), addresses, boot_id="now", cores=2)
+        self.now, self.running, self.photos = 0.0, {}, {}
+
+    def send(self, message):
+        effects = self.engine.handle(message, self.now)
+        for effect in effects:
+            if isinstance(effect, e.Run):
+                self.running[effect.state.photo.original_name, effect.job] = effect.state.photo
+            elif isinstance(effect, e.Step) and effect.state:
+                self.photos[effect.state.photo.original_name] = effect.state.photo
+        for effect in effects:
+            if isinstance(effect, e.Load):
+                self.send(m.Loaded(effect.sha256, None, []))
+            elif isinstance(effect, e.Save):
+                self.send(m.Saved(effect.state.photo.sha256))
+
+    def shoot(self, name, *, after_s=1, fresh=True, date=None):
+        self.now += after_s
+        stat = FileStat(len(self.photos), 100, round((self.now if date is None else date) * 1e9), 0)
+        photo = new_photo(self.settings, name=name, stat=stat, sha256=f"{len(self.photos):064x}", extension="jpg")
+        photo = replace(photo, series=photo.sha256, style=PreviewStyle())
+        source = SourceFile(name, self.settings.folders[0], name, stat, 0)
+        self.send(m.PickedUp(photo.sha256, source, photo, Arrival("now", self.now), None, fresh, self.now, {}))
+        self.send(m.Copied(photo.sha256, name))
+
+    def finish(self, name, job, cause=None):
+        photo = self.running.pop((name, job))
+        done = m.JobDone(photo.sha256, job, photo, self.now, preview=b"preview")
+        self.send(m.JobFailed(*done[:4], RetryableError(cause, "", "")) if cause else done)
+
+    def series_sizes(self):
+        tokens = [photo.series for photo in self.photos.values()]
+        return [tokens.count(token) for token in dict.fromkeys(tokens)]
+
+
+def test_a_new_preview_has_a_slot_while_the_oldest_originals_fill_the_others():
+    stand = Driver(MAX_CONCURRENT_UPLOADS="3")
+    for name, date in (("a", 1), ("b", 2), ("young", 9), ("old", 3)):
+        stand.shoot(name, fresh=False, date=date)
+    stand.shoot("guest")
+    stand.finish("guest", Job.RENDER)
+    stand.finish("a", Job.ORIGINAL)
+    uploads = {key for key in stand.running if key[1] is not Job.RENDER}
+    assert uploads == {("guest", Job.PREVIEW), ("b", Job.ORIGINAL), ("old", Job.ORIGINAL)}
+
+
+@pytest.mark.parametrize(("cause", "event"), [(ServerCause.NO_ROUTE, "saturday"), (ServerCause.BROKEN, "unsorted")])
+def test_a_photo_takes_its_true_event_unless_part_of_it_may_have_left(cause, event):
+    stand = Driver((FRIDAY,))
+    stand.shoot("a")
+    stand.send(m.TimeTold(41 * HOUR))
+    stand.send(m.Contacted(stand.now))
+    stand.finish("a", Job.ORIGINAL, cause)
+    stand.send(m.BookingsChanged((FRIDAY, SATURDAY)))
+    assert (stand.photos["a"].event, stand.photos["a"].style.logo) == (event, SATURDAY.logo * (event == "saturday"))
+
+
+def test_photos_that_fail_by_themselves_do_not_use_up_an_outage_s_tries():
+    stand = Driver(MAX_CONCURRENT_UPLOADS="1")
+    for name in "abc":
+        stand.shoot(name, fresh=False)
+    tried = []
+    for cause in (ServerCause.NO_ROUTE, ServerCause.TOO_LARGE, ServerCause.TOO_LARGE):
+        tried += [name for name, job in stand.running if job is Job.ORIGINAL]
+        stand.finish(tried[-1], Job.ORIGINAL, cause)
+        if cause is ServerCause.NO_ROUTE:
+            stand.send(m.ProbeDue())
+    assert tried == ["a", "b", "c"]
+
+
+def test_nothing_is_uploaded_before_the_office_has_been_heard():
+    stand = Driver(HEARTBEAT_S="60")
+    stand.shoot("a")
+    stand.finish("a", Job.RENDER)
+    assert not stand.running
+    stand.send(m.Contacted(stand.now))
+    assert set(stand.running) == {("a", Job.PREVIEW), ("a", Job.ORIGINAL)}
+
+
+@pytest.mark.parametrize(
+    ("gaps", "settings", "sizes"),
+    [([3, 3, 3, 9, 7], {}, [3, 2]), ([1] * 14, {}, [12, 2]), ([0, 0], {"GUEST_SERIES_S": "0"}, [1, 1])],
+)
+def test_photos_close_together_are_one_series(gaps, settings, sizes):
+    stand = Driver(**settings)
+    for number, gap in enumerate(gaps):
+        stand.shoot(str(number), after_s=gap)
+    assert stand.series_sizes() == sizes
+
+
+def test_another_camera_a_press_on_done_and_a_copied_card_each_begin_a_new_series():
+    stand = Driver()
+    stand.shoot("left/a")
+    stand.shoot("right/b")
+    stand.send(m.EndSeries())
+    stand.shoot("right/c")
+    stand.shoot("card/d", fresh=False, date=0)
+    stand.shoot("card/e", fresh=False, date=0.01)
+    assert stand.series_sizes() == [1] * 5
