@@ -1,3 +1,3 @@
 """Uploads a photo stand's pictures to MinIO, at once and without losing one."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

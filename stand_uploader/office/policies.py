@@ -39,6 +39,7 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
         _statement("Allow", uploading, bucket, [*photos, layout.heartbeat_of(stand_id)]),
         _statement("Allow", [*uploading, DELETE], bucket, own_folders),
         _statement("Allow", [GET], bucket, [f"{layout.instructions_for(stand_id)}*", PAD]),
+        _statement("Allow", [PUT], bucket, [layout.withdrawal_of(stand_id, "?" * 20)]),
         _statement("Deny", uploading, bucket, misplaced),
     ]
     if on_minio:  # which otherwise lets every user make further keys and change its own secret

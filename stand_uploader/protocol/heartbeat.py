@@ -43,6 +43,10 @@ class Heartbeat:
     withdrawn: list[str] = field(default_factory=list)  # short hashes; the rest follow once these are erased
     unstored: dict[str, int] = field(default_factory=dict)  # photos that have yet to reach the bucket, by event
 
+    # Release 2 sent none of these.
+    machine: str | None = None  # as in its photos' metadata, which is empty for a state folder of an earlier release
+    last_photo_at: int | float | None = None  # by the server's clock
+
     def holds(self, event: str) -> int:
         """How many photos of the event have yet to reach the bucket."""
         if self.orders_done is None:  # release 1 counts all events together

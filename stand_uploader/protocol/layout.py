@@ -10,6 +10,8 @@ GUEST_PAGE = "guests/index.html"
 GUESTS = "guests/v1/"
 PIECES = "pieces/v1/"
 OFFICE = "office/v1/"
+DECISIONS = f"{OFFICE}decisions/"
+WITHDRAWALS = f"{OFFICE}withdrawals/"
 
 
 def heartbeat_of(stand_id: str) -> str:
@@ -26,3 +28,12 @@ def pieces_of(stand_id: str) -> str:
 
 def instructions_for(stand_id: str) -> str:
     return f"{OFFICE}stands/{stand_id}/"
+
+
+def withdrawals_of(stand_id: str) -> str:
+    return f"{WITHDRAWALS}{stand_id}/"
+
+
+def withdrawal_of(stand_id: str, short_hash: str) -> str:
+    """The name alone withdraws the photo, so a stand cannot take a withdrawal back by overwriting it."""
+    return f"{withdrawals_of(stand_id)}{short_hash}.json"
