@@ -27,7 +27,7 @@ class Attempts:
                 hint = "The stand may have too little memory for a picture this large."
                 raise BadFileError(FileCause.NO_PREVIEW, text, hint)
             with self._one_suspect if earlier else nullcontext():
-                with suppress(OSError), counter.open("ab") as file:
+                with suppress(OSError), counter.open("ab", buffering=0) as file:
                     file.truncate(earlier + 1)
                 yield
         finally:

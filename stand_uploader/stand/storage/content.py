@@ -14,6 +14,7 @@ from stand_uploader.stand.storage.copies import PARTIAL, WHOLE, Copies
 from stand_uploader.stand.storage.moves import open_plain
 
 TRUST_S = 60  # a copy this young is read back from the kernel's memory, and needs no second hash
+SMALL_BYTES = 2**19  # a photo up to this size is read in one go, since each system call costs a wait for the GIL
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def open_content(state: PhotoState, copies: Copies) -> Iterator[BinaryIO]:
                 unreadable = error
                 continue
             file.seek(0)
-            yield file
+            yield io.BytesIO(file.read(photo.size)) if photo.size <= SMALL_BYTES else file
             return
     raise unreadable or LostError(
         FileCause.LOST,

@@ -36,7 +36,7 @@ def holds(path: str | Path, photo: Photo) -> bool:
 
 def open_plain(path: str | Path) -> BinaryIO:
     """Follows no link, and does not hang on a pipe that took the file's name."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+    return open(path, "rb", 2**16, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
 def places(wanted: Path, tag: str, *, room: int = 0) -> Iterator[Path]:
