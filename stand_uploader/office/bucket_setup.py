@@ -8,10 +8,10 @@ from stand_uploader.errors import Cause, ServerCause, UploaderError
 from stand_uploader.office import policies
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.guest_page import page
+from stand_uploader.protocol.layout import PAD, PAD_BYTES
 from stand_uploader.s3.bucket_config import BucketConfig
 from stand_uploader.s3.errors import S3Cause
 from stand_uploader.s3.lifecycle import Lifecycle, Rule
-from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.settings import Office
 from stand_uploader.text import count
 

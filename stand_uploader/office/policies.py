@@ -8,8 +8,8 @@ import hashlib
 from fnmatch import fnmatchcase
 
 from stand_uploader.protocol import layout
+from stand_uploader.protocol.layout import PAD
 from stand_uploader.s3.admin import Policy
-from stand_uploader.s3.pad import PAD
 from stand_uploader.settings import Layout
 
 VERSION = "2012-10-17"

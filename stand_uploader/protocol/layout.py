@@ -9,6 +9,8 @@ STATUS = "status/"
 GUEST_PAGE = "guests/index.html"
 GUESTS = "guests/v1/"
 PIECES = "pieces/v1/"
+# Zeros that a resumed upload appends its pieces to: see s3/resuming.py. They lie outside PIECES, and so never expire.
+PAD, PAD_BYTES = "pieces/pad.v1", 5 * 2**20
 OFFICE = "office/v1/"
 DECISIONS = f"{OFFICE}decisions/"
 WITHDRAWALS = f"{OFFICE}withdrawals/"

@@ -19,7 +19,7 @@ import urllib3
 from stand_uploader import __version__
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.protocol.photo import Photo
-from stand_uploader.s3 import errors, heads
+from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import NO_STORE, Answer, ServerClock
 from stand_uploader.s3.pool import connection_pool
 from stand_uploader.s3.sdk_internals import Signer
@@ -27,7 +27,7 @@ from stand_uploader.s3.transport import LEAST_SILENCE_S, MOST_SILENCE_S, STALL_S
 from stand_uploader.s3.upload import Pace, Upload, object_headers
 from stand_uploader.settings import Store
 
-MAX_ANSWER_BYTES = 2**16
+MAX_ANSWER_BYTES, MAX_ERROR_BYTES = 2**16, 2**12
 SLOWEST_BYTES_PER_S, MOST_ANSWER_S = 10_000, 600
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
 
@@ -103,7 +103,23 @@ class Bucket:
             raise errors.from_answer(answer.status, answer.body)
 
     def head(self, bucket: str, name: str) -> Answer:
-        return heads.head(self, bucket, name, STALL_S)
+        """Status 200 and the whole object's headers, or else an answer whose body says why not.
+
+        A failed HEAD has no body, so a portal, a wrong access key and a missing object look alike. And a cache passes
+        a HEAD on as a GET, which breaks its signature. So a failed HEAD is followed by a GET of one byte.
+        """
+        checksum = {"x-amz-checksum-mode": "ENABLED"}
+        answer = self.request("HEAD", bucket, name, checksum)
+        if answer.is_object:
+            return answer
+        answer = self.request("GET", bucket, name, checksum | {"Range": "bytes=0-0"}, most_bytes=MAX_ERROR_BYTES)
+        if answer.error_code == "InvalidRange":  # the object is empty
+            return self.request("GET", bucket, name, checksum, most_bytes=MAX_ERROR_BYTES)
+        if answer.status != 206:
+            return answer
+        headers = urllib3.HTTPHeaderDict(answer.headers)
+        headers["content-length"] = headers.get("content-range", "").rpartition("/")[2]
+        return Answer(200, headers, b"")
 
     def holds_original(self, photo: Photo, content: BinaryIO) -> bool:
         answer = self.head(photo.bucket, photo.full_object)

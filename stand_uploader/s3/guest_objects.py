@@ -15,6 +15,14 @@ from stand_uploader.s3.upload import Upload
 # A phone may keep a picture. A shared cache may not, or it would outlast a withdrawal.
 PICTURE_CACHING = "private, max-age=3600"
 ANSWER_S = 5
+LINK_LIFE_S = 7 * 86400  # the most that S3 allows
+LINK_STEADY_S = 600  # signing times are rounded down to this, so that a QR code does not change while it is scanned
+
+
+def presigned(bucket: Bucket, photo: Photo, server_time: float) -> str:
+    """A signed address of the preview, made without the network. It opens that object alone, never the original."""
+    signed_at = server_time - server_time % LINK_STEADY_S
+    return bucket.signer.presigned(photo.bucket, photo.low_object, signed_at, LINK_LIFE_S)
 
 
 def copy_if_there(

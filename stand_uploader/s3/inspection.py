@@ -8,11 +8,11 @@ from typing import BinaryIO, Literal
 
 from stand_uploader.errors import RefusedError, ServerCause, UploaderError
 from stand_uploader.protocol import layout
+from stand_uploader.protocol.layout import PAD
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, describes
-from stand_uploader.s3.pad import PAD
 from stand_uploader.s3.probe import try_writing
 from stand_uploader.s3.upload import Upload
 

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 from stand_uploader.errors import UploaderError
 from stand_uploader.protocol import layout
+from stand_uploader.protocol.layout import PAD_BYTES
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket, result_field
 from stand_uploader.s3.multipart import Multipart
-from stand_uploader.s3.pad import PAD_BYTES
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.upload import Upload, joined_etag, plain_etag
 

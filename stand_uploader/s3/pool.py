@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import sys
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -25,7 +26,8 @@ def connection_pool(store: Store, size: int) -> urllib3.PoolManager:
         pool: urllib3.PoolManager = urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
     else:
         pool = urllib3.PoolManager(**options)
-    pool.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+    if sys.platform == "linux":  # other systems run only the office, for which urllib3's own connections will do
+        pool.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
     return pool
 
 

@@ -20,12 +20,12 @@ from typing import BinaryIO
 
 from stand_uploader.errors import RefusedError
 from stand_uploader.hashing import digest
+from stand_uploader.protocol.layout import PAD, PAD_BYTES
 from stand_uploader.protocol.photo import Transfer
 from stand_uploader.s3 import errors
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.multipart import Missing, Multipart, UploadMissing
-from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.pieces import piece_object_etag
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.sharing import CutOff, SharedConnection

@@ -21,7 +21,6 @@ from stand_uploader.settings import Store, WrongSettings
 Client = TypeVar("Client", Minio, MinioAdmin)
 
 TRY_AGAIN = "Check MINIO_ENDPOINT and the network, then run the command again."
-NO_ANSWER = (ServerCause.DNS, ServerCause.NO_SERVER, ServerCause.NO_ROUTE, ServerCause.STALLED, ServerCause.BROKEN)
 # These replace the usual hints, which are written for an attendant and say to ask the office.
 OFFICE_HINTS: dict[Cause, str] = {
     ServerCause.KEY: "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY.",
@@ -31,7 +30,11 @@ OFFICE_HINTS: dict[Cause, str] = {
     ServerCause.CERTIFICATE: "Check this computer's clock. For a private certificate authority, set MINIO_CA_FILE.",
     ServerCause.SERVER: "Check the server, then run the command again.",
     ServerCause.SERVER_FULL: "Make room on the server or raise the bucket's quota, then run the command again.",
-    **dict.fromkeys(NO_ANSWER, TRY_AGAIN),
+    ServerCause.DNS: TRY_AGAIN,
+    ServerCause.NO_SERVER: TRY_AGAIN,
+    ServerCause.NO_ROUTE: TRY_AGAIN,
+    ServerCause.STALLED: TRY_AGAIN,
+    ServerCause.BROKEN: TRY_AGAIN,
 }
 
 

@@ -25,16 +25,6 @@ LEAST_WINDOW_BYTES = 2**14
 IDLE_KEEPALIVE_S, WAITING_KEEPALIVE_S = 15, 1
 
 TCP_NOTSENT_LOWAT = 25  # Linux's number: some builds of Python lack the name
-SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    # Little waits in the kernel, so a send that returns means progress, and a pause frees the bandwidth.
-    (socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 2**14),
-    # Keeps a router from forgetting an idle connection.
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, IDLE_KEEPALIVE_S),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4),
-]
 
 
 @dataclass(frozen=True)
@@ -105,8 +95,14 @@ def connect(host: str, port: int, timeout_s: float) -> socket.socket:
 def _start_connecting(address: Sequence[Any]) -> socket.socket:
     sock = socket.socket(*address[:3])
     sock.setblocking(False)
-    for option in SOCKET_OPTIONS:
-        sock.setsockopt(*option)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Little waits in the kernel, so a send that returns means progress, and a pause frees the bandwidth.
+    sock.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 2**14)
+    # Keeps a router from forgetting an idle connection.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, IDLE_KEEPALIVE_S)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4)
     with suppress(OSError):  # BBR keeps its speed despite lost packets, but not every kernel has it
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"bbr")
     if (code := sock.connect_ex(address[4])) not in (0, errno.EINPROGRESS):

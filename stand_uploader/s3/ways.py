@@ -5,10 +5,10 @@ from contextlib import suppress
 from enum import IntEnum
 
 from stand_uploader.errors import RefusedError, ServerCause, UploaderError
+from stand_uploader.protocol.layout import PAD, PAD_BYTES
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.multipart import Missing, Multipart, Unsupported
-from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.pieces import piece_name
 
 

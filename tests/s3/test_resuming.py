@@ -10,11 +10,11 @@ from contextlib import nullcontext
 import pytest
 
 from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.protocol.layout import PAD, PAD_BYTES
 from stand_uploader.protocol.photo import Transfer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.originals import OriginalUploader
-from stand_uploader.s3.pad import PAD, PAD_BYTES
 from stand_uploader.s3.pieces import erase_pieces, piece_name
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.upload import Upload

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from stand_uploader.errors import Cause, RefusedError, UploaderError
 from stand_uploader.protocol.bookings import instruction_object
+from stand_uploader.protocol.layout import PAD
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
-from stand_uploader.s3.pad import PAD
 from stand_uploader.s3.ways import Way, try_way
 from stand_uploader.settings import Settings
 from stand_uploader.stand.doctor import Check

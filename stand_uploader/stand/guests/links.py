@@ -95,7 +95,7 @@ class Links:
     def _presigned(self, photo: Photo, now: float) -> str:
         # Imported only now: the S3 client takes 7 MB, and a page's link does without it.
         from stand_uploader.s3.client import Bucket
-        from stand_uploader.s3.links import presigned
+        from stand_uploader.s3.guest_objects import presigned
 
         self._bucket = self._bucket or Bucket(self._settings.store)
         return presigned(self._bucket, photo, now)

@@ -48,7 +48,7 @@ class ReaderTools(NamedTuple):
     send: Callable[[m.Message], None]
 
 
-class Reader:
+class FileReader:
     """Large and bad files go on to a second queue and thread, where they hold up no photo."""
 
     def __init__(self, folder: Folder, known: KnownFiles, tools: ReaderTools) -> None:

@@ -13,7 +13,7 @@ from stand_uploader.logs import log
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.messages import Message, Report, Swept
 from stand_uploader.stand.ingest import mounts
-from stand_uploader.stand.ingest.reader import Reader
+from stand_uploader.stand.ingest.reader import FileReader
 from stand_uploader.stand.ingest.scanner import Kind, Scanner
 from stand_uploader.stand.storage.locks import lock_folder
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -27,7 +27,7 @@ MOST_NEW_GUESTS = 50  # more new files than this in one sweep are a backlog, not
 
 
 class Sweeper:
-    def __init__(self, reader: Reader, settings: Settings, send: Callable[[Message], None], *, once: bool) -> None:
+    def __init__(self, reader: FileReader, settings: Settings, send: Callable[[Message], None], *, once: bool) -> None:
         self.reader, self.folder = reader, reader.folder
         self.liveness = Liveness(20)
         self._state, self._interval_s = StateDir(settings.state_dir), settings.sweep_interval_s

@@ -14,7 +14,7 @@ from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core.engine import Engine
 from stand_uploader.stand.core.messages import Drain, Job, Recovered, Report, TimeTold
 from stand_uploader.stand.ingest.known_files import KnownFiles
-from stand_uploader.stand.ingest.reader import Reader, ReaderTools
+from stand_uploader.stand.ingest.reader import FileReader, ReaderTools
 from stand_uploader.stand.ingest.sweeper import Sweeper
 from stand_uploader.stand.storage import addresses, bookings, calendar
 from stand_uploader.stand.storage.attempts import Attempts
@@ -78,7 +78,7 @@ class Pipeline:
         state_dir, send = self._state_dir, self._engine.send
         seen = SeenFiles(state_dir.seen_files(folder)) if folder.keep else None
         policy = KeepPolicy(folder, state_dir, seen) if seen else MovePolicy(folder, state_dir, self._database)
-        reader = Reader(folder, KnownFiles(seen), tools)
+        reader = FileReader(folder, KnownFiles(seen), tools)
         sweeper = self._sweepers[folder.prefix] = Sweeper(reader, self._settings, send, once=once)
         failed = FailedFolder(policy, state_dir, self._settings.folders, sweeper.sweep_soon, send)
         self._movers[folder.prefix] = Mover(policy, failed, state_dir, lambda: reader.strategy.leases, send)
