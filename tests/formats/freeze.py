@@ -1,10 +1,11 @@
-"""Records what a release writes, so that later releases can be tested against it. It needs root.
+"""Records what release 1 writes, so that later releases can be tested against it. It needs root.
 
-    unshare --mount --uts python -m tests.formats.freeze RELEASE/.venv/bin/stand-uploader tests/formats/v2
+    unshare --mount --uts python -m tests.formats.freeze RELEASE/.venv/bin/stand-uploader tests/formats/v1
 
 In its own namespaces it hides /srv and renames the host, so nothing of this machine gets into the files.
 """
 
+import gzip
 import json
 import os
 import shutil
@@ -23,11 +24,15 @@ from tests.support.proxy import Proxy, s3_error
 from tests.support.stand import Stand
 
 
-def main(command, target):
+def hide_this_machine():
     assert os.readlink("/proc/self/ns/mnt") != os.readlink(f"/proc/{os.getppid()}/ns/mnt"), __doc__
     assert os.readlink("/proc/self/ns/uts") != os.readlink(f"/proc/{os.getppid()}/ns/uts"), __doc__
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/srv"], check=True)
     socket.sethostname("garden-pi")
+
+
+def main(command, target):
+    hide_this_machine()
     stand_module.COMMAND = command
     with MinioServer(Path("/srv/minio")) as server, Proxy(server.port) as proxy:
         office = Office(Path("/srv/back-office"), server, frozen.BUCKET)
@@ -88,18 +93,28 @@ def save_stand(target):
     """The database is saved as SQL, which a reviewer can read. The link in refusals/ is made anew on restoring."""
     skipped = shutil.ignore_patterns("records.db*", "service.log", "stand.env", "refusals")
     shutil.copytree(frozen.ROOT, target, ignore=skipped)
-    with closing(sqlite3.connect(frozen.ROOT / "state/records.db")) as database:
+    (target / "state/records.sql").write_text(as_sql(frozen.ROOT / "state/records.db"))
+
+
+def as_sql(path):
+    with closing(sqlite3.connect(path)) as database:
         names = ("user_version", "journal_mode")
         pragmas = [f"PRAGMA {name} = {database.execute(f'PRAGMA {name}').fetchone()[0]};" for name in names]
-        (target / "state/records.sql").write_text("\n".join([*database.iterdump(), *pragmas, ""]))
+        return "\n".join([*database.iterdump(), *pragmas, ""])
+
+
+def save_file(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if len(data) > 2**15:
+        path, data = path.with_name(f"{path.name}.gz"), gzip.compress(data, mtime=0)
+    path.write_bytes(data)
 
 
 def save_bucket(server, key, target):
     metadata = {}
     for name in server.names(frozen.BUCKET):
         stored = server.get(frozen.BUCKET, name)
-        (path := target / "objects" / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(stored.data)
+        save_file(target / "objects" / name, stored.data)
         headers = {header.lower(): value for header, value in stored.headers.items()}
         metadata[name] = {each: headers[each] for each in headers if each.startswith(("x-amz-meta-", "content-type"))}
     policy_name = json.loads(server.admin.user_info(key["MINIO_ACCESS_KEY"]))["policyName"]

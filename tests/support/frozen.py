@@ -88,6 +88,12 @@ def restore_bucket(server, bucket):
     for name, metadata in json.loads(read("metadata.json")).items():
         data = (V1 / "bucket/objects" / name).read_bytes()
         server.client.put_object(bucket, name, io.BytesIO(data), len(data), metadata.pop("content-type"), metadata)
+    return restore_access_key(V1, server, bucket)
+
+
+def restore_access_key(release, server, bucket):
+    def read(name):
+        return (release / "bucket" / name).read_text().replace(BUCKET, bucket).replace(ENDPOINT, server.url)
 
     key = dotenv_values(stream=io.StringIO(read("s1.env"))) | {"MINIO_SECRET_KEY": secrets.token_hex(20)}
     [(policy_name, policy)] = json.loads(read("key-policy.json")).items()
