@@ -7,6 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
+from stand_uploader.protocol.documents import is_sound
+from stand_uploader.protocol.origin import Origin
+
 CONTENT_TYPES = {
     "jpg": "image/jpeg",
     "png": "image/png",
@@ -21,6 +24,7 @@ LARGE_BYTES = 32 * 2**20
 LAST_MS_OF_9999 = 253_402_300_799_999
 NUMBER_LENGTH = 6  # a photo's number is the end of its stem
 SHORT_HASH = re.compile("[0-9a-f]{20}")
+NO_ORIGIN = Origin()  # of a photo from an earlier release
 
 
 def short_hash(sha256: str) -> str:
@@ -62,6 +66,7 @@ class Photo:
     series: str = ""  # the token in its guest link
     booked: bool = False  # it has its event from a booking, and not from EVENT
     style: PreviewStyle | None = None  # None, for a photo from version 1, means today's settings
+    origin: Origin = NO_ORIGIN
 
     @property
     def stem(self) -> str:
@@ -104,7 +109,7 @@ class Photo:
             "camera": quote(self.camera),
             "booked": "true" if self.booked else "",
         }
-        return {name: value for name, value in metadata.items() if value}
+        return {name: value for name, value in metadata.items() if value} | self.origin.to_metadata()
 
     def with_logo(self, logo: str) -> Self:
         return replace(self, style=self.style and self.style._replace(logo=logo))
@@ -116,10 +121,12 @@ class Photo:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Raises ValueError or TypeError. The text may come from a file that someone has edited."""
         style = PreviewStyle(*stored["style"]) if stored.get("style") else None
-        photo = replace(cls(**stored), style=style)
+        photo = replace(cls(**stored), style=style, origin=Origin(*stored.get("origin", ())))
+        plain = (each for each in fields(photo) if each.name not in ("style", "origin"))
         if not (
-            all(type(getattr(photo, each.name)) is each.type for each in fields(photo) if each.name != "style")
-            and (not style or _is_sound(style))
+            all(type(getattr(photo, each.name)) is each.type for each in plain)
+            and _is_sound_origin(photo.origin)
+            and (not style or _is_sound_style(style))
             and re.fullmatch(r"[\w-]*", photo.series, re.ASCII)
             and re.fullmatch(r"[0-9a-f]{64}", photo.sha256)
             and re.fullmatch(r"[!-~]+", photo.stand_id + photo.original_name)
@@ -133,6 +140,11 @@ class Photo:
         return photo
 
 
-def _is_sound(style: PreviewStyle) -> bool:
+def _is_sound_origin(origin: Origin) -> bool:
+    are_times = all(each is None or is_sound(each, int | float) for each in (origin.arrived_at, origin.arrived_after))
+    return are_times and type(origin.chosen) is bool and bool(re.fullmatch(r"[!-~]{0,64}", origin.machine))
+
+
+def _is_sound_style(style: PreviewStyle) -> bool:
     is_typed = list(map(type, style)) == list(map(type, PreviewStyle()))
     return is_typed and min(style[:3]) > 0 and bool(re.fullmatch(r"([0-9a-f]{64})?", style.logo))

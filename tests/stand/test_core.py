@@ -8,12 +8,13 @@ import pytest
 
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import Photo, PreviewStyle
 from stand_uploader.settings import Source
 from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.addresses import Address, AddressBook
-from stand_uploader.stand.core.bookings import Arrival, Calendar, Choice
+from stand_uploader.stand.core.bookings import Arrival, Calendar, Choice, ClockReading
 from stand_uploader.stand.core.engine import Engine
 from stand_uploader.stand.core.lifecycle import TRANSITIONS
 from stand_uploader.stand.core.messages import Job
@@ -44,7 +45,7 @@ def test_the_manual_draws_every_way_between_phases():
         (17 * HOUR, None, Arrival("now", 7 * HOUR), None),
         (None, None, Arrival("now", 19 * HOUR), None),  # the server has not told the time
         (17 * HOUR, None, Arrival("an earlier boot", 2 * HOUR), None),
-        (None, None, Arrival("now", -5, own_date=41 * HOUR), "saturday"),
+        (None, None, Arrival("now", -5, own_date=41 * HOUR), None),  # nor has the clock been measured
         (None, Choice("saturday", "now", 60), Arrival("now", HOUR), "saturday"),
         (None, Choice("saturday", "now", 60), Arrival("now", 30), None),  # it came before the choice
         (None, Choice("saturday", "now", 60), Arrival("now", 13 * HOUR), None),
@@ -56,8 +57,51 @@ def test_the_manual_draws_every_way_between_phases():
 )
 def test_which_event_a_file_belongs_to(booted_at, choice, arrival, event):
     calendar = Calendar((FRIDAY, SATURDAY), choice, {} if booted_at is None else {"now": booted_at})
-    booking = calendar.booking_for(calendar.with_choice(arrival))
+    booking = calendar.booking_for(calendar.noted(arrival, None))
     assert (booking and booking.event) == event
+
+
+WEEK = 168 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("made", "error_then", "error_now", "last_run", "origin", "event"),
+    [
+        (42 * HOUR, 0, 0, None, Origin(42 * HOUR), "saturday"),
+        (19 * HOUR, 0, 0, None, Origin(19 * HOUR), "friday"),
+        (42 * HOUR, WEEK, WEEK, None, Origin(42 * HOUR), "saturday"),
+        (42 * HOUR, 23 * HOUR, 23 * HOUR, "now", Origin(42 * HOUR), "saturday"),
+        (19 * HOUR, -WEEK, -WEEK, "friday", Origin(19 * HOUR), "friday"),
+        (42 * HOUR, 0, 0, "never online", Origin(42 * HOUR), "saturday"),  # the file is of this boot
+        # The clock was put right while the service was stopped.
+        (42 * HOUR, 23 * HOUR, 0, "now", Origin(arrived_after=19 * HOUR), None),
+        (42 * HOUR, 600, 0, "now", Origin(arrived_after=42 * HOUR - 600), "saturday"),
+        # The clock stands still while the stand is off.
+        (23 * HOUR, 0, 17.5 * HOUR, "friday", Origin(arrived_after=23 * HOUR), None),
+        (23 * HOUR, 0, 17.5 * HOUR, None, Origin(arrived_after=23 * HOUR), None),
+        (30 * HOUR, 11 * HOUR, 0, "never online", Origin(arrived_after=0), None),
+        # A share gave the date, and the stand's clock is far behind it.
+        (19 * HOUR, 0, WEEK, None, Origin(arrived_after=19 * HOUR), None),
+    ],
+)
+def test_when_a_file_that_is_found_at_start_up_arrived(made, error_then, error_now, last_run, origin, event):
+    """An error is how far the stand's clock is behind. This boot began at hour 41, and the file is found at 43."""
+    boot_times, own_date = {"friday": 17 * HOUR, "now": 41 * HOUR}, made - error_then
+    former_clock = last_run and ClockReading(last_run, 0, boot_times.get(last_run, 29 * HOUR) - error_then)
+    calendar = Calendar((FRIDAY, SATURDAY), None, boot_times)
+    found = Arrival("now", own_date + error_now - 41 * HOUR, own_date, found_at_s=2 * HOUR)
+    arrival = calendar.noted(found, former_clock)
+    booking = calendar.booking_for(arrival)
+    assert (calendar.origin_of(arrival, ""), booking and booking.event) == (origin, event)
+
+
+def test_a_photo_keeps_the_choice_that_it_was_shot_under_and_the_last_time_that_was_known():
+    calendar = Calendar((FRIDAY, SATURDAY), Choice("friday", "now", 0), last_known_time=30 * HOUR)
+    arrival = calendar.noted(Arrival("now", 6 * HOUR), None)
+    assert calendar.origin_of(arrival, "m") == Origin(arrived_after=36 * HOUR, chosen=True, machine="m")
+    calendar = calendar.with_boot_time("now", 35 * HOUR)
+    assert calendar.origin_of(arrival, "m") == Origin(arrived_at=41 * HOUR, chosen=True, machine="m")
+    assert (calendar.booking_for(arrival), calendar.present("now", 6 * HOUR)) == (FRIDAY, SATURDAY)
 
 
 OLD, NEW = Address("old", "s1"), Address("new", "s2")
@@ -87,7 +131,13 @@ class Driver:
         given |= {"WATCH_DIR": "/inbox", "STATE_DIR": "/state"}
         self.settings = Source(Path("/dev/null"), given | settings).stand()
         addresses = AddressBook(Address("photos", "x"))
-        self.engine = Engine(self.settings, Calendar(bookings), addresses, boot_id="now", cores=2)
+        self.engine = Engine(
+            self.settings,
+            Calendar(bookings, None, {"now": 0} if bookings is None else {}),
+            addresses,
+            boot_id="now",
+            cores=2,
+        )
         self.now, self.running, self.photos = 0.0, {}, {}
 
     def send(self, message):

@@ -16,6 +16,7 @@ class Context(NamedTuple):
     calendar: Calendar
     addresses: AddressBook
     draining: bool
+    machine: str = ""
 
     @property
     def follows_office(self) -> bool:
@@ -29,10 +30,15 @@ class Context(NamedTuple):
 
 
 def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Photo:
-    """With no `arrival`, the photo's event and logo are final."""
-    photo = context.addresses.corrected(photo)
-    if not arrival or context.calendar.bookings is None:
+    """With no `arrival`, the photo's event, logo and origin are final."""
+    photo, calendar = context.addresses.corrected(photo), context.calendar
+    if not arrival:
         return photo
-    if booking := context.calendar.booking_for(context.calendar.with_choice(arrival)):
+    photo = replace(photo, origin=calendar.origin_of(arrival, context.machine))
+    if calendar.bookings is None:
+        return photo
+    if booking := calendar.booking_for(arrival):
         return replace(photo, event=booking.event, booked=True).with_logo(booking.logo)
+    if arrival.chosen_event:  # its booking has been cancelled, which gives the photo to nobody else
+        return replace(photo, event=arrival.chosen_event)
     return replace(photo, event=UNSORTED, booked=False).with_logo("")

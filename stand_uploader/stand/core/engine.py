@@ -31,14 +31,15 @@ class Engine:
         *,
         boot_id: str,
         cores: int,
+        machine: str = "",
         window: int = WINDOW,
     ) -> None:
         self.scheduler = Scheduler(settings.max_concurrent_uploads, cores)
         self.connection = Connection()
-        context = Context(0, settings, calendar, addresses, draining=False)
+        context = Context(0, settings, calendar, addresses, draining=False, machine=machine)
         self.photos = PhotoTable(context, self.scheduler, self._emit, window)
-        self.scheduler.needs_contact = context.follows_office
         self._boot_id, self._window = boot_id, window
+        self.scheduler.needs_contact = self._depends_on_contact
         self._refusals = Refusals()
         self._problems: dict[str, m.Report] = {}
         self._asked = 0  # Reject and FindFailures effects that are not answered yet
@@ -48,6 +49,10 @@ class Engine:
     @property
     def _context(self) -> Context:
         return self.photos.context
+
+    @property
+    def _depends_on_contact(self) -> bool:
+        return self._context.follows_office or self._boot_id not in self._context.calendar.boot_times
 
     def handle(self, message: m.Message, now: float) -> list[e.Effect]:
         self.photos.context, self._effects = self._context._replace(now=now), []
@@ -103,8 +108,9 @@ class Engine:
             case m.Contacted():
                 self._contacted(message)
             case m.TimeTold(booted_at=booted_at):
-                boot_times = {**context.calendar.boot_times, self._boot_id: booted_at}
-                self._set_calendar(replace(context.calendar, boot_times=boot_times))
+                self._set_calendar(context.calendar.with_boot_time(self._boot_id, booted_at))
+            case m.ClockRead(reading=reading):
+                self._set_calendar(context.calendar.with_clock(reading))
             case m.BookingsChanged(bookings=bookings):
                 self._set_calendar(replace(context.calendar, bookings=bookings))
             case m.EventChosen(event=event, uptime_s=uptime_s):
@@ -173,7 +179,7 @@ class Engine:
             self._refusals.refused(failed.photo, error, present, is_resend=is_resend)
         elif is_outage := self.connection.is_to_blame(error, since=state.failed_at or failed.began):
             self._lost(error)
-            self.scheduler.needs_contact = self._context.follows_office
+            self.scheduler.needs_contact = self._depends_on_contact
         elif self.connection.is_down and error.cause not in NO_ANSWER:
             self.scheduler.allow_probe()  # something has answered, so another photo may get through
             if not self.scheduler.has_uploads:
@@ -190,7 +196,7 @@ class Engine:
         elif not contact.error and not self.scheduler.has_uploads:
             self._answered(contact.began)
         if contact.error and contact.error.cause in NO_ANSWER:
-            self.scheduler.needs_contact = self._context.follows_office
+            self.scheduler.needs_contact = self._depends_on_contact
             self.scheduler.note_failed_contact()
         else:
             self.scheduler.needs_contact = False

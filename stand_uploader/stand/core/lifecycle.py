@@ -225,6 +225,9 @@ class _Change:
         state = self.state
         if photo == state.photo:
             return
+        if replace(state.photo, origin=photo.origin) == photo:  # an origin changes only while nothing has been sent
+            self.state = state._replace(record=state.record._replace(photo=photo))
+            return
         record = state.record._replace(photo=photo, preview_stored=state.record.stored, transfer=Transfer())
         self._cancel_uploads()
         self.state = self.state._replace(record=record, preview=None, resting=NO_JOBS)

@@ -8,7 +8,7 @@ from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.photo import Photo, Transfer
 from stand_uploader.settings import Folder
 from stand_uploader.stand.core.addresses import AddressBook
-from stand_uploader.stand.core.bookings import Arrival
+from stand_uploader.stand.core.bookings import Arrival, ClockReading
 from stand_uploader.stand.core.model import FileStat, Record, SourceFile
 
 
@@ -228,6 +228,12 @@ class TimeTold(NamedTuple):
     booted_at: float  # Unix time, by the server's clock
 
 
+class ClockRead(NamedTuple):
+    """Comes at the start, whenever the stand's clock is set, and now and then in between."""
+
+    reading: ClockReading
+
+
 class BookingsChanged(NamedTuple):
     bookings: tuple[Booking, ...]
 
@@ -264,5 +270,5 @@ class Drain(NamedTuple):
 Message = (
     (PhotoMessage | Recovered | Loaded | Arriving | BadFileFound | Rejected | Swept | FailuresFound | ProbeDue)
     | (CheckConnection | Contacted | TimeTold | BookingsChanged | EventChosen | EndSeries | AddressesChanged)
-    | (OriginalsAtOnce | Erase | Report | Drain)
+    | (ClockRead | OriginalsAtOnce | Erase | Report | Drain)
 )

@@ -24,6 +24,7 @@ class PhotoTable:
         self.states: dict[str, PhotoState] = {}
         self.series = SeriesTracker(context.settings.guest_series_s)
         self.sent_bytes = 0
+        self._former_clock = context.calendar.clock
         self._scheduler, self._emit = scheduler, emit
         self._window, self._most_in_memory = window, 4 * window
         self._parked: dict[str, int] = {}  # each photo's number of files, in the order of their turns
@@ -61,7 +62,7 @@ class PhotoTable:
             self._emit(e.Load(sha256))
 
     def pick_up(self, file: m.PickedUp) -> None:
-        arrival = self.context.calendar.with_choice(file.arrival)
+        arrival = self.context.calendar.noted(file.arrival, self._former_clock)
         self.tell(file._replace(arrival=arrival, proposal=destination(file.proposal, arrival, self.context)))
         if file.fresh and file.sha256 not in self._fresh:
             self._fresh.append(file.sha256)
@@ -77,6 +78,8 @@ class PhotoTable:
             for copy_id in (each.source_id for each in messages if isinstance(each, m.Copied)):
                 self._emit(e.DeleteCopy(copy_id))
             return
+        if record.arrival:  # a crash may have come before the attendant's choice was noted with it
+            record = record._replace(arrival=self.context.calendar.with_choice(record.arrival))
         self.states[sha256] = lifecycle.restore(record._replace(erased=loaded.erased), loaded, self.context.now)
         for message in (m.Reconsider(sha256), *messages) if loaded.record else messages:
             self._step(message)
@@ -143,7 +146,8 @@ class PhotoTable:
     def _new_record(self, messages: list[m.PhotoMessage]) -> Record | None:
         for message in messages:
             if isinstance(message, m.PickedUp):
-                arrival = message.arrival if self.context.follows_office else None
+                may_change = self.context.follows_office or message.proposal.origin.arrived_at is None
+                arrival = message.arrival if may_change else None
                 return Record(self.series.join(message.proposal, message), arrival)
             if isinstance(message, m.Resend):
                 return Record(message.photo)

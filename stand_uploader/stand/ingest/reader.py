@@ -201,8 +201,8 @@ class FileReader:
     def _arrival(self, candidate: Candidate, stat: FileStat) -> Arrival:
         if not candidate.found_at_start:
             return Arrival(self._boot_id, uptime_s() - (time.monotonic() - candidate.noticed))
-        own_date = stat.modified_ns / 1e9
-        return Arrival(self._boot_id, uptime_s() - max(time.time() - own_date, 0), own_date)
+        own_date, now_s = stat.modified_ns / 1e9, uptime_s()
+        return Arrival(self._boot_id, now_s - (time.time() - own_date), own_date, found_at_s=now_s)
 
     def _lacks_only_its_end(self, inspection: Inspection, content: BinaryIO, source: SourceFile) -> bool:
         if inspection.completeness is Completeness.UNENDED:

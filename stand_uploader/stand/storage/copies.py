@@ -17,7 +17,7 @@ from stand_uploader.stand.core.bookings import Arrival
 from stand_uploader.stand.core.model import Record, SourceFile
 from stand_uploader.stand.storage import moves
 
-VERSION = 2  # version 1 has no series, style or arrival
+VERSION = 3  # version 2 has no origin, and version 1 no series, style or arrival either
 WHOLE, PARTIAL = ".copy", ".part"
 MAX_DESCRIPTION_BYTES = 2**16
 

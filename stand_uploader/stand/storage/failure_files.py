@@ -16,7 +16,7 @@ from stand_uploader.protocol.photo import Photo
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.stand.storage.state_dir import StateDir
 
-VERSION = 2  # version 1 has no series or style, and fewer kinds and states
+VERSION = 3  # version 2 has no origin; version 1 has no series or style either, and fewer kinds and states
 ENDING = ".reason.json"
 State = Literal["failed", "retry", "dismissed", "replaced"]  # replaced: by a good copy
 KINDS: dict[type, str] = {
@@ -83,7 +83,7 @@ def read(place: Path) -> Reason | None:
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
         stored: dict[str, Any] = json.loads(beside(place).read_bytes())
         # The name becomes a path, and others can write in failed/.
-        if stored.pop("version") in (1, VERSION) and not {"", ".", ".."} & set(stored["name"].split("/")):
+        if stored.pop("version") in (1, 2, VERSION) and not {"", ".", ".."} & set(stored["name"].split("/")):
             photo = stored.pop("photo")
             if not all(isinstance(stored[text], str) for text in ("kind", "cause", "reason", "hint", "state")):
                 return None

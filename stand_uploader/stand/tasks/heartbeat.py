@@ -22,6 +22,7 @@ from stand_uploader.stand.service import Service
 from stand_uploader.stand.status import Status, assess
 from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage import calendar
+from stand_uploader.stand.storage.database import history
 from stand_uploader.stand.storage.database import orders as sql
 from stand_uploader.stand.tasks.instructions import Instructions
 from stand_uploader.text import printable
@@ -197,7 +198,16 @@ class HeartbeatSender:
             withdrawn_count=len(withdrawn),
             withdrawn=withdrawn,
             unstored=self._unstored(status),
+            machine="",
+            last_photo_at=self._last_photo_at(),
         )
+
+    def _last_photo_at(self) -> float | None:
+        if not (last := history.last_picked_up(self._service.database.records)):
+            return None
+        photo, seen_at = last
+        clock = self._bucket.clock
+        return round(max(photo.origin.arrived_at or min(seen_at + (clock.skew_s or 0), clock.now()), 0))
 
     def _unstored(self, status: Status) -> dict[str, int]:
         records = self._service.database.records

@@ -1,6 +1,7 @@
 """Connects the engine to its workers: which of them carries out which effect."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import assert_never
@@ -11,8 +12,9 @@ from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.stand.core import effects as e
+from stand_uploader.stand.core.bookings import ClockReading
 from stand_uploader.stand.core.engine import Engine
-from stand_uploader.stand.core.messages import Drain, Job, Recovered, Report, TimeTold
+from stand_uploader.stand.core.messages import ClockRead, Drain, Job, Recovered, Report, TimeTold
 from stand_uploader.stand.ingest.known_files import KnownFiles
 from stand_uploader.stand.ingest.reader import FileReader, ReaderTools
 from stand_uploader.stand.ingest.sweeper import Sweeper
@@ -33,9 +35,11 @@ from stand_uploader.stand.workers.previews import Previews
 from stand_uploader.stand.workers.rate_limiter import RateLimiter
 from stand_uploader.stand.workers.reconnect import Reconnector
 from stand_uploader.stand.workers.uploads import Uploads
+from stand_uploader.uptime import uptime_s
 
 MOST_CORES = 4
 SLOW_MOVE_S = 20
+CLOCK_SET_S, READ_CLOCK_S = 5, 900
 
 
 class Pipeline:
@@ -52,6 +56,8 @@ class Pipeline:
         self.listeners: list[Callable[[e.Step], None]] = []
         self.on_contact: list[Callable[[], None]] = []
         self.draining = False
+        self._boot_id = calendar.boot_id()
+        self._clock: ClockReading | None = None
         self._settings, self._database, self._engine = settings, database, engine
         self._state_dir = state_dir = StateDir(settings.state_dir)
         self._cores = min(len(os.sched_getaffinity(0)), MOST_CORES)
@@ -95,10 +101,9 @@ class Pipeline:
             if is_proven or os.path.exists(self._copies.path(source.id)) or not self._copies.has_room(source.stat.size):
                 self._sweepers[source.folder.prefix].reader.known.add(source, sha256)
         known_calendar = calendar.load(state_dir, bookings.load(state_dir))
-        engine = Engine(
-            settings, known_calendar, addresses.begin(settings), boot_id=calendar.boot_id(), cores=self._cores
-        )
+        engine = Engine(settings, known_calendar, addresses.begin(settings), boot_id=self._boot_id, cores=self._cores)
         self._engine.send(Recovered(waiting))
+        self._read_clock()
         self._engine.start(engine, self._perform)
         self._engine.catch_up()
         for sweeper in self._sweepers.values():
@@ -157,7 +162,16 @@ class Pipeline:
         for mover in self._movers.values():
             mover.hold_s = min(mover.hold_s, LONGEST_HOLD_S)
 
+    def _read_clock(self) -> None:
+        """The next run needs to know how the clock stood, to tell when the files that it finds have arrived."""
+        last, now = self._clock, ClockReading(self._boot_id, uptime_s(), time.time())
+        was_set = last and abs(last.uptime_at(now.own_time) - now.uptime_s) > CLOCK_SET_S
+        if not last or was_set or now.uptime_s - last.uptime_s > READ_CLOCK_S:
+            self._clock = now
+            self._engine.send(ClockRead(now))
+
     def tick(self) -> None:
+        self._read_clock()
         for prefix, sweeper in self._sweepers.items():
             problem, folder = None, sweeper.folder
             if self.hangs(folder):

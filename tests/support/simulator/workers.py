@@ -35,7 +35,7 @@ def read(sim, name, file, fresh):
     photo = new_photo(sim.settings, name=name, stat=file.stat, sha256=sha256, extension="jpg")
     photo = replace(photo, series=source.id, style=PreviewStyle())
     own_date = None if fresh else file.stat.modified_ns / 1e9
-    arrival = Arrival(sim.boot_id, sim.now - sim.booted_at, own_date)
+    arrival = Arrival(sim.boot_id, (sim.now if fresh else own_date) - sim.booted_at, own_date)
     world.arrivals.setdefault(sha256, set()).add((photo.bucket, event_at(sim.now if fresh else own_date)))
     sim.send(m.PickedUp(sha256, source, photo, arrival, b"bytes", fresh, sim.now, {}))
     if has_room := "full disk" not in sim.faults:

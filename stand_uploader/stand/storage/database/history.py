@@ -32,6 +32,12 @@ def stored(records: Records) -> Iterator[list[Photo]]:
         yield [photo_from(row[1:]) for row in rows]
 
 
+def last_picked_up(records: Records) -> tuple[Photo, float] | None:
+    """The newest photo, and when it was picked up by the stand's clock."""
+    rows = records.query(f"SELECT seen_at, {PHOTO_COLUMNS} FROM photos WHERE seen_at ORDER BY rowid DESC LIMIT 1")
+    return (photo_from(rows[0][1:]), rows[0][0]) if rows else None
+
+
 def sources_of(records: Records, sha256: str) -> list[str]:
     """Where this photo's files were picked up."""
     rows = records.query("SELECT folder, name FROM shots WHERE sha256 = ?", sha256)

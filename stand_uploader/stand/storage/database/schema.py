@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
+from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer
 from stand_uploader.stand.core.bookings import Arrival
 from stand_uploader.stand.core.model import Record
@@ -42,6 +43,7 @@ MIGRATIONS = (
     CREATE TABLE erased (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
     """,
     "ALTER TABLE photos ADD booked INTEGER NOT NULL DEFAULT 0;",
+    "ALTER TABLE photos ADD origin TEXT NOT NULL DEFAULT '[]';",
 )
 VERSION = len(MIGRATIONS)
 PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
@@ -68,8 +70,8 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 def photo_from(columns: Sequence[Any]) -> Photo:
     """From the values of PHOTO_COLUMNS."""
-    *plain, booked, style = columns
-    plain += bool(booked), style and PreviewStyle(*json.loads(style))
+    *plain, booked, style, origin = columns
+    plain += bool(booked), style and PreviewStyle(*json.loads(style)), Origin(*json.loads(origin))
     return Photo(*plain)
 
 
@@ -88,6 +90,6 @@ def record_from(columns: Sequence[Any]) -> Record:
 
 
 def row_of(record: Record) -> tuple[object, ...]:
-    *photo, style = record.photo.to_json().values()
-    texts = (value and json.dumps(value) for value in (style, record.arrival))
+    *photo, style, origin = record.photo.to_json().values()
+    texts = (value and json.dumps(value) for value in (style, origin, record.arrival))
     return *photo, *texts, record.stored, record.preview_stored, record.withdrawn, *record.transfer, record.repeated_in
