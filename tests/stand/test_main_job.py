@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 import trustme
 
+from stand_uploader.protocol.origin import read_time
 from tests.support import photos
 from tests.support.minio_server import MinioServer
 from tests.support.proxy import held_until
@@ -23,6 +25,7 @@ def test_a_photo_is_named_stored_previewed_and_filed(stand):
     data = photos.jpeg(size=(1800, 1200))
     outside = stand.drop("IMG é 1.JPG", data, stand.root)
     os.utime(outside, (0, 1_700_000_000.25))
+    began = time.time()
     stand.start()
     outside.rename(stand.inbox / outside.name)
 
@@ -35,7 +38,10 @@ def test_a_photo_is_named_stored_previewed_and_filed(stand):
     for name in (full, low):
         headers = stand.get(name).headers
         assert headers["Content-Type"] == "image/jpeg"
-        assert {name[11:].lower(): value for name, value in headers.items() if "-meta-" in name.lower()} == {
+        metadata = {name[11:].lower(): value for name, value in headers.items() if "-meta-" in name.lower()}
+        assert began - 5 < read_time(metadata.pop("arrived-at")) <= time.time()
+        metadata.pop("machine", None)
+        assert metadata == {
             "stand-id": "s1",
             "original-name": "IMG%20%C3%A9%201.JPG",
             "sha256": sha256(data),

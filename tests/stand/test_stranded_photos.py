@@ -97,8 +97,10 @@ def test_a_name_that_is_reused_during_the_drain_loses_nothing(stand, proxy):
 def test_deleted_photos_use_up_none_of_an_outage_s_tries(stand, proxy):
     """There is one try after each delay. If a deleted photo took one, the tries would outlast the test."""
     stand.configure(MIN_FREE_MB=10**9, RETRY_INITIAL_DELAY_MS=4000, RETRY_MAX_DELAY_MS=600_000, LOG_LEVEL="debug")
-    proxy.down()
     stand.start()
+    stand.drop("first.jpg", photos.numbered(TWO, 1))  # so that the stand knows the time, and tries by uploading
+    stand.until_logged("moved to processed")
+    proxy.down()
     for number in range(14):
         stand.drop(f"{number}.jpg", photos.numbered(ONE, number))
     stand.drop("sound.jpg", TWO)
@@ -106,7 +108,7 @@ def test_deleted_photos_use_up_none_of_an_outage_s_tries(stand, proxy):
     for number in range(14):
         os.unlink(stand.inbox / f"{number}.jpg")
     proxy.up()
-    status = stand.until_status(stored=1, failed=14, waiting=0, link="up")
+    status = stand.until_status(stored=2, failed=14, waiting=0, link="up")
     assert "Wi-Fi" not in status["instruction"]
 
 
