@@ -1,6 +1,5 @@
-"""Flushes, and renames that never replace."""
+"""Writes files so that a power cut leaves them whole. The office uses it too, so it needs nothing of Linux."""
 
-import ctypes
 import errno
 import os
 from collections.abc import Iterable
@@ -11,16 +10,19 @@ from typing import BinaryIO
 
 from stand_uploader.hashing import chunks
 
-AT_FDCWD, RENAME_NOREPLACE = -100, 1
 MAX_NAME_BYTES = 255
 SIDE_BY_SIDE = 24
-
-_libc = ctypes.CDLL(None, use_errno=True)
+UNFINISHED = ".stand-uploader-*.part"  # the names of files that `replace_file` is still writing
 
 
 def flush(path: str | Path) -> None:
-    """A file's bytes, or a folder's names."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    """Makes a file's bytes, or the names in a folder, survive a power cut."""
+    if hasattr(os, "O_NONBLOCK"):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe may have taken the name
+    elif os.path.isdir(path):  # Windows cannot open a folder, and flushes only a file that is open for writing
+        return
+    else:
+        descriptor = os.open(path, os.O_RDWR)
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -37,7 +39,7 @@ class Flusher:
         self._pool = ThreadPoolExecutor(SIDE_BY_SIDE, "flush")
 
     def __call__(self, paths: Iterable[str]) -> dict[str, OSError]:
-        """The paths that could not be flushed."""
+        """Returns the error of each path that could not be flushed."""
         unique = list(dict.fromkeys(paths))
         errors = self._pool.map(self._try, unique) if len(unique) > 1 else map(self._try, unique)
         return {path: error for path, error in zip(unique, errors, strict=True) if error}
@@ -59,22 +61,9 @@ def make_folder(folder: Path) -> None:
         flush(folder.parent)
 
 
-def rename_new(source: str | Path, target: str | Path) -> None:
-    """Raises FileExistsError rather than replace `target`."""
-    if _libc.renameat2(AT_FDCWD, os.fsencode(source), AT_FDCWD, os.fsencode(target), RENAME_NOREPLACE) == 0:
-        return
-    code = ctypes.get_errno()
-    if code in (errno.EINVAL, errno.ENOSYS):  # NFS and FUSE lack the flag
-        if not os.path.lexists(target):
-            os.rename(source, target)
-            return
-        code = errno.EEXIST
-    raise OSError(code, os.strerror(code), os.fspath(source))
-
-
 def replace_file(path: Path, data: bytes, *, durably: bool = True) -> None:
-    """A reader sees the old bytes or the new, never a mix."""
-    partial = path.with_name(f".{fit(path.name, room=6)}.part")
+    """A reader sees the old bytes or the new, never a mix, even while two writers replace the file at once."""
+    partial = path.with_name(UNFINISHED.replace("*", os.urandom(8).hex()))
     try:
         with create(partial) as file:
             file.write(data)
@@ -85,6 +74,12 @@ def replace_file(path: Path, data: bytes, *, durably: bool = True) -> None:
         remove(partial)
     if durably:
         flush(path.parent)
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Deletes what `replace_file` left in a folder when its process died. Nothing else may be writing there."""
+    for path in folder.glob(UNFINISHED):
+        remove(path)
 
 
 def create(path: Path) -> BinaryIO:
@@ -104,7 +99,7 @@ def remove(path: str | Path) -> None:
 
 
 def set_aside(folder: Path, *files: Path) -> Path:
-    """State that cannot be read is kept, in case a person or a later version can read it."""
+    """Moves unreadable files into a new subfolder, and returns it. A person or a later version may yet read them."""
     place = folder / os.urandom(4).hex()
     make_folder(place)
     for file in files:

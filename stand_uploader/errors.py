@@ -97,6 +97,7 @@ class StandCause(Cause):
     NOT_CLEANED_UP = "not-cleaned-up"
     BAD_INSTRUCTION = "bad-instruction"
     CANNOT_OBEY = "cannot-obey"
+    WITHDRAWAL_REFUSED = "withdrawal-refused"
     NO_PAGES = "no-pages"
     COUNTING = "counting", Fixer.NOBODY
     SILENT = "silent", Fixer.ATTENDANT

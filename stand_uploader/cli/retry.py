@@ -67,6 +67,7 @@ def _describe_dismissed(dismissed: giving_up.Dismissed) -> list[str]:
         lines.append(f"That includes {count(refused, 'sound photo')} that the server refused, now no longer sent.")
     if names := [file.name for file in dismissed.unsent]:
         lines.append(f"Gave up {count(len(names), 'file')} that the stand does not upload: {listed(names)}.")
+    lines += [f"The withdrawal of {photo.key} is no longer sent." for photo in dismissed.withdrawals]
     return lines + [f"The disk at {point} is no longer expected back." for point in dismissed.disks]
 
 

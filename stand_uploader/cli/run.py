@@ -16,7 +16,7 @@ from stand_uploader.settings import Settings, Source
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.status import assess
 from stand_uploader.stand.storage.owner import become_owner
-from stand_uploader.stand.tasks import guests
+from stand_uploader.stand.tasks import guests, withdrawals
 from stand_uploader.threads import share_one_heap
 
 GIVE_UP_S = 60
@@ -38,6 +38,7 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
 def serve(settings: Settings) -> int:
     service = Service(settings)
     guests.attach(service)
+    withdrawals.attach(service)
     tasks = {
         "tasks.systemd": os.environ.get("NOTIFY_SOCKET"),
         "tasks.retention": settings.keep_processed_days,
@@ -55,6 +56,7 @@ def serve(settings: Settings) -> int:
 def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
     guests.attach(service)
+    withdrawals.attach(service)
     if settings.heartbeat_s is not None:
         importlib.import_module("stand_uploader.stand.tasks.instructions").attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()

@@ -42,7 +42,7 @@ def with_seconds(constant, seconds):
 
 def die_at_step(number, mount_point=None):
     """Just before the numbered step that changes the disk, dies; with a mount point, by a power cut."""
-    from stand_uploader import disk
+    from stand_uploader.stand.storage import moves
     from stand_uploader.stand.storage.database import writer
     from tests.support.disks import cut_power
 
@@ -59,16 +59,16 @@ def die_at_step(number, mount_point=None):
                 cut_power(mount_point)
             die()
 
-    for owner, name in [(os, "fsync"), (os, "rename"), (os, "unlink"), (disk, "rename_new")]:
+    for owner, name in [(os, "fsync"), (os, "rename"), (os, "unlink"), (moves, "rename_new")]:
         before(owner, name, step)
     before(writer.Database, "write", step)
 
 
 def swap_before_filing(newcomer):
     """The camera replaces the file after the last look and before the rename."""
-    from stand_uploader import disk
+    from stand_uploader.stand.storage import moves
 
-    before(disk, "rename_new", lambda source, _: os.path.exists(newcomer) and os.rename(newcomer, source))
+    before(moves, "rename_new", lambda source, _: os.path.exists(newcomer) and os.rename(newcomer, source))
 
 
 def crash_decoding(width):

@@ -14,6 +14,7 @@ from stand_uploader.stand.screens import wording
 from stand_uploader.stand.screens.advice import may_give_up
 from stand_uploader.stand.screens.site import Site
 from stand_uploader.stand.storage import failure_files, runtime_status
+from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.text import duration, printable
 from stand_uploader.uptime import uptime_s
@@ -76,6 +77,11 @@ class Actions:
             return _ask(
                 question, effect, "Yes, withdraw it", back=f"/photo/{key}", picture=f"/preview/{key}", is_final=True
             )
+        try:
+            Ledger(self._site.state_dir).withdraw([view.photo])
+        except CANNOT_WRITE:
+            self._subscriber.send(Withdraw(view.photo.sha256))  # the service still acts on it while it runs
+            abort(503, "The stand's disk did not save that. Leave the stand on, and call the office.")
         return self._tell(Withdraw(view.photo.sha256), lambda: self._site.files_of(key)[0].withdrawn)
 
     def give_up(self, wanted: str) -> str | Response:

@@ -78,7 +78,8 @@ def advise(status: Status) -> Advice:
         return _about_problem(doubt, status)
     if status.failures:
         return _about_failure(next(filter(may_give_up, status.failures), status.failures[0]), status)
-    waiting = f"{count(status.waiting, 'photo')} waiting." if status.waiting else "A guest's page is waiting."
+    other = "A withdrawal" if any(each.cause is StatusCause.WITHDRAWALS for each in status.doubts) else "A guest's page"
+    waiting = f"{count(status.waiting, 'photo')} waiting." if status.waiting else f"{other} is waiting."
     if status.has_work and (status.link == "down" or (holdup and holdup.cause in OFFLINE)):
         if status.in_memory:
             return _red(f"{waiting} The stand is offline.", STAY_ON)

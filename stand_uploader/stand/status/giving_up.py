@@ -1,16 +1,21 @@
 """Lets a person give up what cannot be stored. Nothing is deleted, and the verdict goes on counting it."""
 
+import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from stand_uploader.errors import CommandCause, UploaderError
+from stand_uploader.errors import CommandCause, FileCause, UploaderError
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.settings import Settings
+from stand_uploader.stand.core.addresses import Address
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.ingest.mounts import FolderCause
 from stand_uploader.stand.status import unsent
 from stand_uploader.stand.status.survey import assess
 from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.storage import failure_files, state_history
+from stand_uploader.stand.storage.database.ledger import Ledger, Withdrawal
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
@@ -20,15 +25,20 @@ class Dismissed(NamedTuple):
     failures: list[Failure]
     unsent: list[Unsent]
     disks: list[str]  # mount points that are no longer expected back
+    withdrawals: list[Photo]  # of an earlier bucket or stand id, which are no longer sent
 
 
 def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
-    """With no names, every failed and unsent file. A disk must be named. One wrong name changes nothing."""
+    """With no names, every failed and unsent file. A disk or a withdrawal must be named.
+
+    One wrong name changes nothing.
+    """
     state, status = StateDir(settings.state_dir), assess(settings)
     names = [name.rstrip("/") for name in names]
     files = [(file, _spellings(file.name, file.path)) for file in status.unsent]
     disks = {point for doubt in status.doubts if doubt.cause is FolderCause.DISK_OUT for point in doubt.names}
-    others = set().union(*(spellings for _, spellings in files), *map(_spellings, disks))
+    withdrawn = [photo for photo in _withdrawn_elsewhere(settings) if photo.key in names]
+    others = {photo.key for photo in withdrawn}.union(*(spellings for _, spellings in files), *map(_spellings, disks))
     failures = choose_failures(settings, names, also_known=others) if names else status.failures
     chosen_files = [file for file, spellings in files if not names or not spellings.isdisjoint(names)]
     chosen_disks = sorted(point for point in disks if not _spellings(point).isdisjoint(names))
@@ -39,7 +49,9 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
         for folder in settings.folders:
             mounts.forget(folder, state, point)
         state_history.forget_disk(settings, point)
-    return Dismissed(failures, chosen_files, chosen_disks)
+    for photo in withdrawn:
+        Ledger(state).update(Withdrawal(photo, is_sent=True))
+    return Dismissed(failures, chosen_files, chosen_disks, withdrawn)
 
 
 def choose_failures(settings: Settings, names: Sequence[str], *, also_known: set[str] | None = None) -> list[Failure]:
@@ -52,10 +64,24 @@ def choose_failures(settings: Settings, names: Sequence[str], *, also_known: set
         for failure in failures
         if failure.file or failure.reason.kind == "lost"
     ]
+    withdrawn = set().union(*(spellings for failure, spellings in called if failure.reason.kind == "withdrawn"))
+    called = [(failure, spellings) for failure, spellings in called if failure.reason.kind != "withdrawn"]
     if unknown := sorted(set(names).difference(also_known or (), *(spellings for _, spellings in called))):
+        if unknown[0] in withdrawn:
+            text = f"{unknown[0]} was withdrawn, so it is not sent and does not count as failed."
+            raise UploaderError(FileCause.WITHDRAWN, text, "A withdrawal cannot be undone.")
         hint = "`stand-uploader status` lists them. With no name, all are meant."
         raise UploaderError(CommandCause.NAME, f"No failed photo is called {', '.join(unknown)}.", hint)
     return [failure for failure, spellings in called if not spellings.isdisjoint(names)]
+
+
+def _withdrawn_elsewhere(settings: Settings) -> list[Photo]:
+    """Photos of an earlier bucket or stand id, whose withdrawal the present access key may be unable to store."""
+    present = Address(settings.store.bucket, settings.stand_id)
+    with suppress(sqlite3.Error):
+        listed = Ledger(StateDir(settings.state_dir)).withdrawals()
+        return [each.photo for each in listed if not each.is_sent and Address.of(each.photo) != present]
+    return []
 
 
 def _spellings(*paths: str) -> set[str]:

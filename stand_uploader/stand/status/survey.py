@@ -15,7 +15,7 @@ from functools import partial
 from stand_uploader.errors import MEND_RECORDS, Problem, StandCause
 from stand_uploader.settings import Settings
 from stand_uploader.stand.guests.plan import unpublished
-from stand_uploader.stand.status import notices, pairing, state_folders, unsent, watched
+from stand_uploader.stand.status import notices, pairing, state_folders, unsent, watched, withdrawals
 from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.events import events_of
 from stand_uploader.stand.status.verdict import Status
@@ -49,6 +49,7 @@ def assess(settings: Settings) -> Status:
             _add_totals(status, records)
             _add_waiting(status, _with_picked_up(waiting, state, records))
             _add_unaccounted(status, settings, found, records)
+            status.doubts += withdrawals.doubts(settings, records, status.notices)
     except (sqlite3.Error, OSError, UnicodeError) as error:
         why = error if os.path.exists(state.records) else "there are none, or this user may not see them"
         text = f"The records in {printable(state.root)} cannot be read: {why}."

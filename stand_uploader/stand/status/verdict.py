@@ -13,6 +13,7 @@ from stand_uploader.text import MOST_NAMED, count, duration, printable
 
 LINK = {"up": "connected", "down": "no connection", "refused": "refuses photos", "unknown": "not tried yet"}
 START = "run `sudo systemctl start stand-uploader`"
+SERVICE_WORK = (StatusCause.GUEST_PAGES, StatusCause.WITHDRAWALS)  # doubts that a running service ends by itself
 
 
 @dataclass(kw_only=True)
@@ -52,7 +53,7 @@ class Status:
     @property
     def has_work(self) -> bool:
         """Whether the service has something left to send."""
-        return self.waiting > 0 or any(doubt.cause is StatusCause.GUEST_PAGES for doubt in self.doubts)
+        return self.waiting > 0 or any(doubt.cause in SERVICE_WORK for doubt in self.doubts)
 
     @property
     def is_sending(self) -> bool:

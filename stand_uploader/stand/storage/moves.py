@@ -1,5 +1,6 @@
 """Moves a file out of a folder in which a camera may write at any moment."""
 
+import ctypes
 import errno
 import itertools
 import os
@@ -17,6 +18,9 @@ from stand_uploader.stand.storage.locks import has_writer
 
 CLAIM = ".stand-uploader-filing."
 PARTIAL = ".stand-uploader-copying"
+AT_FDCWD, RENAME_NOREPLACE = -100, 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 # Called with the chosen place just before the file appears there.
 Announce = Callable[[Path], None]
@@ -24,6 +28,19 @@ Announce = Callable[[Path], None]
 
 class Busy(Exception):
     """A writer has the file, or has just swapped it. Look again shortly."""
+
+
+def rename_new(source: str | Path, target: str | Path) -> None:
+    """Renames, but raises FileExistsError rather than replace `target`."""
+    if _libc.renameat2(AT_FDCWD, os.fsencode(source), AT_FDCWD, os.fsencode(target), RENAME_NOREPLACE) == 0:
+        return
+    code = ctypes.get_errno()
+    if code in (errno.EINVAL, errno.ENOSYS):  # NFS and FUSE lack the flag
+        if not os.path.lexists(target):
+            os.rename(source, target)
+            return
+        code = errno.EEXIST
+    raise OSError(code, os.strerror(code), os.fspath(source))
 
 
 def holds(path: str | Path, photo: Photo) -> bool:
@@ -81,7 +98,7 @@ def _claimed(source: str, stat: FileStat, leases: bool) -> Iterator[tuple[str, B
         if FileStat.of(os.fstat(file.fileno())) != stat or (leases and has_writer(file.fileno())):
             raise Busy
         unclaim(claim)
-        disk.rename_new(source, claim)
+        rename_new(source, claim)
         try:
             if not stat.same_but_moved(FileStat.of(os.lstat(claim))) or (leases and has_writer(file.fileno())):
                 raise Busy
@@ -134,7 +151,7 @@ def _rename(source: str, wanted: Path, photo: Photo | None, announce: Announce |
             if announce:
                 announce(place)
             with suppress(FileExistsError):
-                disk.rename_new(source, place)
+                rename_new(source, place)
                 break
     return place
 

@@ -15,6 +15,7 @@ class StateDir:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.records = root / "records.db"
+        self.ledger = root / "ledger.db"
         self.copies = root / "copies"
         self.attempts = root / "attempts"  # decodes that began and never ended
         self.buckets = root / "buckets"  # those that have accepted a write

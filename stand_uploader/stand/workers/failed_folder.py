@@ -26,6 +26,7 @@ class FailedFolder:
     ) -> None:
         self._policy, self._folder, self._state_dir = policy, policy.folder, state_dir
         self._among, self._rescan, self._send = among, rescan, send
+        self._is_first_review = True
 
     def review(self, claims: Sequence[str]) -> FailuresFound:
         """Also puts back `claims`: files that a crash left under a hidden name."""
@@ -35,6 +36,7 @@ class FailedFolder:
             for claim in filter(os.path.lexists, claims):
                 moves.unclaim(claim)
                 self._rescan()
+            self._remove_unfinished()
             found = failure_files.failures(self._state_dir, self._folder, self._among)
             self._forget_emptied(found)
             resends.extend(self._resends(found))
@@ -56,6 +58,13 @@ class FailedFolder:
                         is_fragment = is_same_photo(broken.read(LARGE_BYTES), whole)
                     if is_fragment or failure.reason.cause == FileCause.NOT_A_PICTURE:
                         failure.set_state("replaced")
+
+    def _remove_unfinished(self) -> None:
+        """Once, at the start: a crash may have left half a reason file."""
+        if self._is_first_review:
+            for parent, _, _ in os.walk(self._policy.failed):
+                disk.remove_unfinished(Path(parent))
+        self._is_first_review = False
 
     def _resends(self, found: list[Failure]) -> Iterator[Resend]:
         for failure in found:

@@ -55,6 +55,12 @@ class Database:
                     remedy()
             return self._apply(batch)
 
+    def share_reserve(self) -> None:
+        """On a full disk, deletes the reserve file now, so that the guests' records can be written too."""
+        if shutil.disk_usage(self._state.root).free < RESERVE_BYTES:
+            disk.remove(self._state.reserve)
+            self._is_short = True
+
     def return_to_disk(self) -> None:
         """Does nothing unless the disk was full and has room again."""
         if not self._is_short or shutil.disk_usage(self._state.root).free < self._bytes_needed():
@@ -100,7 +106,7 @@ class Database:
         try:
             self._open()
         except sqlite3.DatabaseError as error:
-            if _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY):
+            if is_disk_error(error):
                 raise
             files = (Path(f"{self._state.records}{ending}") for ending in ("-wal", "-shm", ""))
             log.warning(
@@ -136,5 +142,10 @@ class Database:
         self._writer, self.records, self._in_memory = memory, Records(memory, self._lock), True
 
 
-def _code(error: sqlite3.Error) -> int:
+def is_disk_error(error: Exception) -> bool:
+    """Whether the disk or another process is at fault, and not the file's contents."""
+    return _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY)
+
+
+def _code(error: Exception) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
