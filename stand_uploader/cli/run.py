@@ -37,8 +37,8 @@ def main(arguments: Namespace, source: Source) -> NoReturn:
 
 def serve(settings: Settings) -> int:
     service = Service(settings)
-    guests.attach(service)
     withdrawals.attach(service)
+    guests.attach(service)
     tasks = {
         "tasks.systemd": os.environ.get("NOTIFY_SOCKET"),
         "tasks.retention": settings.keep_processed_days,
@@ -55,8 +55,8 @@ def serve(settings: Settings) -> int:
 
 def run_once(settings: Settings) -> int:
     service = Service(replace(settings, ready_timeout_s=min(settings.ready_timeout_s, ONCE_READY_TIMEOUT_S)), once=True)
-    guests.attach(service)
     withdrawals.attach(service)
+    guests.attach(service)
     if settings.heartbeat_s is not None:
         importlib.import_module("stand_uploader.stand.tasks.instructions").attach(service)
     seen, steps, moved_at = Counter[str](), 0, time.monotonic()

@@ -20,9 +20,7 @@ from stand_uploader.settings import Settings
 from stand_uploader.stand.core.messages import AddressesChanged, Report
 from stand_uploader.stand.core.snapshot import Snapshot
 from stand_uploader.stand.storage import addresses, runtime_status, state_history
-from stand_uploader.stand.storage.database import withdrawals
-from stand_uploader.stand.storage.database.ledger import Ledger
-from stand_uploader.stand.storage.database.writer import Database
+from stand_uploader.stand.storage.database.writer import Database, open_ledger
 from stand_uploader.stand.storage.locks import lock_state
 from stand_uploader.stand.storage.runtime_status import RuntimeStatus
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -50,12 +48,10 @@ class Service:
         self.renderer = PreviewRenderer(settings.preview, self.state.logos)
         self._lock = _open_state(self.state)
         state_history.register(settings)
-        self.ledger = Ledger(self.state)
-        self.ledger.prepare()  # before the records are made, since only a folder without them gets a machine id
+        self.ledger = open_ledger(self.state)
         self._engine = EngineThread()
         self.send = self._engine.send
         self.database = Database(self.state, partial(self.report, "records"))
-        withdrawals.reconcile(self.ledger, self.database)
         self._pipeline = Pipeline(settings, self.bucket, self.renderer, self.database, self._engine, once=once)
 
         self.listeners = self._pipeline.listeners  # called with each Step on the engine's thread, so they must not wait

@@ -1,12 +1,16 @@
 """What release 2 left on a stand, in the bucket and in the office must open in every later release."""
 
+import json
+
 import pytest
 
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.photo import short_hash
 from tests.support import frozen_v2
 from tests.support.frozen_v2 import facts, photo
 from tests.support.guests import manifest, until_listed
 from tests.support.office import Office, holders
-from tests.support.stand import files
+from tests.support.stand import files, sha256
 
 WITHDRAWN = ("withdrawn", "withdrawn-offline", "withdrawn-unsent")
 ERASED = ("erased", "erased-offline")
@@ -70,6 +74,9 @@ def test_a_stand_of_release_2_carries_on_and_forgets_no_withdrawal_or_erasure(st
     stand.until_status(safe_to_pack_up=True)
     office.until_followed(stand)
     assert stand.stop() == 0
+    sent = {layout.withdrawal_of("s1", short_hash(sha256(photo(label)))) for label in WITHDRAWN}
+    assert sent <= set(stand.objects(layout.WITHDRAWALS))
+    assert json.loads(stand.get("status/s1.json").data)["machine"] == ""
 
     assert exported(office, tmp_path / "jones", "jones") == set(map(photo, ("stored", *UNSTORED)))
     assert stand.get(f"smith/full/{facts('chosen-waiting')['key']}").data == photo("chosen-waiting")

@@ -198,7 +198,7 @@ class HeartbeatSender:
             withdrawn_count=len(withdrawn),
             withdrawn=withdrawn,
             unstored=self._unstored(status),
-            machine="",
+            machine=self._service.ledger.machine(),
             last_photo_at=self._last_photo_at(),
         )
 

@@ -25,6 +25,10 @@ MOST_FAILURES = 3  # in a row, before a stop and `run --once` no longer wait
 
 
 def attach(service: Service) -> None:
+    # Either file may have been damaged and started afresh, and release 0.2.0 had only the records.
+    with suppress(*CANNOT_WRITE):
+        service.database.write(withdrawals.restoring(service.ledger, service.database.records))
+        service.ledger.withdraw(withdrawals.recorded(service.database.records).values())
     sender = WithdrawalSender(service)
     service.listeners.append(sender.on_step)
     service.on_rescan.append(sender.wake)

@@ -21,6 +21,7 @@ from stand_uploader.stand.ingest.sweeper import Sweeper
 from stand_uploader.stand.storage import addresses, bookings, calendar
 from stand_uploader.stand.storage.attempts import Attempts
 from stand_uploader.stand.storage.copies import Copies
+from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.writer import Database
 from stand_uploader.stand.storage.folder_policy import KeepPolicy, MovePolicy
 from stand_uploader.stand.storage.recovery import recover
@@ -101,7 +102,14 @@ class Pipeline:
             if is_proven or os.path.exists(self._copies.path(source.id)) or not self._copies.has_room(source.stat.size):
                 self._sweepers[source.folder.prefix].reader.known.add(source, sha256)
         known_calendar = calendar.load(state_dir, bookings.load(state_dir))
-        engine = Engine(settings, known_calendar, addresses.begin(settings), boot_id=self._boot_id, cores=self._cores)
+        engine = Engine(
+            settings,
+            known_calendar,
+            addresses.begin(settings),
+            boot_id=self._boot_id,
+            cores=self._cores,
+            machine=Ledger(state_dir).machine(),
+        )
         self._engine.send(Recovered(waiting))
         self._read_clock()
         self._engine.start(engine, self._perform)

@@ -15,10 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stand_uploader import disk
-from stand_uploader.logs import log
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.storage.database.schema import version_of
-from stand_uploader.stand.storage.database.writer import is_disk_error
 from stand_uploader.stand.storage.state_dir import StateDir
 
 VERSION = 1
@@ -45,16 +43,19 @@ class Ledger:
         self._journal = Path(f"{state.ledger}-journal")
 
     def prepare(self) -> None:
-        """For the service's start: makes the file, or replaces a damaged one. A full disk is no error here."""
-        with suppress(*CANNOT_WRITE):
-            try:
-                self._check()
-            except (sqlite3.DatabaseError, UnicodeError) as error:
-                if is_disk_error(error):
-                    raise
-                place = disk.set_aside(self._state.set_aside, self._journal, self._file)
-                log.warning("ledger set aside", reason=str(error), folder=str(place))
-                self._check()
+        """Makes the file if need be, checks it, and tops up its spare room."""
+        with self._writing() as connection:
+            if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            self.withdrawals()
+            free_pages, page_bytes = connection.execute(
+                "SELECT * FROM pragma_freelist_count, pragma_page_size"
+            ).fetchone()
+            if free_pages * page_bytes < SPARE_BYTES / 2:
+                connection.executescript(f"BEGIN; {ADD_SPARE_PAGES} COMMIT;")
+        if not self._journal.exists():
+            with self._journal.open("xb") as journal:
+                journal.write(bytes(JOURNAL_BYTES))  # SQLite takes a journal of zeros for an unused one
 
     def machine(self) -> str:
         """A random id that was made with this state folder. Empty for a folder that an earlier release made."""
@@ -102,20 +103,6 @@ class Ledger:
             connection.close()
             raise
         return connection
-
-    def _check(self) -> None:
-        with self._writing() as connection:
-            if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-            self.withdrawals()
-            free_pages, page_bytes = connection.execute(
-                "SELECT * FROM pragma_freelist_count, pragma_page_size"
-            ).fetchone()
-            if free_pages * page_bytes < SPARE_BYTES / 2:
-                connection.executescript(f"BEGIN; {ADD_SPARE_PAGES} COMMIT;")
-        if not self._journal.exists():
-            with self._journal.open("xb") as journal:
-                journal.write(bytes(JOURNAL_BYTES))  # SQLite takes a journal of zeros for an unused one
 
     def _create(self) -> None:
         with closing(self._first_contents()) as contents:

@@ -1,35 +1,31 @@
 """Each withdrawal is kept twice, in the ledger and in the records, so that damage to either file forgets none."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.core.model import Record
-from stand_uploader.stand.storage.database.changes import ADD_PHOTO
+from stand_uploader.stand.storage.database.changes import ADD_PHOTO, Change
 from stand_uploader.stand.storage.database.guests import FILE as GUESTS_FILE
-from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger
+from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, row_of
-from stand_uploader.stand.storage.database.writer import Database
 from stand_uploader.stand.storage.state_dir import StateDir
 
 
-def reconcile(ledger: Ledger, database: Database) -> None:
-    """At the start, gives each file the withdrawals that only the other has. Release 0.2.0 had only the records."""
-    with suppress(*CANNOT_WRITE):
-        recorded = _recorded(database.records)
-        listed = {each.photo.sha256: each.photo for each in ledger.withdrawals()}
-        sql = f"{ADD_PHOTO} ON CONFLICT DO UPDATE SET withdrawn = 1"
-        lost = (Record(photo, withdrawn=True) for sha256, photo in listed.items() if sha256 not in recorded)
-        database.write((sql, (each.photo.taken_ms / 1000, each.photo.key, *row_of(each))) for each in lost)
-        ledger.withdraw(photo for sha256, photo in recorded.items() if sha256 not in listed)
+def restoring(ledger: Ledger, records: Records) -> Iterator[Change]:
+    """The statements that give the records each withdrawal that only the ledger has."""
+    known, sql = recorded(records), f"{ADD_PHOTO} ON CONFLICT DO UPDATE SET withdrawn = 1"
+    for photo, _ in ledger.withdrawals():
+        if photo.sha256 not in known:
+            yield sql, (photo.taken_ms / 1000, photo.key, *row_of(Record(photo, withdrawn=True)))
 
 
 def unsent(ledger: Ledger, records: Records) -> list[Photo]:
     """The photos whose withdrawal the bucket lacks. One that the office has erased needs none. Raises sqlite3.Error."""
     listed = ledger.withdrawals()
-    photos = _recorded(records) | {each.photo.sha256: each.photo for each in listed}
+    photos = recorded(records) | {each.photo.sha256: each.photo for each in listed}
     sent = {each.photo.sha256 for each in listed if each.is_sent}
     return [photo for sha256, photo in photos.items() if sha256 not in sent and not records.is_erased(sha256)]
 
@@ -46,6 +42,7 @@ def count_pages_showing(state: StateDir, photos: Iterable[Photo], bucket: str, s
     return 0  # no link has been shown, or the guests' records are a problem of their own
 
 
-def _recorded(records: Records) -> dict[str, Photo]:
+def recorded(records: Records) -> dict[str, Photo]:
+    """The photos that the records call withdrawn, by hash."""
     rows = records.query(f"SELECT {PHOTO_COLUMNS} FROM photos INDEXED BY photos_withdrawn WHERE withdrawn")
     return {photo.sha256: photo for photo in map(photo_from, rows)}

@@ -11,6 +11,7 @@ from stand_uploader import disk
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.stand.storage.database.changes import Change
+from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import migrate, version_of
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -31,13 +32,13 @@ class Database:
         self._writer: sqlite3.Connection | None = None
         self._in_memory = self._is_short = False
         try:
-            self._open_or_replace()
+            _open_or_replace(state, state.records, self._open)
             with suppress(OSError):
                 self._make_reserve()
         except sqlite3.OperationalError as error:
             self._run_short(error)
             try:
-                self._open_or_replace()
+                _open_or_replace(state, state.records, self._open)
             except sqlite3.OperationalError:
                 self._move_to_memory()
 
@@ -102,18 +103,6 @@ class Database:
         with suppress(sqlite3.Error):
             self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
 
-    def _open_or_replace(self) -> None:
-        try:
-            self._open()
-        except sqlite3.DatabaseError as error:
-            if is_disk_error(error):
-                raise
-            files = (Path(f"{self._state.records}{ending}") for ending in ("-wal", "-shm", ""))
-            log.warning(
-                "records set aside", reason=str(error), folder=str(disk.set_aside(self._state.set_aside, *files))
-            )
-            self._open()
-
     def _open(self) -> None:
         writer = sqlite3.connect(self._state.records, check_same_thread=False)
         try:
@@ -123,9 +112,9 @@ class Database:
             writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             migrate(writer)
             self.records = Records.open(self._state.records)
-        except (sqlite3.Error, UnicodeError) as error:
+        except (sqlite3.Error, UnicodeError):
             writer.close()
-            raise error if isinstance(error, sqlite3.Error) else sqlite3.DatabaseError(error) from None
+            raise
         self._writer = writer
 
     def _move_to_memory(self) -> None:
@@ -142,9 +131,24 @@ class Database:
         self._writer, self.records, self._in_memory = memory, Records(memory, self._lock), True
 
 
-def is_disk_error(error: Exception) -> bool:
-    """Whether the disk or another process is at fault, and not the file's contents."""
-    return _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY)
+def open_ledger(state: StateDir) -> Ledger:
+    """Call it before the records are made: only a state folder without records gets a machine id."""
+    ledger = Ledger(state)
+    with suppress(*CANNOT_WRITE):  # a full disk stops nothing, and the next write tries again
+        _open_or_replace(state, state.ledger, ledger.prepare)
+    return ledger
+
+
+def _open_or_replace(state: StateDir, file: Path, open_file: Callable[[], None]) -> None:
+    """A damaged database is set aside, and made anew. An error of the disk is passed on."""
+    try:
+        open_file()
+    except (sqlite3.DatabaseError, UnicodeError) as error:
+        if _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY):
+            raise
+        files = (Path(f"{file}{ending}") for ending in ("-journal", "-wal", "-shm", ""))
+        log.warning(f"{file.stem} set aside", reason=str(error), folder=str(disk.set_aside(state.set_aside, *files)))
+        open_file()
 
 
 def _code(error: Exception) -> int:
