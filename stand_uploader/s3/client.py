@@ -8,7 +8,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import BinaryIO
 from urllib.parse import SplitResult, quote
@@ -21,6 +21,7 @@ from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import NO_STORE, Answer, ServerClock
+from stand_uploader.s3.connecting import SpareConnection
 from stand_uploader.s3.pool import connection_pool
 from stand_uploader.s3.sdk_internals import Signer
 from stand_uploader.s3.transport import LEAST_SILENCE_S, MOST_SILENCE_S, STALL_S, Patience
@@ -157,21 +158,22 @@ class Bucket:
 
         answer_s = min(int(headers.get("Content-Length", 0)) / SLOWEST_BYTES_PER_S, MOST_ANSWER_S)
 
-        def send(silence_s: float) -> Answer:
-            with Patience(silence_s, on_wait, answer_s, self._note_queue).applied():
+        def send(silence_s: float, spare: SpareConnection) -> Answer:
+            with Patience(silence_s, on_wait, answer_s, self._note_queue, spare if second_try else None).applied():
                 return self._send(method, url, headers, body() if callable(body) else body, stall_s, most_bytes)
 
         def send_twice_if_broken() -> Answer:
-            try:
-                return send(LEAST_SILENCE_S)
-            except RetryableError as error:
-                if error.cause != ServerCause.BROKEN:
-                    raise
-                self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
-                if not second_try:
-                    raise
-                with _after(error) if method == "PUT" else nullcontext():
-                    return send(MOST_SILENCE_S)
+            with closing(SpareConnection()) as spare:
+                try:
+                    return send(LEAST_SILENCE_S, spare)
+                except RetryableError as error:
+                    if error.cause != ServerCause.BROKEN:
+                        raise
+                    self.pool.clear()  # whatever broke this connection has probably broken the idle ones too
+                    if not second_try:
+                        raise
+                    with _after(error) if method == "PUT" else nullcontext():
+                        return send(MOST_SILENCE_S, spare)
 
         skew_before, answer = self.clock.skew_s or 0, send_twice_if_broken()
         if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:

@@ -63,7 +63,7 @@ class _Connection(HTTPConnection):
 
     def _new_conn(self) -> socket.socket:
         try:
-            return transport.connect(self._dns_host, self.port, min(self._timeout_s, transport.CONNECT_S))
+            return transport.open_socket(self._dns_host, self.port, self._timeout_s)
         except (OSError, UnicodeError) as error:
             raise NewConnectionError(self, str(error)) from error
 

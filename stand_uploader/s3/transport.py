@@ -1,40 +1,41 @@
-"""TCP for bad connections: connect soon after a drop, keep the router's queue short, and notice a dead peer."""
+"""Sends and receives on a bad line: it keeps the router's queue short, and soon notices a dead connection.
 
-import errno
+A plain timeout cannot tell a dead connection from a slow one. The kernel can, since it knows when the peer last
+acknowledged anything. So whenever a socket has to wait, this code reads the kernel's figures. Only Linux runs it.
+"""
+
 import io
-import itertools
-import os
 import select
-import selectors
 import socket
 import struct
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-STALL_S = 25.0  # for a peer that is alive but moves nothing, such as a proxy whose buffer is full
-CONNECT_S = 8.0
-NEXT_ATTEMPT_S = 0.25
-LEAST_SILENCE_S, MOST_SILENCE_S = 0.6, 6.0
-TICK_S = 0.1
-QUEUE_S = 0.1
-LEAST_WINDOW_BYTES = 2**14
-IDLE_KEEPALIVE_S, WAITING_KEEPALIVE_S = 15, 1
+from stand_uploader.s3 import connecting
+from stand_uploader.s3.connecting import IDLE_KEEPALIVE_S, SpareConnection
 
-TCP_NOTSENT_LOWAT = 25  # Linux's number: some builds of Python lack the name
+STALL_S = 25.0  # how long a peer may be alive and yet take nothing, as a proxy does whose buffer is full
+LEAST_SILENCE_S, MOST_SILENCE_S = 0.6, 6.0  # how long a peer may acknowledge nothing, on top of two round trips
+IDLE_S = 1.0  # a connection that was unused for this long may have been forgotten by a router
+TICK_S = 0.1
+QUEUE_S = 0.1  # the delay that our own bytes may cause in the router's queue
+LEAST_WINDOW_BYTES = 2**14
+WAITING_KEEPALIVE_S = 1
 
 
 @dataclass(frozen=True)
 class Patience:
-    """How the current thread's request waits. `on_wait` is called ten times a second, and may raise to cancel."""
+    """How the current thread's request waits. urllib3 cannot pass this to a socket, so it is a context variable."""
 
     least_silence_s: float = MOST_SILENCE_S
-    on_wait: Callable[[], None] | None = None
-    answer_s: float = 0  # on top of the timeout: a proxy may still be passing on the body that it has swallowed
-    on_queue: Callable[[], None] = lambda: None  # the round trip has grown, so the connection is full
+    on_wait: Callable[[], None] | None = None  # is called ten times a second or more, and may raise to cancel
+    answer_s: float = 0  # extra time for the answer, since a proxy may still be passing on a body that it has buffered
+    on_queue: Callable[[], None] = lambda: None  # is called when the round trip has grown, which means a full line
+    spare: SpareConnection | None = None  # only for a request that gets a second try
     began: float = field(default_factory=time.monotonic)
 
     @contextmanager
@@ -50,71 +51,19 @@ class Patience:
             self.on_wait()
 
     def silence_s(self, since: float) -> float:
-        """The longer a request had been under way, the more is lost by giving it up."""
+        """How long a silence may last. The longer the request had been under way, the more is lost by giving up."""
         return min(self.least_silence_s + max(since - self.began, 0) / 2, MOST_SILENCE_S)
 
 
 _patience = ContextVar("patience", default=Patience())  # noqa: B039
 
 
-def connect(host: str, port: int, timeout_s: float) -> socket.socket:
-    """Starts an attempt every 250 ms, going round the host's addresses, and keeps the first that connects.
-
-    So a dead address costs little, and the end of a drop is noticed at once: the kernel's own retries back off.
-    """
-    addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    deadline, failed = time.monotonic() + timeout_s, dict[int, OSError]()
-    with selectors.DefaultSelector() as attempts:
-        try:
-            for index in itertools.cycle(range(len(addresses))):
-                if len(failed) == len(addresses):
-                    raise failed[max(failed)]
-                if time.monotonic() > deadline:
-                    break
-                if index in failed:
-                    continue
-                try:
-                    attempts.register(_start_connecting(addresses[index]), selectors.EVENT_WRITE, index)
-                except OSError as error:
-                    failed[index] = error
-                    continue
-                for key, _ in attempts.select(NEXT_ATTEMPT_S):
-                    sock = _unregister(attempts, key)
-                    if not (code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)):
-                        sock.settimeout(timeout_s)
-                        return sock
-                    sock.close()
-                    failed[key.data] = OSError(code, os.strerror(code))
-                _patience.get().tick()
-            raise TimeoutError("timed out")
-        finally:
-            for key in list(attempts.get_map().values()):
-                _unregister(attempts, key).close()
-
-
-def _start_connecting(address: Sequence[Any]) -> socket.socket:
-    sock = socket.socket(*address[:3])
-    sock.setblocking(False)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # Little waits in the kernel, so a send that returns means progress, and a pause frees the bandwidth.
-    sock.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 2**14)
-    # Keeps a router from forgetting an idle connection.
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, IDLE_KEEPALIVE_S)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4)
-    with suppress(OSError):  # BBR keeps its speed despite lost packets, but not every kernel has it
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"bbr")
-    if (code := sock.connect_ex(address[4])) not in (0, errno.EINPROGRESS):
-        sock.close()
-        raise OSError(code, os.strerror(code))
+def open_socket(host: str, port: int, timeout_s: float) -> socket.socket:
+    """For the current thread's request: its spare connection if that is ready, or else a new one."""
+    patience, timeout_s = _patience.get(), min(timeout_s, connecting.CONNECT_S)
+    sock = (patience.spare and patience.spare.take()) or connecting.connect(host, port, timeout_s, patience.tick)
+    sock.settimeout(timeout_s)
     return sock
-
-
-def _unregister(attempts: selectors.BaseSelector, key: selectors.SelectorKey) -> socket.socket:
-    attempts.unregister(key.fileobj)
-    assert isinstance(key.fileobj, socket.socket)
-    return key.fileobj
 
 
 class TcpInfo(NamedTuple):
@@ -145,7 +94,7 @@ class TcpInfo(NamedTuple):
 
     @property
     def has_enough_under_way(self) -> bool:
-        """To use all the bandwidth."""
+        """Whether the unacknowledged bytes already fill the line, so that more would only lengthen the queue."""
         needed = self.bytes_per_s * (1.25 * self.least_rtt_us / 1e6 + QUEUE_S)
         return self.unacknowledged_segments * self.segment_bytes + self.unsent_bytes > max(needed, LEAST_WINDOW_BYTES)
 
@@ -205,14 +154,17 @@ class WatchedSocket:
         return io.BufferedReader(_Incoming(self, self._sock.makefile("rb")))
 
     def _waits(self, extra_s: float = 0) -> Iterator[None]:
-        """Each step raises if it is time to give up."""
+        """Call `next` on this after each fruitless wait. It raises when it is time to give up."""
         patience, acknowledged = _patience.get(), 0
         moved_at = heard_at = time.monotonic() - TICK_S
         while True:
             patience.tick()
             info, now = TcpInfo.of(self._tcp), time.monotonic()
             heard_at = max(heard_at, now - info.since_last_ack_ms / 1000) if info.awaits_peer else now
-            if now - heard_at > patience.silence_s(heard_at) + 2 * info.rtt_us / 1e6:
+            is_silent = now - heard_at > patience.silence_s(heard_at) + 2 * info.rtt_us / 1e6
+            may_be_forgotten = info.awaits_peer and now - info.since_last_ack_ms / 1000 < patience.began - IDLE_S
+            spare = patience.spare if may_be_forgotten else None
+            if is_silent or (spare and spare.is_answered):
                 # Closing must not go on sending what is left, should the connection come back.
                 self._tcp.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 raise ConnectionAbortedError("the peer acknowledges nothing")
@@ -220,7 +172,10 @@ class WatchedSocket:
                 acknowledged, moved_at = info.acknowledged_bytes, now
             if now - moved_at > self._stall_s + (0 if info.unsent_bytes else extra_s):
                 raise TimeoutError("timed out")
-            yield
+            if spare:
+                spare.wait(self._tcp, TICK_S / 10)
+            else:
+                yield
 
     def _has_ended(self, *, within_s: float) -> bool:
         """Waits for a reset, or for the peer to close its side."""
@@ -236,7 +191,10 @@ class WatchedSocket:
 
 
 class _Incoming(io.RawIOBase):
-    """The socket's own file cannot be read after a timeout. It is held only to keep the socket open."""
+    """Reads an answer through a WatchedSocket.
+
+    The file that the socket itself makes is unusable after one timeout. It is held only to keep the socket open.
+    """
 
     def __init__(self, sock: WatchedSocket, own_file: io.IOBase) -> None:
         self._sock, self._own_file = sock, own_file

@@ -15,6 +15,7 @@ from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import errors
 
 LEAST_SLICE_BYTES, MOST_SLICE_BYTES = 2**13, 2**19
+ONE_SLICE_BYTES = 2**15  # the kernel takes this much at once, so a smaller object gains nothing from slices
 FAST_BYTES_PER_S = 10**7
 LEAST_PART_BYTES, MOST_PARTS = 5 * 2**20, 10_000  # S3's limits
 
@@ -90,7 +91,7 @@ class Upload:
         They grow on a fast connection, to save work, and stay small on a slow one, so that a pause takes hold at once.
         """
         self.content.seek(0)
-        sent, step = 0, LEAST_SLICE_BYTES
+        sent, step = 0, self.size if self.size <= ONE_SLICE_BYTES else LEAST_SLICE_BYTES
         while size := min(step, self.size - sent):
             began = time.monotonic()
             if pace:

@@ -16,7 +16,7 @@ import pytest
 import trustme
 
 from stand_uploader.errors import RetryableError
-from stand_uploader.s3 import transport
+from stand_uploader.s3 import connecting
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.settings import Source
@@ -123,7 +123,7 @@ def test_an_authority_from_plain_openssl_is_accepted_and_still_checked(stand, mo
             assert look(stand) == cause
 
 
-@pytest.mark.timeout(transport.CONNECT_S, func_only=True)
+@pytest.mark.timeout(connecting.CONNECT_S, func_only=True)
 def test_a_dead_ipv6_address_is_not_waited_for(stand, monkeypatch):
     """A listener whose backlog is full ignores new connections, as a dead address does."""
     dead = socket.create_server(("::1", 0), family=socket.AF_INET6, backlog=0)

@@ -28,7 +28,7 @@ class Venue:
 
     def __init__(self, target_port, *, mbit, rtt_s=0.1, queue_s=0.3, bbr=True, loss=0.0):
         self.bytes_per_s = mbit * 1e6 / 8
-        self.carried = self.drops = 0
+        self.carried = self.received = self.connections = self.drops = 0  # bytes are those of whole packets
         self._target_port, self._delay_s, self._queue_s, self._loss = target_port, rtt_s / 2, queue_s, loss
         self._is_down, self._busy_until, self._dice = False, 0.0, random.Random(0)
         self._ports, self._forgotten, self._fronts, self._backs = set(), set(), set(), set()
@@ -107,9 +107,11 @@ class Venue:
     def _downward(self, tun, wire):
         packet = os.read(tun, 2**11)
         if not self._is_down and packet[22:24] not in self._forgotten:
+            self.received += len(packet)
             wire.send(packet, self._loop.time() + self._delay_s)
 
     async def _pass_on(self, from_stand, front):
+        self.connections += 1
         front.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         from_server, back = await asyncio.open_connection("127.0.0.1", self._target_port)
         self._fronts.add(front)
