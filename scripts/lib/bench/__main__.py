@@ -5,18 +5,20 @@ import os
 import platform
 import shutil
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 
 from PIL import Image
 
-from scripts.lib.bench import headline, histories, office, phone, venues, wide
-from scripts.lib.bench.contenders import BESIDE, Beside, Ours
+from scripts.lib.bench import headline, histories, office, phone, small_stand, venues, wide
+from scripts.lib.bench.contenders import BESIDE, ROW, Beside, Ours, install
 from tests.support import photos
 
 USUAL = venues.PARTS + headline.PARTS + phone.PARTS
-WIDE = wide.PARTS + histories.PARTS + office.PARTS
+WIDE = wide.PARTS + small_stand.PARTS + histories.PARTS + office.PARTS
 PARTS = {part.__name__: part for part in USUAL + WIDE}
+NEED_ROOT = (*venues.PARTS, *phone.PARTS, small_stand.idle_traffic)
 
 
 def megapixels(path):
@@ -32,27 +34,35 @@ def load(folder):
     return [path.read_bytes() for path in jpegs if round(megapixels(path)) >= 10]
 
 
+def command_of(version, scratch):
+    path = Path(os.environ.get("CALLER_DIR", ""), version).absolute()
+    return path if shutil.which(path) else install(version, scratch / "beside")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("folder", nargs="?", help="real JPEGs; those of 10 MP or more are used")
     parser.add_argument("--wide", action="store_true", help="other inputs, settings and sizes instead")
     parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--beside", metavar="COMMAND", help="the path of another installed stand-uploader, to run too")
+    parser.add_argument("--row", default="", metavar="WORDS", help="of a part's table, only the rows with these words")
+    parser.add_argument("--beside", metavar="VERSION", help="a commit, or an installed command's path, to run too")
     options = parser.parse_args()
-    ours = [Ours]
-    if options.beside:
-        os.environ[BESIDE] = str(Path(os.environ.get("CALLER_DIR", ""), options.beside).absolute())
-        if not shutil.which(os.environ[BESIDE]):
-            parser.error(f"--beside: {options.beside} is not a program")
-        ours.append(Beside)
+    os.environ[ROW] = options.row
     if not (pictures := load(options.folder)):
         parser.error("the folder has no JPEG that is large enough")
     weight = statistics.mean(map(len, pictures)) / 1e6
     print(f"{len(pictures)} photos of {weight:.1f} MB; {os.cpu_count()} {platform.machine()} cores", flush=True)
     chosen = [PARTS[name] for name in options.only or ()] or (WIDE if options.wide else USUAL)
     with tempfile.TemporaryDirectory(prefix="stand-bench-") as scratch:
+        ours = [Ours]
+        if options.beside:
+            try:
+                os.environ[BESIDE] = str(command_of(options.beside, Path(scratch)))
+            except subprocess.CalledProcessError:
+                parser.error(f"--beside: {options.beside} is neither a program nor a commit that can be installed")
+            ours.append(Beside)
         for part in chosen:
-            if part in venues.PARTS + phone.PARTS and os.geteuid():
+            if part in NEED_ROOT and os.geteuid():
                 print(f"{part.__name__}: left out, since its network namespaces need root")
             else:
                 part(pictures, Path(scratch), ours)

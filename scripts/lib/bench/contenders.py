@@ -14,7 +14,23 @@ from tests.support.stand import BRISK, Stand
 
 HERE = Path(__file__).parent
 BESIDE = "STAND_BENCH_BESIDE"
+ROW = "STAND_BENCH_ROW"
 _numbers = itertools.count()
+
+
+def chosen(rows):
+    """The rows of a table whose names hold the words given to --row."""
+    return {name: row for name, row in rows.items() if os.environ.get(ROW, "") in name}
+
+
+def install(commit, folder):
+    """Installs a commit of this repository, with its own dependencies. Returns its command."""
+    (source := folder / "source").mkdir(parents=True)
+    archive = subprocess.run(["git", "archive", commit], cwd=HERE.parents[2], stdout=subprocess.PIPE, check=True)
+    subprocess.run(["tar", "-xC", source], input=archive.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-qc", source / "constraints.txt", source], check=True)
+    return folder / "bin/stand-uploader"
 
 
 class Ours(Stand):
@@ -45,7 +61,7 @@ class Ours(Stand):
 
 
 class Beside(Ours):
-    """Another checkout's installed command, which BESIDE names."""
+    """Another version's installed command, which BESIDE names."""
 
     label = "beside"
 

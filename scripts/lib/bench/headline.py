@@ -42,10 +42,7 @@ def busy(pictures, _scratch, ours):
 
 def backlog(pictures, _scratch, ours, server=None):
     heading(contenders := [*ours, Rival, Poller])
-    rounds = [[measures.backlog(each, pictures, 100, server) for each in contenders] for _ in range(3)]
-    rates, cpu = (
-        [statistics.median(run[part] for run in runs) for runs in zip(*rounds, strict=True)] for part in (0, 1)
-    )
+    rates, cpu = measures.backlogs(contenders, pictures, 100, server)
     row(f"backlog of 100{' to MinIO' if server else ''}, median of 3", rates, "photos a second", higher_is_better=True)
     row("CPU in that run", cpu, "ms a photo")
 

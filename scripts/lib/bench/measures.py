@@ -55,14 +55,20 @@ def preview_behind_backlog_ms(contender, pictures):
     return statistics.median(times)
 
 
-def backlog(contender, pictures, count, server=None, under=()):
+def backlog(contender, pictures, count, server=None):
     """Photos a second, and CPU milliseconds a photo."""
     with Sink() as sink, entered(contender, server or sink, server.new_bucket() if server else "photos") as stand:
         for picture in cycle(pictures, count):
             stand.shoot(picture)
-        wall_s, cpu_s = stand.once(under)
+        wall_s, cpu_s = stand.once()
         assert len(stand.objects() if server else sink.stored) == 2 * count
     return count / wall_s, cpu_s * 1000 / count
+
+
+def backlogs(contenders, pictures, count, server=None):
+    """Each contender's rate, and each one's CPU: the medians of three rounds, in which they take turns."""
+    rounds = [[backlog(each, pictures, count, server) for each in contenders] for _ in range(3)]
+    return ([statistics.median(run[part] for run in runs) for runs in zip(*rounds, strict=True)] for part in (0, 1))
 
 
 def memory_mb(contender, pictures, count):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from scripts.lib.bench.contenders import Rival, TunedRclone, entered
+from scripts.lib.bench.contenders import Rival, TunedRclone, chosen, entered
 from scripts.lib.bench.measures import cycle
 from tests.support import photos
 from tests.support.minio_server import S3, MinioServer
@@ -112,7 +112,9 @@ def after_forgetting(contender, access, pictures):
 
 
 def table(heading, cases, contenders, scratch, form):
-    """Each case runs for each contender in a process of its own, with its own bucket and key."""
+    """Each case runs for each contender in a process of its own, with its own bucket and access key."""
+    if not (cases := chosen(cases)):
+        return
     with MinioServer(Path(tempfile.mkdtemp(dir=scratch))) as server, ProcessPoolExecutor(AT_ONCE) as pool:
 
         def access(contender):
@@ -138,9 +140,13 @@ def previews(pictures, scratch, ours):
     cases = {
         "behind a backlog, with 3 s of queue in the router": partial(behind_backlog, pictures=pictures, bbr=True),
         "the same, on a kernel without BBR": partial(behind_backlog, pictures=pictures, bbr=False),
-        "just after the router forgot the idle connection": partial(after_forgetting, pictures=pictures),
     }
     table("a new preview at 2 Mbit/s, round trip 200 ms", cases, [*ours, Rival], scratch, "{:.1f} s")
 
 
-PARTS = [originals, previews]
+def forgotten(pictures, scratch, ours):
+    cases = {"just after the router forgot the idle connection": partial(after_forgetting, pictures=pictures)}
+    table("a new preview at 2 Mbit/s, round trip 200 ms", cases, [*ours, Rival], scratch, "{:.2f} s")
+
+
+PARTS = [originals, previews, forgotten]

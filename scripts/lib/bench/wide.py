@@ -10,8 +10,9 @@ import urllib3
 from PIL import Image
 
 from scripts.lib.bench import measures
-from scripts.lib.bench.contenders import Ours, Rival, entered
-from scripts.lib.bench.headline import row
+from scripts.lib.bench.contenders import Ours, Rival, chosen, entered
+from scripts.lib.bench.headline import heading, row
+from scripts.lib.bench.small_stand import with_slow_flushes
 from tests.support import photos
 from tests.support.sink import Sink
 from tests.support.usage import cpu_s, peak_bytes
@@ -24,7 +25,7 @@ def median_ms(contender, pictures, **options):
     return statistics.median(measures.latencies_ms(contender, pictures, 18, **options))
 
 
-def inputs(pictures, _scratch, _ours):
+def inputs(pictures, _scratch, ours):
     image = photos.decode(pictures[0]).convert("RGB")
     kinds = {
         "a 640 x 480 webcam frame": FRAME,
@@ -32,8 +33,9 @@ def inputs(pictures, _scratch, _ours):
         "progressive": photos.encode(image, progressive=True),
         "a 6 MP PNG": photos.encode(image.resize((3000, 2000)), "PNG"),
     }
-    for kind, picture in kinds.items():
-        row(kind, (median_ms(each, [picture], WATCH_EXTENSIONS="jpg,png") for each in (Ours, Rival)), "ms to stored")
+    heading(contenders := [*ours, Rival])
+    for kind, picture in chosen(kinds).items():
+        row(kind, (median_ms(each, [picture], WATCH_EXTENSIONS="jpg,png") for each in contenders), "ms to stored")
 
 
 def keep_pages_open(stand):
@@ -49,11 +51,8 @@ def keep_pages_open(stand):
         threading.Thread(target=ask, args=(path,), daemon=True).start()
 
 
-def settings(pictures, scratch, _ours):
+def settings(pictures, scratch, ours):
     Image.new("RGBA", (1200, 400), (255, 255, 255, 160)).save(scratch / "logo.png")
-    flushes = "fsync,fdatasync"
-    slow_disk = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={flushes}"]
-    slow_disk += ["-e", f"inject={flushes}:delay_exit=200000"]
     cases = {
         "default settings": {},
         "a watermark": {"LOW_WATERMARK": scratch / "logo.png"},
@@ -61,12 +60,11 @@ def settings(pictures, scratch, _ours):
         "a kept folder": {"WATCH_KEEP": "true"},
         "a polled folder": {"WATCH_MODE": "poll"},
         "pages open": {"HTTP_LISTEN": f"127.0.0.1:{free_port()}", "meanwhile": keep_pages_open},
-        "a flush that takes 200 ms": {"under": slow_disk},
+        "a flush that takes 200 ms": {"under": with_slow_flushes(scratch)},
     }
-    for case, options in cases.items():
-        print(f"{case + ', ms to stored':<54}{median_ms(Ours, pictures, **options):8.1f}", flush=True)
-    rate, _ = measures.backlog(Ours, pictures, 100, under=slow_disk)
-    print(f"{'backlog of 100 with that flush, photos a second':<54}{rate:8.1f}")
+    heading(ours)
+    for case, options in chosen(cases).items():
+        row(case, (median_ms(each, pictures, **options) for each in ours), "ms to stored")
 
 
 def long_backlogs(pictures, _scratch, _ours):
