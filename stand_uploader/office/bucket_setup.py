@@ -1,5 +1,6 @@
 """Brings a bucket up to this release, as far as its server allows. Whatever else is configured there stays."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,10 +20,13 @@ GUEST_DAYS, PIECE_DAYS = 30, 3
 GUESTS_RULE = Rule("stand-uploader-guests", layout.GUESTS, object_days=GUEST_DAYS, old_version_days=1)
 PIECES_RULE = Rule("stand-uploader-pieces", layout.PIECES, object_days=PIECE_DAYS, old_version_days=1)
 OLD_VERSIONS_RULE = Rule("stand-uploader-old-versions", "", old_version_days=30)
-# MinIO needs neither: it keeps no versions of heartbeats, and drops unfinished uploads after a day by itself.
+# MinIO needs none of these: it keeps no versions of heartbeats and locks, and drops unfinished uploads by itself.
 HEARTBEATS_RULE = Rule("stand-uploader-heartbeats", layout.STATUS, old_version_days=1)
+LOCKS_RULE = Rule("stand-uploader-locks", layout.LOCKS, object_days=1, old_version_days=1)
 UNFINISHED_RULE = Rule("stand-uploader-unfinished-uploads", "", unfinished_upload_days=PIECE_DAYS)
-UNVERSIONED = (layout.GUESTS, layout.heartbeat_of("*"), layout.PIECES, layout.GUEST_PAGE)  # most important first
+# The most important first, since MinIO may not have room for all.
+UNVERSIONED = (layout.GUESTS, layout.heartbeat_of("*"), layout.PIECES, layout.GUEST_PAGE, layout.LOCKS)
+GRACE_DAYS = 3  # servers round an expiry up to midnight, and then take their time
 
 
 class BucketCause(Cause):
@@ -33,6 +37,7 @@ class BucketCause(Cause):
 class Outcome:
     guest_days: int = GUEST_DAYS
     has_public_previews: bool = False
+    has_stale_rights: bool = False  # on MinIO, if its admin API was out of reach
     done: list[str] = field(default_factory=list)
     by_hand: list[str] = field(default_factory=list)
 
@@ -93,14 +98,26 @@ class BucketSetup:
             for rule in self._rules(lifecycle, days, is_versioned=is_versioned):
                 lifecycle.put(rule if is_versioned else rule._replace(old_version_days=None))
             self._config.set_lifecycle(lifecycle)
+            self._report_expiry(days, by_hand)
+
+    def _report_expiry(self, days: int, by_hand: str) -> None:
+        """SeaweedFS, for one, takes the rules and applies none unless a separate worker runs."""
+        expiry = f"expire after {count(days, 'day')}, and unfinished uploads within {PIECE_DAYS} days."
+        if self._on_minio:
+            self._outcome.done.append(f"Guests' pages {expiry}")
+        elif self._config.holds_older(layout.GUESTS, time.time() - (days + GRACE_DAYS) * 86400):
+            self._outcome.by_hand.append(f"{by_hand} (It has taken such rules, but older pages are still there.)")
+        else:
             self._outcome.done.append(
-                f"Guests' pages expire after {count(days, 'day')}, and unfinished uploads within {PIECE_DAYS} days."
+                f"The server has taken rules by which guests' pages {expiry} Not every server applies its rules: "
+                f"run this again in {count(days + GRACE_DAYS, 'day')} to see."
             )
 
     def _rules(self, lifecycle: Lifecycle, guest_days: int, *, is_versioned: bool) -> Iterator[Rule]:
         # Our rule about old versions is added once, so that the owner can change it. And it is left out where the
         # owner has one, which may keep them for longer.
-        owners_rules = lifecycle.expiring_old_versions() - {GUESTS_RULE.id, PIECES_RULE.id, HEARTBEATS_RULE.id}
+        ours = {rule.id for rule in (GUESTS_RULE, PIECES_RULE, HEARTBEATS_RULE, LOCKS_RULE)}
+        owners_rules = lifecycle.expiring_old_versions() - ours
         if is_versioned and not owners_rules and not lifecycle.has(OLD_VERSIONS_RULE.id):
             yield OLD_VERSIONS_RULE
         yield GUESTS_RULE._replace(object_days=guest_days)
@@ -108,7 +125,10 @@ class BucketSetup:
         if not self._on_minio:
             yield UNFINISHED_RULE
             if is_versioned:
-                yield HEARTBEATS_RULE
+                yield from (HEARTBEATS_RULE, LOCKS_RULE)
+                # Backblaze B2 refuses a rule that expires objects unless one of these has the same prefix.
+                for rule in (GUESTS_RULE, PIECES_RULE, LOCKS_RULE):
+                    yield Rule(f"{rule.id}-markers", rule.prefix, lone_delete_markers=True)
 
     def _set_policy(self, *, open_previews: bool) -> None:
         bucket, low_prefix = self._office.store.bucket, self._office.layout.low_prefix

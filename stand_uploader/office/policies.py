@@ -17,6 +17,7 @@ VERSION = "2012-10-17"
 AFTER_STAND_ID = "-????????-????-7???-????-????????????.???"
 ANY_PHOTO = f"*{AFTER_STAND_ID}"
 MOST_FOLDERS = 4  # above a photo, where Ceph needs each depth spelled out
+AWS_INLINE_CHARS = 2048  # the most that AWS takes as a user's inline policy, white space aside
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 # SeaweedFS has an action for each step of a multipart upload. Other servers reject those names, but not these patterns.
 MULTIPART = ("s3:*MultipartUpload", "s3:*Part*")
@@ -28,19 +29,19 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
     photo = stand_id + AFTER_STAND_ID
     uploading = [GET, PUT, "s3:AbortMultipartUpload"] if on_minio else [GET, PUT, *MULTIPART]
     # A photo's pattern also matches inside the product's folders, where other stands keep their things.
+    # Nothing in the office's folder even begins like a photo, and the shorter pattern saves room: see AWS_INLINE_CHARS.
+    patterns = {layout.GUESTS: photo, layout.PIECES: photo, layout.OFFICE: f"{stand_id}-????????-????-7*"}
     misplaced = [
-        name
-        for folder in (layout.GUESTS, layout.PIECES, layout.OFFICE)
-        for name in _in_folders(folder, range(MOST_FOLDERS - 1), photo)
+        name for folder, pattern in patterns.items() for name in _in_folders(folder, range(MOST_FOLDERS - 1), pattern)
     ]
     photos = _in_folders("", range(1, MOST_FOLDERS + 1), photo)
+    reports = [layout.heartbeat_of(stand_id), layout.withdrawal_of(stand_id, "?" * 20)]
     own_folders = [f"{layout.guests_of(stand_id)}*", f"{layout.pieces_of(stand_id)}*"]
     statements = [
-        _statement("Allow", uploading, bucket, [*photos, layout.heartbeat_of(stand_id)]),
+        _statement("Allow", uploading, bucket, [*photos, *reports]),
         _statement("Allow", [*uploading, DELETE], bucket, own_folders),
         _statement("Allow", [GET], bucket, [f"{layout.instructions_for(stand_id)}*", PAD]),
-        _statement("Allow", [PUT], bucket, [layout.withdrawal_of(stand_id, "?" * 20)]),
-        _statement("Deny", uploading, bucket, misplaced),
+        _statement("Deny", ["s3:*"], bucket, misplaced),
     ]
     if on_minio:  # which otherwise lets every user make further keys and change its own secret
         statements.append({"Effect": "Deny", "Action": ["admin:CreateServiceAccount", "admin:CreateUser"]})

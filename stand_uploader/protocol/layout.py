@@ -14,6 +14,7 @@ PAD, PAD_BYTES = "pieces/pad.v1", 5 * 2**20
 OFFICE = "office/v1/"
 DECISIONS = f"{OFFICE}decisions/"
 WITHDRAWALS = f"{OFFICE}withdrawals/"
+LOCKS = f"{OFFICE}locks/"
 
 
 def heartbeat_of(stand_id: str) -> str:

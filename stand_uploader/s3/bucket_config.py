@@ -4,10 +4,12 @@ import hashlib
 import io
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
-from minio.error import InvalidResponseError
+from minio.error import InvalidResponseError, S3Error
 
+from stand_uploader.s3 import errors
 from stand_uploader.s3.admin import Policy
 from stand_uploader.s3.lifecycle import Lifecycle
 from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
@@ -15,6 +17,17 @@ from stand_uploader.s3.sdk_internals import get_lifecycle_xml, put_lifecycle_xml
 from stand_uploader.settings import Store
 
 MOST_EXCLUDED_PREFIXES = 10  # MinIO's limit
+
+
+@contextmanager
+def _turned_down_as_unsupported() -> Iterator[None]:
+    """Each server has its own limits on a bucket's settings, and calls what exceeds them malformed or invalid."""
+    try:
+        yield
+    except S3Error as error:
+        if not (error.code or "").startswith(("Malformed", "InvalidRequest", "InvalidArgument")):
+            raise
+        raise errors.UNSUPPORTED.retryable(f"The server answers {error.code}: {error.message}") from error
 
 
 class BucketConfig:
@@ -38,6 +51,11 @@ class BucketConfig:
             yield from (str(each.object_name) for each in self._s3.list_objects(self._bucket, prefix, recursive=True))
 
     @plain_errors()
+    def holds_older(self, prefix: str, than: float) -> bool:
+        listed = self._s3.list_objects(self._bucket, prefix, recursive=True)
+        return any(each.last_modified and each.last_modified.timestamp() < than for each in listed)
+
+    @plain_errors()
     def get(self, name: str) -> bytes:
         """Empty if there is no such object."""
         with ignoring("NoSuchKey"):
@@ -53,6 +71,7 @@ class BucketConfig:
             )
 
     @plain_errors()
+    @_turned_down_as_unsupported()
     def keep_versions(self, *, excluding: Sequence[str]) -> list[str]:
         """Returns the prefixes that could not be excluded: the last ones past the limit, or all with object locking."""
         found = self._s3.get_bucket_versioning(self._bucket)
@@ -75,6 +94,7 @@ class BucketConfig:
         return Lifecycle()
 
     @plain_errors()
+    @_turned_down_as_unsupported()
     def set_lifecycle(self, lifecycle: Lifecycle) -> None:
         put_lifecycle_xml(self._s3, self._bucket, lifecycle.to_bytes())
 
@@ -85,5 +105,6 @@ class BucketConfig:
         return {}
 
     @plain_errors()
+    @_turned_down_as_unsupported()
     def set_policy(self, policy: Policy) -> None:
         self._s3.set_bucket_policy(self._bucket, json.dumps(policy))

@@ -15,6 +15,7 @@ from stand_uploader.errors import Cause, RefusedError, RetryableError, ServerCau
 class S3Cause(Cause):
     UNSUPPORTED = "unsupported"  # this server lacks the call
     PROXY = "proxy"  # the one in http_proxy or https_proxy
+    ADMIN_CLOSED = "admin-closed"  # by the proxy in front of the server
 
 
 class CertificateNotYetValid(RetryableError):
@@ -33,12 +34,14 @@ KEY = Advice(ServerCause.KEY, "Check MINIO_ACCESS_KEY and MINIO_SECRET_KEY, or a
 DENIED = Advice(
     ServerCause.DENIED, "Check STAND_ID and MINIO_BUCKET, or ask the office to allow this key s3:PutObject."
 )
+OUTSIDE_BUCKET = "ProxyRefusesPath"  # from server/bucket.caddy
 REFUSALS = {
     "InvalidAccessKeyId": KEY,
     "SignatureDoesNotMatch": KEY,
     "Unauthorized": KEY,  # R2
     "AccessDenied": DENIED,
     "AllAccessDisabled": DENIED,
+    OUTSIDE_BUCKET: Advice(ServerCause.BUCKET_NAME, "Set MINIO_BUCKET to the bucket that the server's proxy names."),
     "InvalidBucketName": Advice(
         ServerCause.BUCKET_NAME,
         "Correct MINIO_BUCKET: 3 to 63 small letters, digits, dots and dashes.",
@@ -79,6 +82,7 @@ GARAGE_CODES = {
     "Forbidden: Object quota": "QuotaExceeded",
     "Bad request: Date is too old": "RequestTimeTooSkewed",
 }
+TWO_REASONS = "Either the secret is wrong, or a proxy does not pass on the Host header as it is, with its port."
 CHECK_NETWORK = "Check the Wi-Fi or the cable. Photos wait on the stand and go by themselves."
 CHECK_PROXY = "Check http_proxy, https_proxy and no_proxy. A login is written as http://USER:PASSWORD@HOST:PORT."
 NOT_YET_VALID, EXPIRED = 9, 10  # OpenSSL's codes
@@ -95,7 +99,8 @@ def from_code(status: int, code: str, message: str) -> UploaderError:
     meaning = next((meant for start, meant in GARAGE_CODES.items() if message.startswith(start)), code)
     if meaning in REFUSALS:
         cause, hint = REFUSALS[meaning]
-        return RefusedError(cause, f"The server refuses: {code}: {message}", hint)
+        why = f" {TWO_REASONS}" if meaning == "SignatureDoesNotMatch" else ""
+        return RefusedError(cause, f"The server refuses: {code}: {message}{why}", hint)
     if code:
         return RETRYABLE.get(meaning, BUSY).retryable(f"The server answers {code}: {message}")
     if status == 407:

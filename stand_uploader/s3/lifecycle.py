@@ -16,6 +16,7 @@ class Rule(NamedTuple):
     object_days: int | None = None
     old_version_days: int | None = None
     unfinished_upload_days: int | None = None
+    lone_delete_markers: bool = False  # those with no version left behind them; not together with `object_days`
 
     def to_xml(self) -> Element:
         rule = Element("Rule")
@@ -29,6 +30,8 @@ class Rule(NamedTuple):
         ):
             if days:
                 SubElement(SubElement(rule, action), field).text = str(days)
+        if self.lone_delete_markers:
+            SubElement(SubElement(rule, "Expiration"), "ExpiredObjectDeleteMarker").text = "true"
         return rule
 
 

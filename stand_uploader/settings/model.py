@@ -40,6 +40,7 @@ class Store:
     bucket: str = setting(values.bucket, "photos")
     region: str = setting(values.region, "us-east-1")
     ca_file: Path | None = setting(values.file, None)
+    admin_endpoint: str | None = setting(values.endpoint, None)
     proxies: Proxies = field(default_factory=Proxies)
 
 

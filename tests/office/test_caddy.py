@@ -1,4 +1,4 @@
-"""The Caddyfiles in docs/server.md. On SeaweedFS and Garage they alone keep some photos closed."""
+"""The real Caddy, with the Caddyfiles in server/ and in the docs. On each server they alone close some hole."""
 
 import http.client
 import re
@@ -14,7 +14,8 @@ from tests.support.rights import put
 from tests.support.stand import Stand
 from tests.support.waiting import free_port
 
-pytestmark = [pytest.mark.slow, pytest.mark.needs("caddy")]
+pytestmark = pytest.mark.needs("caddy")
+UNSIGNED_TRAILER = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 WAYS_UP = ["/../../", "/%2e%2e/%2E./", "%2f..%2F..%2f", "/..%5c..%5c", "/x/..//../../"]
 
 
@@ -31,24 +32,44 @@ def status_of(port, method, path, headers=None):
         return connection.getresponse().status
 
 
-def test_photos_get_through_but_no_path_that_leads_up(stand, minio):
-    port = free_port()
-    with (
-        Proxy(minio.port) as behind,
-        servers.caddy(stand.root / "caddy", documented("@dots"), {"s3.example.com": port}, {9000: behind.port}),
-    ):
+def test_the_proxy_lets_in_only_what_stands_and_phones_need(stand, minio):
+    with Proxy(minio.port) as behind, servers.behind_our_caddy(stand.root / "caddy", behind.port, stand.bucket) as port:
+        name = f"/{stand.bucket}/guests/v1/a.jpg"
+        for method in ("GET", "PUT", "POST"):
+            for mark in (UNSIGNED_TRAILER, UNSIGNED_TRAILER.lower()):
+                assert status_of(port, method, name, {"X-Amz-Content-Sha256": mark}) == 400
+        assert status_of(port, "PUT", f"{name}?X-Amz-Content-Sha256={UNSIGNED_TRAILER}") == 400
+        twice = http.client.HTTPMessage()
+        twice["x-amz-content-sha256"] = "UNSIGNED-PAYLOAD"
+        twice["x-amz-content-sha256"] = UNSIGNED_TRAILER
+        assert status_of(port, "PUT", name, twice) == 400
         for way_up in WAYS_UP:
             path = f"/{stand.bucket}/guests/v1{way_up}full/a.jpg"
             assert status_of(port, "GET", path) == 400
-            assert status_of(port, "PUT", f"/{stand.bucket}/guests/v1/a.jpg", {"x-amz-copy-source": path}) == 400
+            assert status_of(port, "PUT", name, {"x-amz-copy-source": path}) == 400
+        for path in ("/", "/login", "/minio/admin/v3/info", "//minio/admin/v3/info", f"/{stand.bucket}-2/a.jpg"):
+            assert status_of(port, "GET", path) == status_of(port, "POST", path) == 403
         assert not behind.seen
 
-        stand.configure(MINIO_ENDPOINT=f"http://127.0.0.1:{port}")
+        office = Office(stand.root / "office", minio, stand.bucket)
+        office.configure(MINIO_ENDPOINT=(public := f"http://127.0.0.1:{port}"))
+        refused = office.call("provision", "s1")
+        assert (refused.returncode, refused.stdout, "MINIO_ADMIN_ENDPOINT" in refused.stderr) == (1, "", True)
+        partly = office.call("provision", "--update")
+        assert (partly.returncode, "MINIO_ADMIN_ENDPOINT" in partly.stdout) == (1, True)
+        assert "guests/v1/" in minio.client.get_bucket_versioning(stand.bucket).excluded_prefixes  # still seen as MinIO
+
+        office.configure(MINIO_ADMIN_ENDPOINT=minio.url)
+        key = office.provision("s1")
+        assert (key["MINIO_ENDPOINT"], "MINIO_ADMIN_ENDPOINT" in key) == (public, False)
+        stand.configure(**key)
         stand.drop("a.jpg", data := photos.jpeg())
         assert stand.run("run", "--once").returncode == 0
         stand.assert_delivered([data])
+        assert status_of(port, "GET", f"/{stand.bucket}/guests/index.html") == 200
 
 
+@pytest.mark.slow
 def test_garage_shows_guests_their_pages_and_nothing_else(tmp_path):
     s3_port, guests_port = free_port(), free_port()
     with servers.garage(tmp_path) as garage:

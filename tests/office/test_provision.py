@@ -14,9 +14,9 @@ from minio.error import MinioAdminException
 from minio.versioningconfig import VersioningConfig
 
 from stand_uploader import settings
-from stand_uploader.cli.provision import env_file
 from stand_uploader.office import policies
 from stand_uploader.office.bucket_setup import BucketSetup
+from stand_uploader.office.provisioning import env_file
 from stand_uploader.protocol.guest_page.page import days_in
 from stand_uploader.protocol.series import Series
 from tests.support import frozen, photos
@@ -165,6 +165,9 @@ def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, min
     assert stat.S_IMODE(env_file.stat().st_mode) == 0o600
     assert "GUEST_BASE_URL" in env_file.read_text()
     assert rules(office)["stand-uploader-guests"].expiration.days == 7
+    office.put(lock := "office/v1/locks/a", b"")
+    minio.client.remove_object(bucket, lock)
+    assert versions(office, lock) == 0
     assert (len(rules(office)), versions(office, "guests/index.html"), versions(office, "pieces/pad.v1")) == (3, 1, 1)
 
 

@@ -135,7 +135,7 @@ def test_garage(garage, tmp_path):
     assert len(garage.client.get_bucket_lifecycle(office.bucket).rules) == 3
 
     with Stand(tmp_path, garage, office.bucket, **garage.new_user(office.bucket, "read", "write")) as stand:
-        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "no-guest-page"}
+        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "no-guest-page", "not-confined"}
         upload_break_and_repair(stand)
 
         overwrite(stand, stand.objects("full/")[0])
@@ -192,16 +192,17 @@ def test_a_server_that_denies_missing_objects(stand, minio):
 @pytest.mark.needs("faketime")
 def test_a_server_may_hang_up_after_refusing_a_wrong_clock(stand, proxy):
     proxy.set(lambda exchange: exchange.reset() if len(proxy.seen) == 2 else exchange.forward())
-    assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps", "no-guest-page"}
+    assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps", "no-guest-page", "not-confined"}
 
 
 def test_doctor_names_what_a_key_or_a_bucket_lacks(stand, minio):
     stand.configure(HEARTBEAT_S=60, **minio.new_user(stand.bucket, "s3:PutObject"))
-    assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "no-bookings"}
+    assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "no-bookings", "not-confined"}
     minio.allow_only(stand.settings["MINIO_ACCESS_KEY"], stand.bucket, "s3:PutObject", "s3:GetObject")
     stand.configure(GUEST_BASE_URL=f"{minio.url}/{stand.bucket}")
     report = json.loads(stand.run("doctor", "--json").stdout)
-    assert {check["cause"] for check in report["checks"]} == {None, "large-steps", "closed-links", *ON_LOOPBACK}
+    causes = {check["cause"] for check in report["checks"]} - ON_LOOPBACK
+    assert causes == {None, "large-steps", "closed-links", "not-confined"}
     assert (report["ready"], stand.objects()) == (True, [])
 
 
@@ -214,9 +215,11 @@ def test_seaweedfs(seaweedfs, tmp_path):
     assert [line.split()[1] for line in by_hand.strip().splitlines()] == ["Make"]
 
     with Stand(tmp_path, seaweedfs, "photos", MINIO_ACCESS_KEY="put-only", MINIO_SECRET_KEY="put-only") as stand:
-        assert findings(stand) == {"no-read", "no-resume", "no-guest-page"}
+        assert findings(stand) == {"no-read", "no-resume", "no-guest-page", "not-confined"}
         stand.configure(MINIO_ACCESS_KEY="s1", MINIO_SECRET_KEY="s1")
-        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps"}  # a copied part has a false ETag
+        # A copied part has a false ETag, and the source of a copy is not checked.
+        assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps", "not-confined"}
+        assert "can copy other stands' photos" in stand.run("doctor").stdout
         assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
         upload_break_and_repair(stand)
         overwrite(stand, stand.objects("full/")[0])
@@ -255,7 +258,7 @@ def test_behind_a_caching_nginx(stand, minio, caching):
         key = office.provision("s1")
         office.configure(MINIO_ENDPOINT=url)
         stand.configure(**key | {"MINIO_ENDPOINT": url})
-        assert findings(stand) == set()
+        assert findings(stand) == ({"proxy-caches"} if caching else set())
         upload_break_and_repair(stand)
         succeeds(stand.run("verify"))
         succeeds(office.run("export", stand.root / "out"))

@@ -15,8 +15,8 @@ from tests.support.stand import files
 
 NO_NETWORK = ["unshare", "--net"]
 WITHOUT = ["setpriv", "--bounding-set"]
-# These tests have no service, and a bare bucket on this machine.
-EXPECTED = {"not-running", "private-links", "no-guest-page", "large-steps", "no-resume", "no-bookings"}
+# These tests have no service, MinIO's root as their access key, and a bare bucket on this machine.
+EXPECTED = {"not-confined", "not-running", "private-links", "no-guest-page", "large-steps", "no-resume", "no-bookings"}
 
 
 @pytest.fixture(autouse=True)

@@ -24,7 +24,7 @@ INBOX = "/srv/stand-uploader/inbox"
 ENV_FILE = "/etc/stand-uploader/.env"
 ALLOWED = "/proc/sys/net/ipv4/tcp_allowed_congestion_control"
 # Warnings that `doctor` rightly gives for a bucket on loopback that was never provisioned.
-ABOUT_THE_BUCKET = ("large-steps", "no-guest-page", "private-links")
+ABOUT_THE_BUCKET = ("large-steps", "no-guest-page", "not-confined", "private-links")
 RELEASE_1 = "e9debbf"
 INSTALL = "SUDO_USER=pi /src/scripts/install --wheels /wheels"
 

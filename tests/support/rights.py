@@ -35,6 +35,12 @@ def assert_confined_to_s1(stand, server, bucket):
     for version in (None, put(stand, bucket, own.full_object, b"own").version_id):
         assert refusal(stand.remove_object, bucket, own.full_object, version) == "AccessDenied"
 
+    put(stand, bucket, withdrawal := f"office/v1/withdrawals/s1/{'a' * 20}.json")
+    assert refusal(stand.remove_object, bucket, withdrawal) == "AccessDenied"
+    for name in (withdrawal.replace("/s1/", "/s1-a/"), "office/v1/withdrawals/s1/a.json", "office/v1/decisions/a.json"):
+        assert refusal(put, stand, bucket, name) == "AccessDenied", name
+    server.client.remove_object(bucket, withdrawal)
+
     put(server.client, bucket, instruction := "office/v1/stands/s1/readable")
     for name in (instruction, "pieces/pad.v1"):
         assert stand.get_object(bucket, name).data

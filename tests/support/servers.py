@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -162,15 +163,33 @@ def caching_nginx(folder, server, extra=""):
 
 
 @contextmanager
-def caddy(folder, caddyfile, names, behind):
-    """`names` maps the Caddyfile's public names to ports on loopback, and `behind` its servers' ports."""
+def caddy(folder, caddyfile, names, behind, bucket="photos"):
+    """`names` maps the Caddyfile's public names to ports on loopback, and `behind` its servers' ports.
+
+    The sites speak plain http, so Caddy asks nobody for a certificate.
+    """
     for name, port in names.items():
         caddyfile = caddyfile.replace(name, f"http://127.0.0.1:{port}")
     for documented, port in behind.items():
         caddyfile = caddyfile.replace(f":{documented}", f":{port}")
+    on_loopback = "auto_https off\ndefault_bind 127.0.0.1"
+    if "{$CERTIFICATES}" in caddyfile:
+        caddyfile = caddyfile.replace("{$CERTIFICATES}", on_loopback)
+    else:
+        caddyfile = f"{{\nadmin off\n{on_loopback}\n}}\n{caddyfile}"
     folder.mkdir()
-    (folder / "Caddyfile").write_text("{\nadmin off\nauto_https off\ndefault_bind 127.0.0.1\n}\n" + caddyfile)
-    argv = ["env", f"XDG_CONFIG_HOME={folder}", f"XDG_DATA_HOME={folder}", "caddy", "run"]
-    with running(argv, folder, names["s3.example.com"]):
+    (folder / "Caddyfile").write_text(caddyfile)
+    shutil.copy(programs.ROOT / "server/bucket.caddy", folder)
+    argv = ["env", f"XDG_CONFIG_HOME={folder}", f"XDG_DATA_HOME={folder}", f"MINIO_BUCKET={bucket}", "caddy", "run"]
+    with running(argv, folder, min(names.values())):
         until(lambda: "serving initial configuration" in (folder / "log").read_text())
         yield
+
+
+@contextmanager
+def behind_our_caddy(folder, port, bucket):
+    """The public port of the server at `port`, with the Caddyfile that scripts/install-server installs."""
+    names = {"{$BUCKET_HOST}": (public := free_port()), "{$OFFICE_HOST}": free_port()}
+    caddyfile = (programs.ROOT / "server/Caddyfile").read_text()
+    with caddy(folder, caddyfile, names, {9000: port, 8760: free_port()}, bucket):
+        yield public

@@ -10,10 +10,11 @@ from stand_uploader.protocol.bookings import instruction_object
 from stand_uploader.protocol.layout import PAD
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.guest_objects import get_as_guest
 from stand_uploader.s3.inspection import look_up
 from stand_uploader.s3.ways import Way, try_way
 from stand_uploader.settings import Settings
-from stand_uploader.stand.doctor import Check
+from stand_uploader.stand.doctor import Check, content_policy, exposure
 from stand_uploader.stand.guests import access
 from stand_uploader.stand.guests.checking import check_access
 from stand_uploader.text import count
@@ -25,6 +26,7 @@ class FeatureCause(Cause):
     LARGE_STEPS = "large-steps"
     NO_RESUME = "no-resume"
     NO_GUEST_PAGE = "no-guest-page"
+    BLANK_GUEST_PAGE = "blank-guest-page"
     CLOSED_LINKS = "closed-links"
     PRIVATE_LINKS = "private-links"
     NO_BOOKINGS = "no-bookings"
@@ -36,6 +38,8 @@ def check(settings: Settings, bucket: Bucket, trial: Photo, stored: Photo | None
         "resume": lambda: _resuming(bucket, stored or trial),
         "guests": lambda: _guests(settings, bucket, stored),
         "bookings": lambda: _bookings(settings, bucket, trial),
+        "confined": lambda: exposure.confinement(bucket, trial),
+        "cache": lambda: exposure.caching(bucket, trial),
     }
     for name, run in checks.items():
         try:
@@ -63,6 +67,12 @@ def _resuming(bucket: Bucket, photo: Photo) -> Check:
 
 def _guests(settings: Settings, bucket: Bucket, stored: Photo | None) -> Check:
     found = check_access(settings, bucket, stored)
+    if found.has_page and (answer := get_as_guest(bucket, found.page_url, 1)):
+        policy = answer.headers.get("content-security-policy", "")
+        if content_policy.breaks_page(policy, found.page_url):
+            text = f"A proxy adds a Content-Security-Policy that keeps the guests' page from working: {policy[:200]}"
+            fix = "Have the proxy leave that header off the bucket's answers. The page brings a policy of its own."
+            return Check.warning("guests", FeatureCause.BLANK_GUEST_PAGE, text, fix)
     if found.has_page:
         return Check.ok("guests", f"Guests' links open a page, which lasts {count(found.page_days, 'day')}.")
     if problem := access.problem_with(settings, found):

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 from stand_uploader.errors import ServerCause, UploaderError
 from stand_uploader.protocol.photo import Photo
+from stand_uploader.s3 import observing
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.errors import CertificateNotYetValid, S3Cause
 from stand_uploader.s3.inspection import is_there
@@ -40,6 +41,8 @@ def check(settings: Settings) -> Iterator[Check]:
         if error.cause in UNCLEAR and _reading(bucket, trial, stored).result == "ok":
             text = f"The bucket can be read, but a trial write got no clear answer. {error}"
             yield Check.warning("write", error.cause, text, "Take a test photo, and run `stand-uploader status`.")
+        elif error.cause == ServerCause.KEY and observing.drops_port(bucket, trial.low_object):
+            yield Check.of("network", "failed", observing.DROPS_PORT)
         else:
             yield _failure(error)
     else:
