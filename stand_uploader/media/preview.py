@@ -154,6 +154,8 @@ def _is_ycbcr(image: Image.Image) -> bool:
 
 
 def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:
+    if image.size == size:
+        return image.copy()
     if image.mode != "YCbCr":
         return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=1.2)
     # Only luma is worth filtering: the encoder averages colour over 2 x 2 pixels anyway.
