@@ -11,7 +11,7 @@ from typing import BinaryIO
 from stand_uploader.hashing import chunks
 
 MAX_NAME_BYTES = 255
-SIDE_BY_SIDE = 24
+SIDE_BY_SIDE = 100  # flushes at once. A batch with more waits for the disk once for each hundred.
 UNFINISHED = ".stand-uploader-*.part"  # the names of files that `replace_file` is still writing
 
 
