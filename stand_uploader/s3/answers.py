@@ -35,6 +35,11 @@ class Answer(NamedTuple):
         return self.status in (200, 206, 304) and not is_page and bool(S3_ETAG.fullmatch(self.headers.get("etag", "")))
 
     @property
+    def is_kms_encrypted(self) -> bool:
+        """Then an ETag is no MD5, and only a checksum proves anything."""
+        return "kms" in self.headers.get("x-amz-server-side-encryption", "")
+
+    @property
     def is_object(self) -> bool:
         return self.status == 200 and "etag" in self.headers and self.is_from_s3
 

@@ -40,8 +40,7 @@ class Multipart:
 
     def create(self, headers: Mapping[str, str] | None = None) -> str:
         answer = self._request("POST", {"uploads": ""}, headers, b"")
-        if "kms" in answer.headers.get("x-amz-server-side-encryption", ""):
-            raise Unsupported(ServerCause.SERVER, "Encrypted with KMS, a part cannot be proven.", TRIED_AGAIN)
+        _refuse_kms(answer)
         return _field(answer, "UploadId")
 
     def send_part(self, upload_id: str, number: int, content: BinaryIO, size: int, pace: Pace) -> None:
@@ -67,6 +66,7 @@ class Multipart:
         )
         if answer.status != 200 or answer.body.strip() or "etag" not in answer.headers:
             raise _error(answer)
+        _refuse_kms(answer)  # MinIO does not say so when the upload is created
         if plain_etag(answer.headers["etag"]) != digest(content, size, "md5"):
             raise Missing.of(errors.unproven().problem)
 
@@ -105,6 +105,11 @@ class Multipart:
         return self.bucket.request(
             method, self.bucket_name, self.name, headers, body, query=query, on_wait=self.on_wait
         )
+
+
+def _refuse_kms(answer: Answer) -> None:
+    if answer.is_kms_encrypted:
+        raise Unsupported(ServerCause.SERVER, "Encrypted with KMS, a part cannot be proven.", TRIED_AGAIN)
 
 
 def _field(answer: Answer, name: str) -> str:

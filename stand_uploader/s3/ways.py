@@ -25,6 +25,8 @@ def find_way(bucket: Bucket, bucket_name: str, *own_names: str) -> Way:
     """
     with suppress(RefusedError):
         pad = look_up(bucket, bucket_name, PAD)
+        if pad and pad.is_kms_encrypted:
+            return Way.WHOLE
         if pad and pad.headers.get("content-length") == str(PAD_BYTES):
             return Way.PIECES
         return Way.PARTS

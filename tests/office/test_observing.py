@@ -171,10 +171,16 @@ def test_a_large_original_reaches_a_minio_that_encrypts_with_kms(tmp_path):
         minio.client.set_bucket_encryption(stand.bucket, SSEConfig(Rule.new_sse_kms_rule("photos")))
         office = Office(tmp_path / "office", minio, stand.bucket)
         stand.configure(**office.provision("s1"))
-        assert "no-resume" in checks(stand)
-        stand.drop("a.jpg", data := photos.heavy(1, 40))
-        assert stand.run("run", "--once").returncode == 0
-        stand.assert_delivered([data])
+        assert "encrypted with SSE-KMS" in stand.run("doctor").stdout
+        data = []
+        for seed in (1, 2):
+            data.append(photos.heavy(seed, 34))
+            stand.drop(f"{seed}.jpg", data[-1])
+            result = stand.run("run", "--once")
+            assert (result.returncode, "does not match" in result.stderr) == (0, False), result.stderr
+            minio.client.remove_object(stand.bucket, "pieces/pad.v1")  # then only a part's answer tells
+        assert "Encrypted with KMS" in result.stderr
+        stand.assert_delivered(data)
         assert stand.run("verify").returncode == 0
         office.succeed("export", tmp_path / "out")
-        assert [path.read_bytes() for path in (tmp_path / "out").glob("*.jpg")] == [data]
+        assert {path.read_bytes() for path in (tmp_path / "out").glob("*.jpg")} == set(data)

@@ -20,6 +20,7 @@ from stand_uploader.stand.guests.checking import check_access
 from stand_uploader.text import count
 
 UPDATE = "Ask the office to run `stand-uploader provision --update`, which says what else the server or the key needs."
+NO_KMS = "The bucket is encrypted with SSE-KMS, under which a part cannot be proven. Use SSE-S3, or encrypt the disk."
 
 
 class FeatureCause(Cause):
@@ -62,7 +63,8 @@ def _resuming(bucket: Bucket, photo: Photo) -> Check:
         fix = f"{UPDATE} If that is done, the server cannot join smaller pieces."
         return Check.warning("resume", FeatureCause.LARGE_STEPS, text, fix)
     text = "Uploads cannot resume: each original goes in a single PUT, and starts over if the connection drops."
-    return Check.warning("resume", FeatureCause.NO_RESUME, text, UPDATE)
+    is_kms = bucket.head(bucket.store.bucket, PAD).is_kms_encrypted
+    return Check.warning("resume", FeatureCause.NO_RESUME, text, NO_KMS if is_kms else UPDATE)
 
 
 def _guests(settings: Settings, bucket: Bucket, stored: Photo | None) -> Check:
