@@ -16,11 +16,11 @@ MAX_SCANS = 500  # cameras write a dozen; each one costs a pass over the picture
 
 class Completeness(Enum):
     WHOLE = auto()
-    OPEN_ENDED = auto()  # the format has no end to find
+    OPEN_ENDED = auto()  # a video, whose end cannot be told from its bytes
     DOUBTFUL = auto()  # it ends well, but a run of zeros may be a flat area or a hole
     TRAILER_CUT = auto()  # the main picture is whole, and less follows it than it announces
     UNENDED = auto()  # a JPEG with no end marker, which some phones never write
-    PARTIAL = auto()
+    PARTIAL = auto()  # more bytes may yet come
     UNUSABLE = auto()  # more bytes cannot mend it
 
 
@@ -28,7 +28,8 @@ class Inspection(NamedTuple):
     completeness: Completeness
     extension: str = ""
     fault: BadFileError | None = None  # what to say if the file stays like this
-    # It announces a video or a gain map, and nothing follows. A phone may yet append that, or an editor has dropped it.
+    # The picture announces a trailer, such as a video or a gain map, and nothing follows it.
+    # Either a phone is about to append the trailer, or an editor has dropped it.
     awaits_trailer: bool = False
 
 
@@ -91,7 +92,10 @@ def _unusable(cause: FileCause, text: str) -> Inspection:
 
 
 def is_same_photo(earlier: bytes, later: bytes) -> bool:
-    """Whether a file that was unfinished has been filled in, continued, or begun again."""
+    """Whether `later` is the unfinished file `earlier`, filled in, continued or begun again, and not another photo.
+
+    Long runs of zeros in `earlier` may be space that was not yet written, so they are not compared.
+    """
     gaps = [gap.span() for gap in re.finditer(rb"\0{512,}", earlier)]
     starts, ends = [0, *(end for _, end in gaps)], [*(start for start, _ in gaps), len(earlier)]
     return all(earlier[start:end].startswith(later[start:end]) for start, end in zip(starts, ends, strict=True))

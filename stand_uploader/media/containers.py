@@ -36,7 +36,7 @@ def gif_is_whole(content: BinaryIO) -> bool:
 
 
 def video_is_cut_short(content: BinaryIO, size: int) -> bool:
-    """True only where the container says so: many recorders leave their lengths open."""
+    """True only if the container states more bytes than the file has. Many recorders state no length at all."""
     content.seek(0)
     head = content.read(256)
     if head.startswith(b"RIFF"):

@@ -29,26 +29,31 @@ MAX_SEGMENTS = 20_000
 
 @dataclass
 class Walk:
-    ended: bool = False
+    """What a walk through the segments has found."""
+
+    ended: bool = False  # the main picture has its end marker
     frame: int = 0  # the frame header's marker, which names the coding
     width: int = 0
     height: int = 0
-    blocks: tuple[int, ...] = ()  # each component's share of a group of blocks
-    row_height: int = 8  # of one row of those groups, in pixels
-    interleaved: bool = True
+    blocks: tuple[int, ...] = ()  # how many blocks of 8 x 8 each colour component has in one coded unit (MCU)
+    row_height: int = 8  # of one row of MCUs, in pixels
+    interleaved: bool = True  # each scan holds all components
     scans: int = 0
-    finished: set[tuple[int, int]] = field(default_factory=set)  # each component and coefficient that has its last bit
+    finished: set[tuple[int, int]] = field(default_factory=set)  # the (component, coefficient) pairs that are complete
     scan_bytes: int = 0
     end: int = 0  # just past the main picture
-    announced_end: int = 0  # of the pictures that its index says will follow
+    announced_end: int = 0  # where the extra pictures end, by the file's multi-picture index
     announced_bytes: int = 0  # of the video or gain map that its XMP says will follow
-    zeros: bool = False  # a long run of them lies where picture data belongs
-    data_after_zeros: bool = False  # so the run is not mere padding before a marker
-    first_ac_symbols: set[int] = field(default_factory=set)  # what an all-zero code means; 0 ends a block
+    zeros: bool = False  # a long run of zero bytes lies where picture data belongs
+    data_after_zeros: bool = False  # picture data follows that run, so it is not padding before a marker
+    first_ac_symbols: set[int] = field(default_factory=set)  # what zero bits mean in each AC table; 0 ends a block
 
     @property
     def has_hole(self) -> bool:
-        """Space was reserved and not yet written: here, zeros cannot be picture."""
+        """Whether a writer has reserved space and not yet filled it.
+
+        With some Huffman tables and codings, a flat area of the picture is a run of zeros too. Those prove nothing.
+        """
         may_spell_a_flat_area = self.first_ac_symbols == {0} or self.frame not in SEQUENTIAL_HUFFMAN
         return self.data_after_zeros and self.interleaved and not may_spell_a_flat_area
 
@@ -67,12 +72,12 @@ class Walk:
 
     @property
     def announced_size(self) -> int:
-        """Of the whole file, with the pictures or the video that it says will follow."""
+        """The size of the whole file, with the pictures or the video that it says will follow."""
         return max(self.announced_end, self.end + self.announced_bytes)
 
     @property
     def coefficient_bytes(self) -> int:
-        """What the decoder must hold at any scale. Only a single-scan picture can be streamed."""
+        """The memory that decoding takes at any scale. With several scans, all coefficients must be held at once."""
         if self.is_single_scan:
             return 0
         return 2 * self.width * self.height * sum(self.blocks) // max((*self.blocks, 1))
@@ -120,7 +125,7 @@ def walk(content: BinaryIO, *, header_only: bool = False) -> Walk:
 
 
 def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
-    """Leaves `content` just past the marker."""
+    """Leaves `content` just past the marker, and notes any run of zeros on the way. None at the file's end."""
     while True:
         start = content.tell()
         chunk = content.read(chunk_size)
@@ -138,7 +143,7 @@ def _next_marker(content: BinaryIO, found: Walk, chunk_size: int) -> int | None:
 
 
 def _finished_by(scan_header: bytes) -> Iterable[tuple[int, int]]:
-    """A scan holds a range of coefficients for up to four components, down to a stated bit."""
+    """The (component, coefficient) pairs that a scan completes. One that leaves out the low bits completes none."""
     first, last, bits = scan_header[-3:].rjust(3, b"\xff")
     if bits & 15:
         return ()

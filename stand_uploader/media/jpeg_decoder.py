@@ -11,7 +11,8 @@ from stand_uploader.hashing import chunks
 from stand_uploader.media import jpeg
 
 END = b"\xff\xd9"
-# Picture data that means nothing. It follows each restart marker too, where a decoder may be waiting for one.
+# An ending made of meaningless picture data, which shows in the pixels if the file lacks any of its own.
+# The noise is repeated after each of the eight restart markers, since the decoder may be waiting for one of them.
 NOISE = hashlib.shake_128().digest(1024).replace(b"\xff", b"\x55")
 NOISY_END = NOISE + b"".join(bytes([0xFF, marker]) + NOISE for marker in range(0xD0, 0xD8)) + END
 
@@ -34,7 +35,7 @@ class JpegDecoder(JpegImagePlugin.JpegImageFile):
 
 
 def checksum_above_last_row(image: JpegDecoder, walk: jpeg.Walk) -> bytes | None:
-    """Of the pixels above the last row of blocks, or None for a picture that has only that row."""
+    """A hash of the pixels above the last row of blocks, or None for a picture that has only that row."""
     last_row_top = (walk.height - 1) // walk.row_height * walk.row_height
     # Colour is interpolated between rows, so the line next to the last row depends on it.
     lines = last_row_top * image.height // walk.height - 1

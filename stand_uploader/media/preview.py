@@ -39,10 +39,10 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit refuses 200 MP phones
 
 
 class PreviewRenderer:
-    """Safe across threads. Its methods raise OSError if the file cannot be read, which says nothing of the picture."""
+    """Safe across threads. OSError means that the file cannot be read just now, and not that the picture is bad."""
 
     def __init__(self, settings: PreviewSettings, logos: Path | None = None) -> None:
-        """`logos` holds each logo under its hash. Raises WrongSettings for a bad LOW_WATERMARK."""
+        """The folder `logos` holds each logo under its hash. Raises WrongSettings for a bad LOW_WATERMARK."""
         self.logo_png = settings.watermark.read_bytes() if settings.watermark else None
         logo = "" if self.logo_png is None else hashlib.sha256(self.logo_png).hexdigest()
         self.style = PreviewStyle(
@@ -51,7 +51,7 @@ class PreviewRenderer:
         self._logos = logos
         self._watermark = functools.lru_cache(maxsize=4)(self._load_watermark)
         self._one_heavy = threading.Lock()
-        Image.preinit()  # or the first guest waits for these imports
+        Image.preinit()  # loads Pillow's plugins now, so that the first guest does not wait for them
         if logo:
             try:
                 self._watermark(logo)
@@ -59,7 +59,7 @@ class PreviewRenderer:
                 raise WrongSettings([f"LOW_WATERMARK: {wanted}"]) from None
 
     def preview(self, content: BinaryIO, length: int, style: PreviewStyle | None = None) -> bytes:
-        """A JPEG, or BadFileError. With no style, that of the settings."""
+        """Returns a JPEG, or raises BadFileError. `style` defaults to that of the settings."""
         style, watermark = style or self.style, None
         if style.logo:
             with suppress(FileNotFoundError, ValueError):  # a lost logo must not hold the photo back
@@ -75,7 +75,7 @@ class PreviewRenderer:
         return result.getvalue()
 
     def has_all_pixels(self, content: BinaryIO, length: int) -> bool:
-        """For a JPEG with no end marker. Some phones also leave out the end of the last row of blocks."""
+        """Whether a JPEG with no end marker is whole. Its last row of blocks is excused: some phones cut it short."""
         walk = jpeg.walk(content)
         content.seek(max(length - 64, 0))
         if not any(content.read()) or not walk.has_every_scan:  # zeros decode too, but were never written
@@ -131,7 +131,7 @@ class PreviewRenderer:
 
 @contextmanager
 def _decoding() -> Iterator[None]:
-    """Pillow raises nearly anything on a damaged file, OSError too. Only the system's errors have a number."""
+    """Turns whatever Pillow raises on a damaged file into BadFileError. An OSError with an errno is the disk's."""
     try:
         yield
     except Exception as error:
@@ -149,7 +149,7 @@ def _open(content: BinaryIO, length: int) -> ImageFile.ImageFile:
 
 
 def _is_ycbcr(image: Image.Image) -> bool:
-    """Nearly every JPEG is; a few hold plain RGB, and say so in one of two ways."""
+    """Nearly every JPEG is YCbCr. One that holds plain RGB says so in Adobe's segment, or by its components' names."""
     return isinstance(image, JpegDecoder) and image.info.get("adobe_transform") != 0 and image.layer[0][0] != ord("R")
 
 
@@ -179,7 +179,7 @@ def _read_tags(image: Image.Image) -> tuple[int, bytes | None]:
 
 
 def _flatten(image: Image.Image) -> Image.Image:
-    """Eight bits a channel, on white."""
+    """Brings the picture to eight bits a channel, and lays transparent areas on white."""
     if image.mode.startswith("I"):
         return image.point(lambda value: value / 257).convert("L")
     layer = image if image.mode == "RGBA" else image.convert("RGBA")

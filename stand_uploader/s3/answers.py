@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stand_uploader.s3 import errors
 from stand_uploader.uptime import uptime_s
 
-# In the query of a signed GET. A cache must neither serve its answer again, nor give it to someone with no key.
+# Goes in the query of each signed GET, so that no cache serves the answer again, or to someone with no access key.
 NO_STORE = {"response-cache-control": "no-store"}
 S3_HEADERS = ("x-amz-request-id", "x-amz-version-id", "x-amz-checksum-sha256", "x-amz-meta-sha256")
 S3_ETAG = re.compile(r'(W/)?"[0-9a-f]{32}(-\d+)?"')
@@ -67,5 +67,5 @@ class ServerClock:
             at_boot = parsedate_to_datetime(answer.headers.get("date", "")).timestamp() - uptime_s()
             # The header counts whole seconds; following its rounding would make the clock jump back and forth.
             if self._at_boot is None or abs(at_boot - self._at_boot) > 5:
-                self.on_change(at_boot)  # first, so that no other thread can act on the time ahead of it
+                self.on_change(at_boot)  # first, so that the listener has the time before any thread uses it
                 self._at_boot = at_boot

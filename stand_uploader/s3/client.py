@@ -1,4 +1,4 @@
-"""Puts objects and proves that they arrived.
+"""Makes signed requests to S3, and proves that what it puts has arrived.
 
 The SDK builds and signs each request. Its `put_object` is not used: it holds the body in memory, hashes
 it again, signs with the stand's clock and takes a portal's page for success.
@@ -32,7 +32,7 @@ MAX_ANSWER_BYTES, MAX_ERROR_BYTES = 2**16, 2**12
 SLOWEST_BYTES_PER_S, MOST_ANSWER_S = 10_000, 600
 NOTHING_SHA256 = hashlib.sha256().hexdigest()
 
-# A function gives the slices afresh for each try, and leaves the length and the hash to the caller's headers.
+# A body that is a function gives its slices afresh for each try. The caller's headers must then state length and hash.
 Body = bytes | Callable[[], Iterator[bytes]]
 
 
@@ -42,7 +42,7 @@ class Bucket:
     def __init__(self, store: Store, *, connections: int = 16) -> None:
         self.store = store
         self.clock = ServerClock()
-        self.queue_seen_at = -math.inf  # on the monotonic clock
+        self.queue_seen_at = -math.inf  # when a request last met a queue on the line, by the monotonic clock
         self.signer = Signer(store)
         self.credentials = self.signer.credentials
         self.pool = connection_pool(store, connections)
@@ -70,7 +70,7 @@ class Bucket:
             )
         except RetryableError as error:
             if error.cause == ServerCause.BROKEN:
-                # A server that dislikes our clock may hang up mid-body, and a short request gets to hear its time.
+                # A server may hang up in mid-body because our clock is wrong. A short request still learns its time.
                 with _after(error):
                     self.request("GET", upload.bucket, upload.name, {"Range": "bytes=0-0"}, stall_s=5, on_wait=on_wait)
             raise
@@ -89,7 +89,7 @@ class Bucket:
         metadata: Mapping[str, str],
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """On the server, so it costs no bandwidth. The copy has none of the source's metadata."""
+        """Copies on the server, which costs no bandwidth. The copy has none of the source's metadata."""
         copying = {"x-amz-copy-source": copy_source(bucket, source), "x-amz-metadata-directive": "REPLACE"}
         answer = self.request(
             "PUT", bucket, target, copying | object_headers(content_type, metadata) | {**(headers or {})}
@@ -177,7 +177,8 @@ class Bucket:
 
         skew_before, answer = self.clock.skew_s or 0, send_twice_if_broken()
         if answer.status >= 400 and abs((self.clock.skew_s or 0) - skew_before) > 300:
-            return send_twice_if_broken()  # Garage hangs up after a refusal, and does not announce it
+            # The refusal has corrected our clock. Garage hangs up unannounced after one, so this try may break too.
+            return send_twice_if_broken()
         return answer
 
     def _note_queue(self) -> None:

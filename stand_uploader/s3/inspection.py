@@ -44,7 +44,10 @@ def look_up(bucket: Bucket, bucket_name: str, name: str) -> Answer | None:
 
 
 def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -> bool:
-    """Raises UploaderError. A denied object counts as missing if the key can read others of `photo`'s stand."""
+    """Raises UploaderError if there is no clear answer.
+
+    Some servers deny a missing object. So a denied one counts as missing if others of `photo`'s stand can be read.
+    """
     try:
         return look_up(bucket, bucket_name, name) is not None
     except RefusedError as error:
@@ -54,7 +57,7 @@ def is_there(bucket: Bucket, bucket_name: str, name: str, photo: Photo | None) -
 
 
 def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
-    """Whether the key can read some object of this photo's stand. If so, an object that it is denied is missing."""
+    """Whether the access key may read the objects of this photo's stand."""
     for name in (photo.full_object, photo.low_object, layout.heartbeat_of(photo.stand_id)):
         with suppress(RefusedError):
             if look_up(bucket, photo.bucket, name):
@@ -68,7 +71,7 @@ def reads_photos_of(bucket: Bucket, photo: Photo) -> bool:
 
 
 class Inspector:
-    """For one pass over many photos. Its methods raise UploaderError when the bucket gives no clear answer.
+    """Checks many photos' objects in one pass. Its methods raise UploaderError when there is no clear answer.
 
     After a few errors in a row it stops asking about that bucket and stand, and raises the last again.
     """
@@ -85,7 +88,7 @@ class Inspector:
         return "fine" if describes(answer, photo) and answer.headers.get("content-length") != "0" else "different"
 
     def original(self, photo: Photo, opener: Opener) -> Finding:
-        """By the server's checksum. Without one: by the file's MD5, or by size and metadata if the file is gone."""
+        """Judges by the server's checksum, else by the file's MD5, or by size and metadata if the file is gone."""
         if not (answer := self._look_up(photo, photo.full_object)):
             return "missing"
         if not describes(answer, photo) or answer.headers.get("content-length") != str(photo.size):

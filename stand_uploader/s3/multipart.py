@@ -26,12 +26,12 @@ class UploadMissing(Missing):
 
 
 class Unsupported(RetryableError):
-    """This server, or this key, cannot do it."""
+    """This server lacks the call or cannot prove its result, or this access key may not make it."""
 
 
 @dataclass(frozen=True)
 class Multipart:
-    """The multipart uploads to one name. Each call raises the errors above, or what `Bucket` raises."""
+    """The multipart uploads to one name. Each call raises Missing, Unsupported, or what `Bucket` raises."""
 
     bucket: Bucket
     bucket_name: str
@@ -44,7 +44,7 @@ class Multipart:
         return _field(answer, "UploadId")
 
     def send_part(self, upload_id: str, number: int, content: BinaryIO, size: int, pace: Pace) -> None:
-        """One try only."""
+        """A broken connection gets no second try here, since the caller may want to send less."""
         part = Upload(
             bucket=self.bucket_name,
             name=self.name,
@@ -120,7 +120,11 @@ def _field(answer: Answer, name: str) -> str:
 
 def _error(answer: Answer) -> UploaderError:
     error = errors.from_answer(answer.status, answer.body)
-    if error.cause in (ServerCause.SERVER_FULL, ServerCause.KEY, ServerCause.CLOCK):  # whatever their codes
+    if error.cause in (
+        ServerCause.SERVER_FULL,
+        ServerCause.KEY,
+        ServerCause.CLOCK,
+    ):  # their codes may be among those below
         return error
     if answer.error_code == "NoSuchUpload":
         return UploadMissing.of(error.problem)

@@ -15,16 +15,16 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Missing, Unsupported
 from stand_uploader.s3.pieces import abort_final_upload, catch_up, drop_loose_pieces, piece_name, remove_leftovers
 from stand_uploader.s3.progress import Progress
-from stand_uploader.s3.resuming import Attempt, FinalUploadMissing
+from stand_uploader.s3.resuming import FinalUploadMissing, ResumableUpload
 from stand_uploader.s3.sharing import CutOff, SharedConnection
 from stand_uploader.s3.throughput import COMFORTABLE_STEPS, LEAST_STEP_S
 from stand_uploader.s3.upload import Upload
 from stand_uploader.s3.ways import Way, find_way
 
-JUDGE_AFTER_S, JUDGE_AFTER_BYTES = 0.5, 2**16
+JUDGE_AFTER_S, JUDGE_AFTER_BYTES = 0.5, 2**16  # from then on, a PUT's speed so far says whether to go on with it
 REMEMBER_WAY_S = 120
 REMEMBER_FAILURE_S = 1800
-MOST_MISSING = 4
+MOST_MISSING = 4  # if the server loses the same part more often, a simpler way of uploading is used
 MOST_AT_ONCE = 1000
 
 
@@ -33,17 +33,17 @@ class _TooSlow(Exception):
 
 
 class OriginalUploader:
-    """One for all threads."""
+    """All upload threads share one, so that they share what is known of the connection and the server."""
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._connection = SharedConnection(bucket)
-        self._known: set[str] = set()  # photos whose progress is this process's own, and so up to date
+        self._known: set[str] = set()  # photos begun since the start; a crash may have outdated others' progress
         self._ways: dict[str, tuple[Way, float]] = {}  # for each bucket, with when to ask again
 
     @property
     def at_once(self) -> int:
-        """How many originals are worth having under way: those that send, one that is joined, and the next."""
+        """How many originals are worth having under way: those sending, one being joined, and one getting ready."""
         return int(min(self._connection.throughput.lanes + 2, MOST_AT_ONCE))
 
     def store(
@@ -74,14 +74,14 @@ class OriginalUploader:
                     if way == Way.PARTS:
                         drop_loose_pieces(self._bucket, progress)
                         progress.forget_piece_object()
-                    Attempt(self._bucket, self._connection, upload, progress, way, pace, on_kept).run()
+                    ResumableUpload(self._bucket, self._connection, upload, progress, way, pace, on_kept).run()
                 else:
                     self._put(photo, upload, pace)
                 break
             except _TooSlow:
                 continue
             except CutOff:
-                if (cuts := cuts + 1) > 1:  # the caller has a backoff, and tells people
+                if (cuts := cuts + 1) > 1:  # from here on the caller backs off, and reports the problem
                     raise
             except Missing as error:
                 self._forget(upload, progress, error)
@@ -110,7 +110,11 @@ class OriginalUploader:
         return fresh
 
     def _forget(self, upload: Upload, progress: Progress, error: Missing) -> None:
-        """Loose pieces go in any case, since pieces must be joined in the order in which their uploads began."""
+        """Takes what the server has lost out of `progress`.
+
+        Pieces that wait to be joined go too. The lost bytes will be sent in a younger upload than theirs, and pieces
+        must be joined in the order in which their uploads began.
+        """
         drop_loose_pieces(self._bucket, progress)
         if isinstance(error, FinalUploadMissing):
             abort_final_upload(self._bucket, progress)
@@ -118,7 +122,11 @@ class OriginalUploader:
             catch_up(self._bucket, upload, progress)
 
     def _way(self, photo: Photo, *, is_begun: bool = False) -> Way:
-        """If the server gives no clear answer, a PUT is worth trying, unless that would send kept bytes again."""
+        """The best way of uploading that the photo's bucket allows.
+
+        If the server gives no clear answer, the last known way is used. For an upload that `is_begun` this raises
+        instead, since a plain PUT would send the kept bytes again.
+        """
         way, until = self._ways.get(photo.bucket, (Way.WHOLE, -math.inf))
         if time.monotonic() < until:
             return way
@@ -135,7 +143,11 @@ class OriginalUploader:
         return find_way(self._bucket, photo.bucket, photo.low_object, layout.heartbeat_of(photo.stand_id))
 
     def _step_down(self, photo: Photo, way: Way, error: RetryableError) -> None:
-        """Only if S3 itself still answers as before: a login page or a revoked key is no reason to remember."""
+        """Falls back from pieces to parts, or from parts to one PUT, after `way` has failed.
+
+        It asks the server again first, so that a login page or a revoked access key is not remembered for half an hour
+        as something that the server cannot do.
+        """
         if (found := self._find_way(photo)) < way:
             self._ways[photo.bucket] = found, time.monotonic() + REMEMBER_WAY_S
             return
@@ -145,7 +157,7 @@ class OriginalUploader:
 
     def _put(self, photo: Photo, upload: Upload, pace: Callable[[int], None]) -> None:
         connection = self._connection
-        # A video that cannot be cut up would keep its turn for too long.
+        # A large file in one PUT takes no turn, since photos would have to wait until all of it is sent.
         turn = connection.turn(lambda: upload.size, pace) if upload.size <= LARGE_BYTES else nullcontext(lambda: None)
         with turn as end_turn:
             began, is_judged = time.monotonic(), False
@@ -166,7 +178,7 @@ class OriginalUploader:
     def _give_up_if_better(
         self, photo: Photo, upload: Upload, bytes_per_s: float, end_turn: Callable[[], None]
     ) -> None:
-        """Steps are better than a PUT that is too slow, and so is waiting for the others to finish."""
+        """Ends a slow PUT if too many others are sending beside it, or if the photo can go in steps instead."""
         connection = self._connection
         connection.throughput.found_slow(bytes_per_s * max(connection.sending, 1))
         if connection.give_way(end_turn) or (

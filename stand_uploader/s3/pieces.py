@@ -1,4 +1,4 @@
-"""Where a photo's pieces lie, how far they reach, and how they are removed."""
+"""Finds out how far a resumed upload got, and removes what it leaves on the server. resuming.py has the theory."""
 
 import hashlib
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from stand_uploader.s3.multipart import Multipart
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.upload import Upload, joined_etag, plain_etag
 
-TAIL_BYTES = 256  # enough to find their place in a photo
+TAIL_BYTES = 256  # this much of the piece object's end is enough to find its place in the photo
 
 
 def piece_name(stand_id: str, stem: str) -> str:
@@ -22,7 +22,7 @@ def piece_name(stand_id: str, stem: str) -> str:
 
 
 def piece_object_etag(upload: Upload, piece: Span) -> str:
-    """The ETag that the piece object has while this is the last piece in it."""
+    """The ETag that the piece object has while `piece` is the last piece in it."""
     upload.content.seek(part_start := piece.start - piece.start % upload.part_bytes)
     front = upload.content.read(piece.start - part_start).rjust(PAD_BYTES, b"\0")
     parts = (front, upload.content.read(piece.size))
@@ -41,7 +41,10 @@ def catch_up(bucket: Bucket, upload: Upload, progress: Progress) -> None:
 
 
 def _last_piece(bucket: Bucket, upload: Upload, progress: Progress) -> Span | None:
-    """None unless the piece object holds the start of the next part, intact."""
+    """The piece that was appended last, or None unless the piece object holds the start of the next part, intact.
+
+    The object's last bytes are looked for in the photo, its size gives the piece's length, and its ETag proves both.
+    """
     answer = bucket.request("GET", progress.bucket, progress.piece_name, {"Range": f"bytes=-{TAIL_BYTES}"})
     if answer.status >= 500 or not answer.is_from_s3:
         raise errors.from_answer(answer.status, answer.body)
@@ -69,7 +72,7 @@ def abort_final_upload(bucket: Bucket, progress: Progress) -> None:
 
 
 def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
-    """As far as the stand's key and the connection allow. The server expires the rest."""
+    """Removes the piece object and unfinished uploads if it can. The server expires whatever stays."""
     if progress.has_pieces:
         with suppress(UploaderError):
             bucket.delete(progress.bucket, progress.piece_name)
@@ -78,11 +81,11 @@ def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
 
 
 def erase_pieces(bucket: Bucket, bucket_name: str, stand_id: str, stem: str, original_names: Iterable[str]) -> None:
-    """For the office's key, which may list unfinished uploads."""
+    """Removes all that an unfinished upload of a photo has left. Only the office's access key may list uploads."""
     for name in (piece_name(stand_id, stem), *original_names):
         for upload_id in _unfinished_uploads(bucket, bucket_name, name):
             Multipart(bucket, bucket_name, name).abort(upload_id)
-    if bucket.head(bucket_name, piece_name(stand_id, stem)).status != 404:  # a needless delete leaves a marker
+    if bucket.head(bucket_name, piece_name(stand_id, stem)).status != 404:  # else a versioned bucket gains a marker
         bucket.delete(bucket_name, piece_name(stand_id, stem))
 
 

@@ -17,7 +17,7 @@ from stand_uploader.settings import Store, WrongSettings
 
 
 def connection_pool(store: Store, size: int) -> urllib3.PoolManager:
-    """Follows no redirect: a portal would be sent the photo."""
+    """The pool follows no redirect, since a venue's login page would be sent the photo."""
     options: dict[str, Any] = {"maxsize": size, "retries": False, "timeout": transport.STALL_S}
     if store.endpoint.startswith("https:"):
         options["ssl_context"] = _tls_context(store)
@@ -53,7 +53,8 @@ def _tls_context(store: Store) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=store.ca_file)
     except ssl.SSLError:
         raise WrongSettings(["MINIO_CA_FILE: must hold certificates in PEM form"]) from None
-    # From Python 3.13, this rejects an authority made by plain `openssl req -x509`. Chain and name are still checked.
+    # Python 3.13 sets this flag, which rejects an authority made by plain `openssl req -x509`.
+    # The chain and the name are checked without it too.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 

@@ -1,4 +1,7 @@
-"""What the server holds of one original. Its text is kept in the records, and has a version."""
+"""What the server holds of one original that goes in steps. resuming.py explains parts, pieces and the piece object.
+
+The stand's records keep it as JSON, which has a version.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -10,6 +13,8 @@ VERSION = 1
 
 
 class Span(NamedTuple):
+    """A range of the photo's bytes that goes in one request."""
+
     start: int
     end: int
     upload_id: str = ""  # the upload that holds it as a piece, or "" for a whole part of the final upload
@@ -21,18 +26,22 @@ class Span(NamedTuple):
 
 @dataclass
 class Progress:
-    """From the front: parts of the final upload, then bytes of the next part in the piece object, then loose spans."""
+    """The photo's bytes are in three places on the server.
+
+    Those before `in_parts` are parts of the final upload. Those from there to `joined` are in the piece object.
+    `spans` lists later ones, which have arrived and wait to be joined. A piece among them is called loose.
+    """
 
     bucket: str
     name: str
     piece_name: str
-    upload_id: str = ""
+    upload_id: str = ""  # of the final upload
     in_parts: int = 0
-    joined: int = 0  # counts `in_parts` too
-    last_piece_bytes: int = 0  # the piece object is 5 MiB and this long
+    joined: int = 0
+    last_piece_bytes: int = 0  # the piece object's size is 5 MiB plus this
     spans: list[Span] = field(default_factory=list)
     piece_ids: list[str] = field(default_factory=list)  # the uploads begun for pieces, oldest first
-    has_pieces: bool = False  # so there may be a piece object to delete
+    has_pieces: bool = False  # whether there may be a piece object to delete
 
     @classmethod
     def of(cls, transfer: Transfer) -> Self | None:
@@ -72,7 +81,7 @@ class Progress:
             self.in_parts = span.end
 
     def forget_final_upload(self) -> None:
-        """The piece object is still of use if it holds the start of the first part."""
+        """Starts again from the first part. The piece object is kept if that is the part that it holds."""
         if self.in_parts:
             self.in_parts = self.joined = 0
         self.upload_id, self.spans = "", []

@@ -1,14 +1,27 @@
-"""Sends one original in steps that the server keeps.
+"""Sends one original in steps that the server keeps, so that a drop costs about a second of sending.
 
-The original is a multipart upload, so nothing shows under its name until all is there. A part is 5 MiB, the least that
-S3 allows. Where that is too much for the connection, the part is put together on the server from smaller pieces:
+S3 keeps nothing of a PUT that is cut off. If the connection drops more often than a photo takes to send, a PUT never
+succeeds. S3's own remedy is the multipart upload: the server keeps each part that has arrived, and shows nothing under
+the photo's name until all parts are joined. We call that one the final upload. But each part except the last must have
+5 MiB, which is a whole photo, so it does not help on a slow line.
 
-    5 MiB of zeros, the pad + piece 1          → the piece object
-    the piece object's last 5 MiB + piece 2    → the piece object
-    the piece object less its leading zeros    → the part
+Two features of S3 allow smaller steps. The last part of an upload may be small, and a part may be copied on the
+server from an object that is already there. So we can append a small piece to an object, with a multipart upload of
+its own: part 2 is the piece, and part 1 is 5 MiB that the server copies. The first piece needs something to be
+appended to, and that is the pad, an object of 5 MiB of zeros. The result is the piece object, one for each photo:
 
-Each append is a multipart upload too. Only its last part may be small, hence the 5 MiB in front.
-Senders put spans on the server while the calling thread joins them, since joining takes round trips but no bandwidth.
+    the pad                        + piece 1   → the piece object
+    the piece object's last 5 MiB  + piece 2   → the piece object
+    the piece object, less its leading zeros   → copied into the final upload, as one part
+
+A span is a range of the photo's bytes that goes in one request: a piece, or a whole part where the line is good
+enough. Sending a span takes bandwidth, whereas joining it takes only round trips. So sender threads keep the line busy
+with spans, while the calling thread joins those that have arrived, strictly from the front.
+
+`Progress` says what the server holds, and is handed out to be saved after each step. It is only a hint: a crash can
+leave it behind the server, and the server can expire what it names. What makes the result safe is that each step is
+proven. A part's ETag is the MD5 of its bytes, whether sent or copied, and the joined object's ETag follows from those.
+When the server turns out to lack something, originals.py corrects the progress and starts another attempt.
 """
 
 import threading
@@ -34,20 +47,20 @@ from stand_uploader.s3.ways import Way
 from stand_uploader.threads import spawn
 
 SENDERS = 4  # while one sends, others wait for an answer or get ready
-SPARE_UPLOADS = 2
-MOST_CUTS = 3
+SPARE_UPLOADS = 2  # multipart uploads that are begun ahead of the pieces that will use them
+MOST_CUTS = 3  # in a row, of a span that cannot be made smaller
 
 
 class FinalUploadMissing(Missing):
-    """The parts are gone, or are not the photo's."""
+    """The server has lost the final upload's parts, or they do not hold the photo's bytes."""
 
 
 class _Stopped(Exception):
     """Another thread of this attempt has failed."""
 
 
-class Attempt:
-    """Takes `progress` as far as it can. After an error, a new attempt goes on from there."""
+class ResumableUpload:
+    """One attempt, which updates `progress` as it goes. After an error, a new attempt goes on from there."""
 
     def __init__(
         self,
@@ -79,6 +92,7 @@ class Attempt:
         self._finish()
 
     def _guarded(self, work: Callable[[], None]) -> None:
+        """Keeps the first error of any thread. The other threads stop at their next slice or wait."""
         try:
             work()
         except BaseException as error:
@@ -113,7 +127,7 @@ class Attempt:
         return digest(self._content(span.start), span.size, "md5")
 
     def _part_at(self, offset: int) -> tuple[int, Span]:
-        """Its number, and its bytes."""
+        """The number and the range of the part that holds this byte."""
         index, size = offset // self._upload.part_bytes, self._upload.part_bytes
         return index + 1, Span(index * size, min((index + 1) * size, self._upload.size))
 
@@ -134,7 +148,11 @@ class Attempt:
                     raise
 
     def _begin_piece(self, span: Span) -> None:
-        """Before the turn, so that the connection is not idle meanwhile. One at a time, so the order is known."""
+        """Begins a multipart upload for a coming piece, unless enough are spare.
+
+        It is done before the sender's turn, so that the line is not idle meanwhile. Uploads are begun one at a time,
+        since `_claim` relies on their order.
+        """
         with self._beginning:
             if len(self._spare_ids()) < min(SPARE_UPLOADS, round(self._unsent() / span.size)):
                 upload_id = self._pieces.create()
@@ -149,7 +167,11 @@ class Attempt:
 
     @contextmanager
     def _claim(self) -> Iterator[Span | None]:
-        """A piece gets the oldest upload: of two to one name, some servers let the one that began later win."""
+        """Reserves the next span for this sender. None if all are taken, or if no upload is ready for the piece.
+
+        Earlier pieces get older uploads. All uploads write to the piece object, and some servers keep whichever began
+        last, whatever the order in which they were completed.
+        """
         with self._changed:
             span, spare_ids = self._next_span(), self._spare_ids()
             if span and not self._is_part(span):
@@ -184,7 +206,8 @@ class Attempt:
             return None
         left = min(gap.end, self._part_at(gap.start)[1].end) - gap.start
         if self._way == Way.PIECES:
-            # A piece that was cut off stays whole: a second half would get an upload younger than the next piece's.
+            # A gap before a later span is a piece that was cut off. It is best sent whole again: its second half
+            # would get a younger upload than the piece after it, against the order that `_claim` explains.
             left = self._connection.throughput.piece_size(left, was_one_piece=gap.end < self._upload.size)
         return Span(gap.start, gap.start + left)
 
@@ -213,6 +236,7 @@ class Attempt:
                 progress.note_joined(span)
 
     def _append(self, piece: Span, part: Span) -> None:
+        """Completes the piece's upload, which replaces the piece object with one that ends in this piece."""
         source, start = (PAD, 0) if piece.start == part.start else (self._pieces.name, self._progress.last_piece_bytes)
         began = time.monotonic()
         try:
@@ -221,10 +245,11 @@ class Attempt:
         except UploadMissing:
             found = plain_etag(self._headers_of(self._pieces.name).get("etag", ""))
             if found != piece_object_etag(replace(self._upload, content=self._content(0)), piece):
-                raise  # else it was appended, and only the answer was lost
+                raise  # if the ETag matches, an earlier try appended the piece, and only its answer was lost
         self._connection.throughput.appended(time.monotonic() - began)
 
     def _copy_part(self, number: int, part: Span) -> None:
+        """Copies a part that is complete in the piece object into the final upload."""
         start = PAD_BYTES + self._progress.last_piece_bytes - part.size  # the part is the object's end
         with self._of_final_upload() as upload_id:
             if self._final.copy_part(upload_id, number, self._pieces.name, start, part.size) != self._md5(part):
@@ -245,7 +270,7 @@ class Attempt:
             raise errors.unproven()
         try:
             self._final.complete_proven(self._progress.upload_id, self._upload.part_md5s())
-        except Missing as error:
+        except Missing as error:  # an earlier try may have completed it, and lost the answer
             found = self._headers_of(self._upload.name)
             has_metadata = all(
                 found.get(f"x-amz-meta-{name}") == value for name, value in self._upload.metadata.items()
@@ -255,7 +280,7 @@ class Attempt:
         self._progress.upload_id = ""
 
     def _headers_of(self, name: str) -> Mapping[str, str]:
-        with suppress(RefusedError):  # some servers will not tell a key that an object is missing
+        with suppress(RefusedError):  # some servers will not tell an access key that an object is missing
             if found := look_up(self._bucket, self._upload.bucket, name):
                 return found.headers
         return {}

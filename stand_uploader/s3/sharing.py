@@ -1,4 +1,8 @@
-"""Originals take turns on the connection, and each request is measured."""
+"""Originals take turns on the connection, and each request is measured.
+
+On a slow line, three requests at once each take three times as long, and one drop cuts all three. So a request waits
+for its turn to send. throughput.py says how many may have a turn at once, and learns that from the measurements.
+"""
 
 import itertools
 import threading
@@ -12,10 +16,10 @@ from stand_uploader.s3.multipart import Missing, Unsupported
 from stand_uploader.s3.throughput import Throughput, Waste
 from stand_uploader.s3.upload import Pace
 
-AWAITING_ANSWERS = 2
-FULL_FOR_S = 30
-LONG_REQUEST_S = 10  # any failure after this long may be a proxy's doing
-TIME_LIMIT_S = 50  # and after this long it probably is
+AWAITING_ANSWERS = 2  # requests that may be wholly sent and unanswered, beside those that are sending
+FULL_FOR_S = 30  # how long the line counts as full after a queue was seen on it
+LONG_REQUEST_S = 10  # a request that fails after this long may have met a proxy's time limit
+TIME_LIMIT_S = 50  # and after this long it probably has
 NO_PROGRESS = (
     ServerCause.NO_PROGRESS,
     "Originals cannot get through: the connection drops before one has arrived. To save data, they are tried rarely.",
@@ -28,7 +32,11 @@ class CutOff(RetryableError):
 
 
 class SharedConnection:
-    """Lets as many requests send at once as raise the total. The original with the fewest bytes left goes first."""
+    """Gives out the turns.
+
+    The scheduler begins originals oldest first, and a few at a time. Among those, the next turn goes to the one with
+    the fewest bytes left, so that a video holds up no photo.
+    """
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
@@ -40,7 +48,7 @@ class SharedConnection:
         self._order = itertools.count()
         self._waiting: dict[int, Callable[[], int]] = {}
         self._sending: set[int] = set()
-        self._unanswered: set[int] = set()  # those that are sending too
+        self._unanswered: set[int] = set()  # this includes those that are still sending
 
     @property
     def sending(self) -> int:
@@ -54,7 +62,8 @@ class SharedConnection:
         def is_next() -> bool:
             first = min(self._waiting, key=lambda each: self._waiting[each]())
             lanes = self.throughput.lanes
-            # A proxy that buffers ends each turn at once, and would collect requests until they all time out.
+            # Behind a proxy that buffers, each turn ends at once. Without the limit on unanswered requests, they
+            # would pile up there until they all time out.
             return ticket == first and len(self._sending) < lanes and len(self._unanswered) < lanes + AWAITING_ANSWERS
 
         def end() -> None:
@@ -95,7 +104,7 @@ class SharedConnection:
         The turn ends with the last slice, so that the next request fills the wait for the answer.
         """
         began, turn_s, sent, at_once = time.monotonic(), 0.0, 0, 1
-        if not is_piece:  # pieces shrink until they get through
+        if not is_piece:  # pieces need no rest, since they shrink until they get through
             self._refuse_if_wasteful(size, began)
 
         def before_slice(offset: int, length: int) -> None:
@@ -122,7 +131,7 @@ class SharedConnection:
                     (self._refusals if is_refused else self._drops).cut(size, sent, now - began, now)
                 self.throughput.cut(size, began=began, now=now, for_its_size=is_refused or now - began > TIME_LIMIT_S)
             if error.cause == ServerCause.STALLED:
-                raise  # it has taken long already
+                raise  # no second try at once, since a stall has taken long already
             raise CutOff.of(error.problem) from error
         with self._changed:
             self._drops.carried(size)
@@ -147,6 +156,7 @@ class SharedConnection:
 
 
 def _is_cut(error: RetryableError, sent: int, seconds: float) -> bool:
+    """Whether the line or a proxy ended the request, so that a smaller one might get through."""
     if isinstance(error, Missing | Unsupported) or not isinstance(error.cause, ServerCause):
         return False  # S3's own answer, or a cancellation
     if error.cause in (ServerCause.BROKEN, ServerCause.TOO_LARGE):

@@ -1,20 +1,24 @@
-"""Fits originals to the connection: how many bytes go in one request, and how many requests send at once."""
+"""Fits originals to the connection: how many bytes go in one request, and how many requests send at once.
+
+A step is the amount that one request should carry. A drop wastes half a step on average, and each step costs the
+server a copy. So steps start at a second of sending, and grow while nothing drops. A lane is one request that is
+sending. A slow line gets one lane, unless a trial shows that more lanes raise the total.
+"""
 
 import math
 import statistics
 
-SIDE_BY_SIDE_BYTES_PER_S = 2_500_000
-# A drop wastes half a request, and each request costs the server a copy. The balance moves as drops get rarer.
+SIDE_BY_SIDE_BYTES_PER_S = 2_500_000  # on a faster line, any number of requests may send at once
 LEAST_STEP_S, MOST_STEP_S = 1.0, 8.0
-STEPS_BEFORE_ANY_DROP, STEPS_BETWEEN_DROPS = 8, 20
+STEPS_BEFORE_ANY_DROP, STEPS_BETWEEN_DROPS = 8, 20  # a step is the time without a drop, divided by this
 MOST_APPEND_S = 3  # pieces grow to this length, so that a slow server keeps up with joining them
-USUAL_LEAST_BYTES, LEAST_BYTES = 2**17, 2**14
-COMFORTABLE_STEPS, STEPS_AFTER_A_DROP = 4, 1.5
-RECENT_S = 60
+USUAL_LEAST_BYTES, LEAST_BYTES = 2**17, 2**14  # of a step; the second applies behind a proxy's limit
+COMFORTABLE_STEPS, STEPS_AFTER_A_DROP = 4, 1.5  # an original of up to so many steps goes in one PUT
+RECENT_S = 60  # seconds of sending for which a drop is remembered
 UNLIMITED_BYTES = 1e18
 MOST_LANES = 3
 FIRST_TRIAL_AFTER_S, TRIAL_S, BETWEEN_TRIALS_S = 2, 3, 120
-WORTH_A_LANE = 1.25
+WORTH_A_LANE = 1.25  # another lane must raise the total by this factor
 FREE_TRIES, MOST_REST_S = 2, 900
 
 
@@ -23,11 +27,11 @@ class Throughput:
 
     def __init__(self) -> None:
         self.bytes_per_s: float | None = None  # of one request
-        self._most_bytes = UNLIMITED_BYTES
+        self._most_bytes = UNLIMITED_BYTES  # for one request, if a proxy seems to set a limit
         self._calm_s = 0.0  # spent sending since the last cut
-        self._regrowth = 1.0  # of that limit, with each request that gets through
+        self._regrowth = 1.0  # `_most_bytes` grows by this factor with each request that gets through
         self._was_cut = False
-        self._appends_s = (0.0,) * 5  # the latest
+        self._appends_s = (0.0,) * 5  # how long the server took to append each of the latest pieces
         self._cuts_in_a_row, self._cut_at = 0, -math.inf
         self._lanes = _Lanes()
 
@@ -38,7 +42,7 @@ class Throughput:
         return self._lanes.count if is_slow else math.inf
 
     def piece_size(self, left: int, *, was_one_piece: bool = False) -> int:
-        """Divides `left` bytes evenly."""
+        """The size that divides `left` bytes evenly into steps. What `was_one_piece` stays one, if that is bearable."""
         steps = round(left / self._step)
         if was_one_piece and steps <= COMFORTABLE_STEPS:
             steps = 1
@@ -58,12 +62,12 @@ class Throughput:
         self._calm_s += sending_s / at_once
         if size < USUAL_LEAST_BYTES / 2:
             return  # it fitted into the buffers, and says nothing of the speed
-        # A proxy that buffers takes the body at once, so a late answer counts too, though only by a quarter.
+        # A proxy that buffers makes sending seem instant, so a request takes at least a quarter of its total time.
         sample = size / max(sending_s, total_s / 4, 1e-6)
         self.bytes_per_s = sample if self.bytes_per_s is None else (self.bytes_per_s + sample) / 2
 
     def moved(self, size: int, *, after_s: float, at_once: int) -> None:
-        """A slice of some request went, this long after the one before."""
+        """A slice of some request was sent, `after_s` after the slice before. The trials of lanes count these."""
         if at_once == self.lanes and after_s < LEAST_STEP_S and not self._drops:
             self._lanes.note(size, after_s)
 
@@ -76,7 +80,7 @@ class Throughput:
     def cut(self, size: int, *, began: float, now: float, for_its_size: bool) -> None:
         """A request was cut off. One cut is a drop, but several in a row may be a limit on size or time."""
         self._calm_s, self._was_cut, self._lanes = 0.0, True, _Lanes()
-        if began > self._cut_at:  # else the same drop has cut it
+        if began > self._cut_at:  # a request that began earlier was cut by the same drop as the last one
             self._cuts_in_a_row, self._cut_at = self._cuts_in_a_row + 1, now
         if for_its_size or self._cuts_in_a_row > 1:
             self._most_bytes = max(min(self._most_bytes, size / 2), LEAST_BYTES)

@@ -67,7 +67,7 @@ class Upload:
         return base64.b64encode(bytes.fromhex(self.sha256)).decode()
 
     def is_proven_by(self, headers: Mapping[str, str]) -> bool:
-        """By the checksum if the server echoes it, else by the ETag, which is made of MD5s."""
+        """Whether an answer's headers prove these bytes: by the checksum if it is echoed, else by the ETag's MD5s."""
         if echoed := headers.get("x-amz-checksum-sha256"):
             return echoed == self.checksum
         etag = plain_etag(headers.get("etag", ""))
@@ -86,9 +86,9 @@ class Upload:
         return [digest(excerpt(self.content, start, nullcontext()), size, "md5") for start, size in sizes]
 
     def slices(self, pace: Pace | None) -> Iterator[bytes]:
-        """In slices, the socket's timeout measures a stall and not the whole upload.
+        """The body in slices, so that the socket's timeout measures a stall and not the whole upload.
 
-        They grow on a fast connection, to save work, and stay small on a slow one, so that a pause takes hold at once.
+        Slices grow on a fast line, to save work, and stay small on a slow one, so that a pause takes hold at once.
         """
         self.content.seek(0)
         sent, step = 0, self.size if self.size <= ONE_SLICE_BYTES else LEAST_SLICE_BYTES

@@ -1,4 +1,4 @@
-"""Which way of resuming a key and a server allow."""
+"""Which way of resuming an upload the access key and the server allow. resuming.py explains parts and pieces."""
 
 import hashlib
 from contextlib import suppress
@@ -19,9 +19,10 @@ class Way(IntEnum):
 
 
 def find_way(bucket: Bucket, bucket_name: str, *own_names: str) -> Way:
-    """By what the key may read: without reading, a lost answer to the last step could not be settled.
+    """Judges by what the access key may read. Raises RetryableError if there is no clear answer.
 
-    `own_names` should be readable with a stand's key. Raises RetryableError if there is no clear answer.
+    Pieces need the pad. Parts need the right to read one of `own_names`, which are objects of this stand: if the answer
+    to the last request is lost, only reading can tell whether the parts were joined.
     """
     with suppress(RefusedError):
         pad = look_up(bucket, bucket_name, PAD)
@@ -38,7 +39,7 @@ def find_way(bucket: Bucket, bucket_name: str, *own_names: str) -> Way:
 
 
 def try_way(bucket: Bucket, stand_id: str, photo_name: str) -> Way:
-    """Also tries the copy that joins pieces, which the service only finds out about by needing it. Stores nothing."""
+    """Like `find_way`, for `doctor`: it also tries the copy that joins pieces. It stores nothing."""
     way = find_way(bucket, bucket.store.bucket, photo_name)
     if way != Way.PIECES:
         return way

@@ -22,10 +22,12 @@ class BufferedFile(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Candidate:
+    """A file that may be a new photo, with what earlier looks at it have found."""
+
     name: str
     fresh: bool = False  # it arrived just now, and a guest may be waiting
     found_at_start: bool = False
-    noticed: float = field(default_factory=time.monotonic)  # the latest event, or the sweep
+    noticed: float = field(default_factory=time.monotonic)  # when the latest event, or a sweep, brought it
     finishes: int = 0  # how often a writer closed it or moved it here
     # The rest belongs to the thread that examines it.
     finishes_seen: int = 0
@@ -39,7 +41,10 @@ class Candidate:
 
 
 class FileQueue:
-    """Events go first, newest first: that guest is still there, and that name may soon be used again."""
+    """Gives out files that events brought, then those due for another look, then the backlog that a sweep found.
+
+    Among events the newest goes first: that guest is still there, and the camera may soon use that name again.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -74,7 +79,7 @@ class FileQueue:
             self._changed.notify()
 
     def adopt(self, candidate: Candidate) -> None:
-        """Takes over from another queue, with the waiting that the file has done there."""
+        """Takes a file over from another queue. The time for which it has been unchanged still counts."""
         with self._changed:
             if candidate.name not in self._by_name:
                 self._by_name[candidate.name] = replace(candidate, buffered=None, has_problem=False, due=None)
@@ -104,7 +109,7 @@ class FileQueue:
                     return self._by_name.setdefault(name, Candidate(name, found_at_start=self._is_from_start))
 
     def put_back(self, candidate: Candidate, after_s: float | None) -> None:
-        """None means done with, unless another event came meanwhile."""
+        """Queues the file for another look, or with None drops it. If an event came meanwhile, it stays queued."""
         with self._changed:
             candidate.due = None
             if candidate.name in self._urgent:

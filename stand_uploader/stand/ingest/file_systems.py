@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# Others write behind these, so there are no events, and a lease proves nothing.
+# Other machines can write to these unseen by this kernel. It then sends no events, and knows of no open writer.
 SHARED = ("nfs", "cifs", "smb", "fuse", "9p", "virtiofs", "vboxsf", "prl_fs", "fakeowner", "ceph", "afs", "drvfs")
 IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs", "rootfs")
 
@@ -19,7 +19,7 @@ class Mount(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
-        # FUSE also drives exFAT and NTFS on local disks and in image files. Every writer passes through this kernel.
+        # FUSE also drives exFAT and NTFS on local disks and in image files. There, this kernel sees every writer.
         is_local = self.kind == "fuseblk" or (self.source.startswith("/") and os.path.isfile(self.source))
         return self.kind.startswith(SHARED) and not is_local
 
@@ -31,7 +31,8 @@ class Mount(NamedTuple):
         upper = re.search(r"upperdir=([^,]+)", self.options)
         if upper and os.path.isdir(upper[1]) and (below := mount_of(Path(upper[1]))) != self:
             return below.is_in_memory
-        # A boot script has hidden the layer that is written to. The overlay has its size, and no disk is this small.
+        # A boot script has hidden the writable layer. The overlay still reports that layer's size,
+        # and one that is no larger than the memory is taken to be in it.
         with suppress(OSError):
             size = os.statvfs(self.point)
             return size.f_blocks * size.f_frsize <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -39,7 +40,7 @@ class Mount(NamedTuple):
 
 
 def mounted() -> list[Mount]:
-    """Oldest first. It asks the kernel alone, so a dead share cannot make it hang."""
+    """All mounts, oldest first. It asks the kernel alone, so a dead share cannot make it hang."""
 
     def unescaped(field: bytes) -> str:
         return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))

@@ -7,18 +7,21 @@ from stand_uploader.stand.storage.seen_files import SeenFiles
 
 
 class KnownFiles:
-    """Those that the engine has, and in a kept folder those that are done with."""
+    """The files that the engine is working on and, in a folder whose files stay in place, those that are finished.
+
+    A file is known by its fingerprint, which is a hash of its name and stat.
+    """
 
     def __init__(self, seen: SeenFiles | None) -> None:
         self._seen = seen
         self._done = seen.fingerprints if seen else set()
-        self._hashes: dict[int, str] = {}  # by fingerprint
+        self._hashes: dict[int, str] = {}  # each unfinished file's SHA-256, by its fingerprint
 
     def __contains__(self, fingerprint: int) -> bool:
         return fingerprint in self._done or fingerprint in self._hashes
 
     def add(self, source: SourceFile, sha256: str) -> str | None:
-        """Returns the hash of other bytes that had the same name and stat, which a coarse clock allows."""
+        """Returns the hash of any earlier file with this name and stat. Coarse timestamps make that possible."""
         earlier = self._hashes.get(fingerprint := source.fingerprint)
         self._hashes[fingerprint] = sha256
         return earlier
@@ -32,6 +35,6 @@ class KnownFiles:
         if not (self._seen and content_fingerprint(sha256, source.name) in self._done):
             return self._hashes.get(source.fingerprint) == sha256
         if source.fingerprint not in self._done:
-            with suppress(OSError):  # losing this costs one more read
+            with suppress(OSError):  # if this note is lost, the file is merely read once more
                 self._seen.add([source.fingerprint], durably=False)
         return True

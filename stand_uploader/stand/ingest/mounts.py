@@ -26,9 +26,9 @@ class FolderCause(Cause):
 
 
 class WatchStrategy(NamedTuple):
-    polled: bool
-    leases: bool
-    stable_s: float
+    polled: bool  # the folder is listed again and again, in place of file events
+    leases: bool  # the kernel can say whether a writer has a file open, which it cannot on a share
+    stable_s: float  # how long each file must be unchanged before it is read
 
 
 class DiskOutError(OSError):
@@ -106,7 +106,7 @@ def missing(folder: Folder, error: OSError) -> Problem:
 
 
 def _is_empty(folder: Folder) -> bool:
-    """The service may have made its own folders in a bare mount point."""
+    """processed/ and failed/ do not count, since the service may have made them in a bare mount point."""
     ours = (folder.processed, folder.failed)
     return all(path in ours or is_system_name(path.name) for path in folder.dir.iterdir())
 
@@ -117,7 +117,7 @@ def _is_watched_inside(folder: Folder, point: str) -> bool:
 
 
 def _is_there(point: str, identity: list[int]) -> bool:
-    """Outside the service's container, the same folder may not be a mount point."""
+    """The device and inode count too: seen from outside the service's container, it may be no mount point."""
     with suppress(OSError):
         return os.path.ismount(point) or _identity(point)[: len(identity)] == identity
     return False

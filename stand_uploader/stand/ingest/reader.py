@@ -1,5 +1,8 @@
-"""Reads each file once it is ready, tells the engine, and writes the safety copy. It never waits for the engine,
-since a camera may use the name again at once."""
+"""Reads each file once it is ready, tells the engine, and writes the safety copy.
+
+A file that is not ready goes back into the queue, to be looked at again. The reader never waits for the engine,
+since a camera may use the file's name again at once.
+"""
 
 import io
 import os
@@ -32,8 +35,8 @@ from stand_uploader.stand.storage.moves import Busy, open_plain
 from stand_uploader.threads import Liveness, pause, spawn
 from stand_uploader.uptime import uptime_s
 
-STEP_ASIDE_S = 0.01
-MOST_BUFFERED = 8
+STEP_ASIDE_S = 0.01  # the pause before each file of a backlog while a guest waits, which leaves the CPU to the preview
+MOST_BUFFERED = 8  # files whose bytes are kept in memory while it is unclear whether they are finished
 
 
 class ReaderTools(NamedTuple):
@@ -49,14 +52,14 @@ class ReaderTools(NamedTuple):
 
 
 class FileReader:
-    """Large and bad files go on to a second queue and thread, where they hold up no photo."""
+    """Reads one watched folder. Large and bad files go to a second queue and thread, where they hold up no photo."""
 
     def __init__(self, folder: Folder, known: KnownFiles, tools: ReaderTools) -> None:
         self.folder, self.known = folder, known
         self.queue, self._slow_queue = FileQueue(), FileQueue()
         self.strategy = WatchStrategy(polled=False, leases=True, stable_s=0)
         self.livenesses = Liveness(300), Liveness(3600)
-        self.only_fresh = False  # during a drain a backlog stays where it lies
+        self.only_fresh = False  # set while the service stops: then a backlog is left for the next start
         self._tools, self._send, self._timeout_s = tools, tools.send, tools.settings.ready_timeout_s
         self._boot_id = calendar.boot_id()
         self._buffered: set[Candidate] = set()
@@ -103,17 +106,18 @@ class FileReader:
             # The kernel announces a close a moment before it lets go of the file, so look again soon.
             return min(max(time.monotonic() - candidate.noticed, 0.001), CHECK_S) if candidate.finishes else CHECK_S
         except OSError as error:
-            if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 opens its files up a moment later
+            if time.monotonic() - candidate.noticed > CHECK_S:  # gphoto2 makes its files readable a moment later
                 fix = "Let the service's user read and move it. It is tried again by itself."
                 self._report(
                     candidate, Problem(FileCause.CANNOT_READ, f"{path} cannot be read: {error.strerror}.", fix)
                 )
-            return 10 * CHECK_S if candidate.inspection else CHECK_S  # the first reads the whole file each time
+            # A file that got as far as being inspected is read in full at each try, so it is tried less often.
+            return 10 * CHECK_S if candidate.inspection else CHECK_S
 
     def _examine(self, candidate: Candidate, path: str, *, may_take_long: bool) -> float | None:
         finishes, found = candidate.finishes, os.lstat(path)
         stat = FileStat.of(found)
-        # After a write the stat can be the same, where the clock is coarse.
+        # A known file is read again if a writer has closed it: with coarse timestamps, new bytes can have the old stat.
         if not S_ISREG(found.st_mode) or (not finishes and stat.fingerprint(candidate.name) in self.known):
             return None
         if stat.size > LARGE_BYTES and not may_take_long:
@@ -158,7 +162,10 @@ class FileReader:
         return None
 
     def _settle_buffered(self, candidate: Candidate, now_holds: bytes | None) -> None:
-        """If the name has gone on to another photo, or gone, the buffered bytes are all there will ever be."""
+        """Picks up the bytes kept from an earlier look, if the file has since been deleted or used for another photo.
+
+        They were kept because more might follow. Now nothing will, and they are all that is left of that photo.
+        """
         buffered, candidate.buffered = candidate.buffered, None
         self._buffered.discard(candidate)
         if not buffered or (now_holds and is_same_photo(buffered.data, now_holds)):
@@ -190,7 +197,7 @@ class FileReader:
     def _copy(self, record: Record, source: SourceFile, content: BinaryIO, is_fresh: bool) -> Problem | None:
         copies = self._tools.copies
         try:
-            if is_fresh:  # a backlog has been safe where it lies; a new photo's name may be used again
+            if is_fresh:  # a new photo needs its copy most, since the camera may soon overwrite the file
                 copies.make_room(source.stat.size, [self.folder, *self._tools.local_folders()])
             copies.write(record, source, content)
         except OSError as error:

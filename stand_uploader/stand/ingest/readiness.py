@@ -1,4 +1,7 @@
-"""When a file is ready. Waits use the monotonic clock, never the file's date."""
+"""When a file is ready to be read: no writer has it open, and it has been unchanged for long enough.
+
+How long is enough depends on how complete its bytes look. Waits use the monotonic clock, never the file's date.
+"""
 
 import os
 import time
@@ -12,7 +15,8 @@ from stand_uploader.stand.storage.locks import has_writer
 from stand_uploader.stand.storage.moves import Busy
 
 CHECK_S = 0.5
-AFTER_FINISH_S = 0.05  # with no lease to ask, a close or a rename is good evidence, and a short quiet confirms it
+# Where the kernel cannot say whether a writer has the file open, this short wait follows a close or a rename.
+AFTER_FINISH_S = 0.05
 TRAILER_S = 3  # for a phone that closes the picture and then appends its video
 QUIET_S = {Completeness.WHOLE: 0, Completeness.OPEN_ENDED: CHECK_S, Completeness.DOUBTFUL: 2, Completeness.UNUSABLE: 2}
 
@@ -26,7 +30,7 @@ def quiet_needed_s(inspection: Inspection | None, strategy: WatchStrategy, timeo
 
 
 def next_look_s(candidate: Candidate, quiet_s: float) -> float:
-    """0 once the file has been unchanged for long enough."""
+    """The seconds until the file should be looked at again, or 0 once it has been unchanged for `quiet_s`."""
     return min(max(candidate.unchanged_since + quiet_s - time.monotonic(), 0), CHECK_S)
 
 
@@ -39,6 +43,6 @@ def is_known_closed(file: BinaryIO, strategy: WatchStrategy) -> bool:
 
 
 def is_unchanged(file: BinaryIO, stat: FileStat) -> bool:
-    """A file that was replaced while it was read is still the photo that was read."""
+    """Whether the open file still matches `stat`. That another file has taken its name meanwhile changes nothing."""
     now = os.fstat(file.fileno())
     return FileStat.of(now) == stat or (now.st_nlink == 0 and stat.same_but_moved(FileStat.of(now)))

@@ -51,7 +51,7 @@ class Scanner:
         self._excluded = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)", re.IGNORECASE)
 
     def wants(self, name: str) -> bool:
-        """For a name from an event, which may lie anywhere below the folder."""
+        """Whether a file that an event names is a photo to upload. It may lie anywhere below the folder."""
         if not name.lower().endswith(self._endings) or ("/" in name and not self._folder.recursive):
             return False
         return self.covers(name)

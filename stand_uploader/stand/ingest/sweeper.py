@@ -1,4 +1,7 @@
-"""Looks after one watched folder: finds it, locks it, watches it and sweeps it, again if it is replaced."""
+"""Looks after one watched folder: finds it, locks it, watches it and sweeps it, again if it is replaced.
+
+A sweep lists the whole folder and gives the reader each file that it does not know, so a lost event loses no photo.
+"""
 
 import os
 import socket
@@ -36,7 +39,7 @@ class Sweeper:
         self._asked = threading.Event()
         self._asked.set()
         self._sweeping = False
-        self._identity: tuple[int, int] | None = None  # of the folder that has been locked and swept
+        self._identity: tuple[int, int] | None = None  # the device and inode of the folder that is locked
         self._lock: socket.socket | None = None
         self._watch: Watch | None = None
         self._next_sweep = 0.0
@@ -81,7 +84,10 @@ class Sweeper:
             self._scan()
 
     def _changed_without_event(self, stat: os.stat_result) -> bool:
-        """A disk that is mounted again between two checks seems the same, but its watch gets no more events."""
+        """Whether the folder has changed since the last check, although the watch reported nothing.
+
+        A disk that is unmounted and mounted again between two checks looks the same, but its watch is dead.
+        """
         changed, self._changed_ns = stat.st_ctime_ns != self._changed_ns, stat.st_ctime_ns
         if not self._watch:
             return False
@@ -93,9 +99,9 @@ class Sweeper:
         self._lock = lock_folder(self.folder.dir, stat)
         self.reader.strategy = mounts.strategy(self.folder)
         if not self.folder.keep:
-            with suppress(OSError):  # now, while the disk has room; the mover reports any error
+            with suppress(OSError):  # they are made now, while the disk has room; the mover reports any error
                 for place in (self.folder.processed, self.folder.failed):
-                    if place.is_relative_to(self.folder.dir):  # elsewhere, it may hide that a disk is missing
+                    if place.is_relative_to(self.folder.dir):  # one made elsewhere could hide a missing disk
                         disk.make_folder(place)
         self._renew_watch()
         self._sweep()
@@ -131,7 +137,7 @@ class Sweeper:
         mounts.remember(self.folder, self._state)
         found_new, claims = self._scan()
         if found_new and self._identity:
-            self._renew_watch()  # events missed something
+            self._renew_watch()  # the watch missed a file, so it may be dead
         self._send(Swept(self.folder, claims))
 
     def _scan(self) -> tuple[bool, tuple[str, ...]]:

@@ -22,10 +22,11 @@ class DiskWriter:
         self._state_dir = StateDir(settings.state_dir)
         self._copies = Copies(self._state_dir.copies)
         self._flush = disk.Flusher()
-        self.loader = Pool("loader", 1, self._load, limit_s=300)  # apart, so that no new photo waits for a flush
+        self.loader = Pool("loader", 1, self._load, limit_s=300)  # its own thread never waits for a flush
         self.writer = BatchWorker("disk writer", self._write, limit_s=300)
 
     def put(self, write: Write, *, may_wait: bool) -> None:
+        """With `may_wait`, a save that holds up no guest and no upload waits a moment, to share a flush with others."""
         is_backlog = isinstance(write, Save) and not (write.state.fresh or write.state.held_back)
         self.writer.put(write, is_urgent=not (may_wait and is_backlog))
 

@@ -1,5 +1,8 @@
-"""Moves one watched folder's finished files to processed/ or failed/. Each folder has its own, so a hung share
-holds up no other, and no two threads ever move the same file."""
+"""Moves one watched folder's finished files to processed/ or failed/.
+
+Each folder has its own mover, so a hung share holds up no other, and no two threads ever move the same file.
+A batch goes in three steps, so that its files share the flushes: flush the files, move them, flush the folders.
+"""
 
 import os
 import time
@@ -22,8 +25,8 @@ from stand_uploader.stand.workers.failed_folder import FailedFolder
 from stand_uploader.threads import BatchWorker, Liveness
 
 AGAIN_SOON_S, AGAIN_LATER_S = 0.5, 3.0
-LONGEST_HOLD_S = 2.0  # in one go, and in all during a drain
-PATIENCE_S = 2.0  # with a file that a writer has opened again
+LONGEST_HOLD_S = 2.0  # a held file is looked at again this soon, and a stopping service holds none for longer
+PATIENCE_S = 2.0  # how long a file may be open in another program before that is reported
 
 Work = Move | Reject | FindFailures
 
@@ -93,7 +96,7 @@ class Mover:
         return None
 
     def _hold_left_s(self, move: Move, stat: FileStat | None) -> float:
-        """How long the source must still stay, for its writer's last touches."""
+        """How long the file must still stay in place, since a booth program may yet rename, edit or print it."""
         if move.file.source.failed_at or move.file.is_erased:
             return 0
         if not stat:
@@ -101,7 +104,7 @@ class Mover:
         if move.state.fresh and stat == move.file.source.stat:
             age_s = time.monotonic() - move.file.changed_at
         else:
-            age_s = time.time() - stat.changed_ns / 1e9  # this time is the kernel's, not the camera's
+            age_s = time.time() - stat.changed_ns / 1e9  # the kernel sets ctime, so no camera's clock counts
         return max(self.hold_s - age_s, 0) if age_s >= 0 else 0
 
     def _move(self, move: Move, stat: FileStat | None) -> Path | None:
@@ -168,5 +171,5 @@ class Mover:
 
 
 def _path(move: Move) -> str:
-    """A file that is erased may have been moved once already."""
+    """Where the file is now. One that is to be erased may already lie in processed/ or failed/."""
     return move.file.place or move.file.source.path

@@ -33,7 +33,8 @@ class Previews:
     def _render(self, run: Run, done: JobDone) -> JobDone:
         photo = run.state.photo
         log.debug("resize started", key=photo.key)
-        # A new photo is spared the count on the disk: after a crash it is no longer new.
+        # Decodes are counted on disk, so that a picture that kills the service cannot do so for ever.
+        # A new photo skips that to save time: after a crash it is part of the backlog, and is counted then.
         counting = nullcontext() if run.state.fresh else self._attempts.counting(photo.sha256)
         with open_content(run.state, self._copies) as content, counting:
             return done._replace(preview=self._renderer.preview(content, photo.size, photo.style))

@@ -13,14 +13,17 @@ class RateLimiter:
         self._bytes_per_s = limit_kbps * 1000 / 8 if limit_kbps else None
         self._changed = threading.Condition()
         self._free_at = 0.0
-        self._urgent: str | None = None
+        self._urgent: str | None = None  # the hash of the photo whose preview a guest is waiting for
         self._urgent_until = 0.0
 
     def guest_is_waiting(self) -> bool:
         return self._urgent is not None and time.monotonic() < self._urgent_until
 
     def give_way_to(self, sha256: str) -> None:
-        """Other photos' originals pause. What they have under way drains while this preview is rendered."""
+        """Pauses other photos' originals until this photo's preview is sent, or for MAX_PAUSE_S.
+
+        It is called as rendering begins, so that the router's queue has emptied by the time the preview is ready.
+        """
         with self._changed:
             self._urgent, self._urgent_until = sha256, time.monotonic() + MAX_PAUSE_S
 

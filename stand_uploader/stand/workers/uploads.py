@@ -1,4 +1,4 @@
-"""Uploads previews and originals, and asks the bucket about repeats."""
+"""Uploads previews and originals. If a stored photo turns up again, it checks that the bucket still has it."""
 
 import threading
 import time
@@ -83,7 +83,7 @@ class Uploads:
 
         def pace(size: int) -> None:
             progress.before_slice(size)
-            liveness.beat()  # a request has timeouts of its own, and a video may wait long for its turn
+            liveness.beat()  # waiting is no hang: a request has its own timeouts, and a turn may take long to come
             if size and done.job is Job.ORIGINAL:
                 self._limiter.before_slice(photo.sha256, size)
 
@@ -99,7 +99,7 @@ class Uploads:
             with open_content(state, self._copies) as content:
                 log.debug("upload started", object=photo.full_object)
                 self._originals.store(photo, content, state.record.transfer, pace=pace, on_kept=on_kept)
-        else:  # anything short of a clear yes means a new upload under the same key
+        else:  # a check: unless both objects are clearly there, the photo is uploaded again under the same key
             with open_content(state, self._copies) as content:
                 is_there = self._bucket.holds_original(photo, content)
             is_there = is_there and (not photo.has_preview or self._bucket.holds_preview(photo))
