@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 M_ARENA_MAX = -8
@@ -56,6 +56,41 @@ def within(seconds: float, work: Callable[[], T], *, about: object) -> T:
         _overdue[about] = thread
         raise TimeoutError("It does not answer")
     return results[0]
+
+
+class Pause(NamedTuple):
+    """How long a periodic task rests. Waking it cuts the rest short, but not below `least_s`."""
+
+    most_s: float
+    least_s: float = 0
+
+
+class Periodic:
+    """Does `work` again and again on a thread of its own. Each round says how long to rest before the next."""
+
+    def __init__(self, name: str, work: Callable[[], Pause]) -> None:
+        self.is_working = False
+        self.was_woken = False  # whether the present round began early
+        self._name, self._work = name, work
+        self._woken = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, after_s: float = 0) -> None:
+        """Only the first call counts."""
+        self._thread = self._thread or spawn(self._name, self._run, Pause(after_s))
+
+    def wake(self) -> None:
+        """During a round, this asks for another."""
+        self._woken.set()
+
+    def _run(self, rest: Pause) -> None:
+        while True:
+            pause(least_s := min(rest))
+            self.was_woken = self._woken.wait(min(rest.most_s - least_s, threading.TIMEOUT_MAX))
+            self.is_working = True
+            self._woken.clear()
+            rest = self._work()
+            self.is_working = False
 
 
 class Liveness:

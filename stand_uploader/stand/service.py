@@ -26,6 +26,7 @@ from stand_uploader.stand.storage.runtime_status import RuntimeStatus
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.stand.workers.engine_thread import EngineThread
 from stand_uploader.stand.workers.pipeline import Pipeline
+from stand_uploader.threads import pause
 
 TICK_S = 0.5
 SOON_S = 0.01
@@ -55,7 +56,6 @@ class Service:
         self._pipeline = Pipeline(settings, self.bucket, self.renderer, self.database, self._engine, once=once)
 
         self.listeners = self._pipeline.listeners  # called with each Step on the engine's thread, so they must not wait
-        self.on_contact = self._pipeline.on_contact  # called before the first upload, and again after each outage
         self.on_rescan: list[Callable[[], None]] = []  # called when a command has changed something on the disk
         self.on_tick: list[Callable[[], None]] = []  # called twice a second, also during the drain
         self.on_stop: list[Callable[[], None]] = []  # called once, after the drain
@@ -87,6 +87,19 @@ class Service:
         for callback in self.on_stop:
             callback()
         log.info("stopped", waiting=self.waiting)
+
+    def follow_office(self, read_instruction: Callable[[], None]) -> None:
+        """It is called before the first upload, and before each try in an outage."""
+        self._pipeline.reconnector.read_instruction = read_instruction
+
+    def hear_office(self) -> None:
+        """Returns once the records show the office's latest orders. Raises RetryableError if they cannot be read."""
+        if read_instruction := self._pipeline.reconnector.read_instruction:
+            read_instruction()
+
+    def wait_until_orders_are_saved(self) -> None:
+        while self._engine.catch_up().has_unsaved_orders:
+            pause(SOON_S)
 
     def report(self, topic: str, problem: Problem | None) -> None:
         """Shows in `status` until the topic is cleared, and is logged once."""

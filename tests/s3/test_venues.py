@@ -77,7 +77,7 @@ def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
     stand.configure(RETRY_INITIAL_DELAY_MS=200, RETRY_MAX_DELAY_MS=1600, MAX_CONCURRENT_UPLOADS=1)
     for seed in range(10):
         stand.drop(f"{seed}.jpg", photos.jpeg(seed))
-    proxy.set(faults.page(503))
+    proxy.set(faults.page(503), only="/s1-")
     stand.start()
     stand.until(lambda: len(proxy.puts()) >= 9)
     gaps = [later.at - earlier.at for earlier, later in itertools.pairwise(proxy.puts()[:9])]
@@ -89,10 +89,10 @@ def test_backoff_doubles_to_the_cap_for_everyone_together(stand, proxy):
 
 def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
     stand.configure(RETRY_INITIAL_DELAY_MS=600_000, RETRY_MAX_DELAY_MS=600_000)
-    proxy.set(faults.page(503))
+    proxy.set(faults.page(503), only="/s1-")
     stand.start()
     stand.drop("1.jpg", first := photos.jpeg(1))
-    stand.until(lambda: [each.status for each in proxy.seen] == [503, 503])
+    stand.until(lambda: [each.status for each in proxy.puts()] == [503, 503])
     stand.until_status(link="down")
     proxy.up()
     stand.drop("2.jpg", second := photos.jpeg(2))

@@ -11,6 +11,7 @@ from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import Photo, PreviewStyle
 from stand_uploader.settings import Source
+from stand_uploader.stand.core import connection
 from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.addresses import Address, AddressBook
@@ -26,9 +27,21 @@ FRIDAY = Booking(event="friday", starts_at=18 * HOUR, ends_at=24 * HOUR, logo="f
 SATURDAY = Booking(event="saturday", starts_at=40 * HOUR, ends_at=48 * HOUR, logo="5" * 64)
 
 
+def drawing(heading):
+    page = (
+        (Path(__file__).parents[2] / "docs/how-it-works.md").read_text()
+    page = page.split(f"## {heading}\n")[1].split("\n## ")[0]
+    )
+    return page, {(old, new): why for old, new, why in re.findall(r"^ +(\w+) --> (\w+): (.+)$", page, re.MULTILINE)}
+
+
+def test_the_manual_draws_every_way_through_an_outage():
+    ways = {(old.name.lower(), new.name.lower()): why for (old, new), why in connection.TRANSITIONS.items()}
+    assert drawing("Outages")[1] == ways
+
+
 def test_the_manual_draws_every_way_between_phases():
-    page = (Path(__file__).parents[2] / "docs/how-it-works.md").read_text()
-    drawn = {(old, new): why for old, new, why in re.findall(r"^ +(\w+) --> (\w+): (.+)$", page, re.MULTILINE)}
+    page, drawn = drawing("A photo's phases")
     grouped = re.findall(r"^ {8}(\w+) -->", page, re.MULTILINE)
     for (old, new), why in list(drawn.items()):
         if old == "wanted":
@@ -126,7 +139,7 @@ def test_only_an_address_that_was_turned_down_and_never_accepted_is_corrected(fa
 class Driver:
     """An engine whose database is empty and answers at once, and whose jobs the test ends."""
 
-    def __init__(self, bookings=None, **settings):
+    def __init__(self, bookings=None, is_heard=True, **settings):
         given = dict.fromkeys(["STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY"], "x")
         given |= {"WATCH_DIR": "/inbox", "STATE_DIR": "/state"}
         self.settings = Source(Path("/dev/null"), given | settings).stand()
@@ -139,6 +152,9 @@ class Driver:
             cores=2,
         )
         self.now, self.running, self.photos = 0.0, {}, {}
+        self.send(m.Recovered({}))
+        if is_heard:
+            self.send(m.Contacted(self.now))
 
     def send(self, message):
         effects = self.engine.handle(message, self.now)
@@ -185,7 +201,7 @@ def test_a_new_preview_has_a_slot_while_the_oldest_originals_fill_the_others():
 
 @pytest.mark.parametrize(("cause", "event"), [(ServerCause.NO_ROUTE, "saturday"), (ServerCause.BROKEN, "unsorted")])
 def test_a_photo_takes_its_true_event_unless_part_of_it_may_have_left(cause, event):
-    stand = Driver((FRIDAY,))
+    stand = Driver((FRIDAY,), is_heard=False)
     stand.shoot("a")
     stand.send(m.TimeTold(41 * HOUR))
     stand.send(m.Contacted(stand.now))
@@ -208,12 +224,17 @@ def test_photos_that_fail_by_themselves_do_not_use_up_an_outage_s_tries():
 
 
 def test_nothing_is_uploaded_before_the_office_has_been_heard():
-    stand = Driver(HEARTBEAT_S="60")
+    stand = Driver(HEARTBEAT_S="60", is_heard=False)
     stand.shoot("a")
     stand.finish("a", Job.RENDER)
-    assert not stand.running
+    for cause in (ServerCause.SERVER, ServerCause.PORTAL, ServerCause.STALLED):
+        stand.send(m.Contacted(stand.now, RetryableError(cause, "", "")))
+        stand.send(m.ProbeDue())
+        assert not stand.running and not stand.engine.snapshot(stand.now).has_heard_office
     stand.send(m.Contacted(stand.now))
-    assert set(stand.running) == {("a", Job.PREVIEW), ("a", Job.ORIGINAL)}
+    assert set(stand.running) == {("a", Job.PREVIEW)}
+    stand.finish("a", Job.PREVIEW)
+    assert set(stand.running) == {("a", Job.ORIGINAL)} and stand.engine.snapshot(stand.now).has_heard_office
 
 
 @pytest.mark.parametrize(

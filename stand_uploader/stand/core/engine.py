@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import islice
 
-from stand_uploader.errors import Problem, RefusedError, UploaderError
+from stand_uploader.errors import Problem, RefusedError
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.addresses import TURNS_ADDRESS_DOWN, Address, AddressBook, stuck_problem
 from stand_uploader.stand.core.bookings import Calendar, Choice
-from stand_uploader.stand.core.connection import NO_ANSWER, Connection, is_local
+from stand_uploader.stand.core.connection import SILENCES, Connection, State, is_local
 from stand_uploader.stand.core.destination import Context
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.photo_table import WINDOW, PhotoTable
@@ -18,7 +18,7 @@ from stand_uploader.stand.core.scheduler import Scheduler
 from stand_uploader.stand.core.snapshot import MOST_PROBLEMS, Snapshot
 from stand_uploader.stand.core.state import FileState, PhotoState, Stage
 
-RECENT_ANSWER_S = 5
+REJECT_AGAIN_S = 3
 DRAIN_PATIENCE_S = 3  # for an upload that has failed before and is silent again
 
 
@@ -35,11 +35,10 @@ class Engine:
         window: int = WINDOW,
     ) -> None:
         self.scheduler = Scheduler(settings.max_concurrent_uploads, cores)
-        self.connection = Connection()
+        self.connection = Connection(self._emit, self._needs_contact)
         context = Context(0, settings, calendar, addresses, draining=False, machine=machine)
         self.photos = PhotoTable(context, self.scheduler, self._emit, window)
         self._boot_id, self._window = boot_id, window
-        self.scheduler.needs_contact = self._depends_on_contact
         self._refusals = Refusals()
         self._problems: dict[str, m.Report] = {}
         self._asked = 0  # Reject and FindFailures effects that are not answered yet
@@ -50,19 +49,19 @@ class Engine:
     def _context(self) -> Context:
         return self.photos.context
 
-    @property
-    def _depends_on_contact(self) -> bool:
+    def _needs_contact(self) -> bool:
         return self._context.follows_office or self._boot_id not in self._context.calendar.boot_times
 
     def handle(self, message: m.Message, now: float) -> list[e.Effect]:
         self.photos.context, self._effects = self._context._replace(now=now), []
         self._dispatch(message)
         self.photos.unpark()
-        while key := self.scheduler.next(is_down=self.connection.is_down):
-            if key == "contact":
-                self._effects.append(e.Contact())
-            else:
-                self.photos.tell(m.Started(*key))
+        if self.connection.state is State.DOWN and self.scheduler.has_new_preview:
+            self.connection.try_again(now)  # a guest is waiting, so the delay is cut short
+        while key := self.scheduler.next(self.connection.allowance):
+            if key[1] is not Job.RENDER:
+                self.connection.upload_started()
+            self.photos.tell(m.Started(*key))
         return self._effects
 
     def _dispatch(self, message: m.Message) -> None:
@@ -86,6 +85,7 @@ class Engine:
                 self.photos.tell(message)
             case m.Recovered(waiting=waiting):
                 self.photos.recover(waiting)
+                self.connection.check(context.now)
             case m.Arriving(path=path):
                 self._effects.append(e.Step("arriving", path))
             case m.BadFileFound(source=source, error=error):
@@ -99,14 +99,13 @@ class Engine:
             case m.FailuresFound():
                 self._resend(message)
             case m.ProbeDue():
-                if self.connection.is_down:
-                    self.scheduler.allow_probe()
+                self.connection.try_again(context.now)
             case m.CheckConnection():
-                if context.now - self.connection.answered_at > RECENT_ANSWER_S and not self.scheduler.is_contacting:
-                    self.scheduler.is_contacting = True
-                    self._effects.append(e.Contact())
+                self.connection.check(context.now)
             case m.Contacted():
-                self._contacted(message)
+                self.connection.contacted(message, context.now, has_uploads=self.scheduler.has_uploads)
+                if message.error and self.connection.state is State.DOWN:
+                    self.scheduler.note_failed_contact()
             case m.TimeTold(booted_at=booted_at):
                 self._set_calendar(context.calendar.with_boot_time(self._boot_id, booted_at))
             case m.ClockRead(reading=reading):
@@ -121,10 +120,8 @@ class Engine:
             case m.AddressesChanged(addresses=addresses):
                 self._set_addresses(context.addresses._replace(given_up=addresses.given_up))
                 self.photos.reconsider_all()
-            case m.Erase(sha256s=sha256s):
-                # Any other photo is looked up in the table of erased ones when it is next loaded.
-                for sha256 in sorted(each for each in sha256s if each in self.photos):
-                    self.photos.tell(m.EraseOne(sha256))
+            case m.OrderRead():
+                self.photos.obey(message)
             case m.Report():
                 self._report(message)
             case m.Drain():
@@ -138,7 +135,9 @@ class Engine:
             self._report(effect)
             return
         self._effects.append(effect)
-        if isinstance(effect, e.Step):
+        if isinstance(effect, e.ConnectionLost | e.ConnectionRestored):
+            self.scheduler.forget_tries()
+        elif isinstance(effect, e.Step):
             is_rendered_again = effect.name == "previewed" and effect.state and effect.state.failures
             self._steps += effect.name != "retry" and not is_rendered_again
             self._retries += effect.name == "retry"
@@ -156,11 +155,11 @@ class Engine:
 
     def _job_done(self, done: m.JobDone) -> None:
         if done.job is not Job.RENDER and not done.is_missing:
-            self._answered(done.began)
+            self.connection.upload_answered(done.began, self._context.now)
             self._refusals.accepted(done.photo, self._context.addresses.present)
             self._set_addresses(self._context.addresses.after_accepting(Address.of(done.photo)))
         elif done.is_missing:
-            self.scheduler.allow_probe()  # the upload that follows finds out more
+            self.connection.try_again(self._context.now)  # only the upload that follows can end an outage
         self.photos.tell(done)
 
     def _job_failed(self, failed: m.JobFailed) -> None:
@@ -169,48 +168,24 @@ class Engine:
         self._set_addresses(self._context.addresses.after_error(address, error.cause))
         if address != present and error.cause in TURNS_ADDRESS_DOWN:
             error = type(error).of(stuck_problem(address))
-        is_outage = False
+        connection, now, is_outage = self.connection, self._context.now, False
         if is_local(error):
             if failed.job is not Job.RENDER:
-                self.scheduler.allow_probe()  # this try never reached the network, so another photo gets it
+                connection.try_again(now)  # this try never reached the network, so another photo gets it
         elif isinstance(error, RefusedError):
-            self._answered(failed.began)
+            connection.upload_answered(failed.began, now)
             is_resend = all(source.failed_at for source in state.sources)
             self._refusals.refused(failed.photo, error, present, is_resend=is_resend)
-        elif is_outage := self.connection.is_to_blame(error, since=state.failed_at or failed.began):
-            self._lost(error)
-            self.scheduler.needs_contact = self._depends_on_contact
-        elif self.connection.is_down and error.cause not in NO_ANSWER:
-            self.scheduler.allow_probe()  # something has answered, so another photo may get through
-            if not self.scheduler.has_uploads:
-                self._answered(failed.began)  # no other upload is queued, so this answer ends the outage
-        if self.connection.is_down:
+        elif is_outage := connection.is_to_blame(error, since=state.failed_at or failed.began):
+            connection.upload_failed(error, failed.began, now)
+        elif connection.is_down and error.cause not in SILENCES:
+            if self.scheduler.has_queued_uploads:
+                connection.try_again(now)  # something has answered, so another photo may get through
+            else:
+                connection.upload_answered(failed.began, now)
+        if connection.is_down:
             self.scheduler.note_failed_try((failed.sha256, failed.job))
         self.photos.tell(failed._replace(error=error, is_outage=is_outage))
-
-    def _contacted(self, contact: m.Contacted) -> None:
-        """It ends no outage while uploads are queued: a server that answers may still be unable to store."""
-        self.scheduler.is_contacting = False
-        if contact.error and self.connection.is_to_blame(contact.error, since=contact.began):
-            self._lost(contact.error)
-        elif not contact.error and not self.scheduler.has_uploads:
-            self._answered(contact.began)
-        if contact.error and contact.error.cause in NO_ANSWER:
-            self.scheduler.needs_contact = self._depends_on_contact
-            self.scheduler.note_failed_contact()
-        else:
-            self.scheduler.needs_contact = False
-            self.scheduler.allow_probe()
-
-    def _answered(self, began: float) -> None:
-        self._effects += self.connection.answered(began, self._context.now)
-        if not self.connection.is_down:
-            self.scheduler.forget_tries()
-
-    def _lost(self, error: UploaderError) -> None:
-        if effects := self.connection.failed(error, self._context.now):
-            self.scheduler.forget_tries()
-            self._effects += effects
 
     def _set_addresses(self, addresses: AddressBook) -> None:
         if addresses != self._context.addresses:
@@ -225,6 +200,10 @@ class Engine:
 
     def _file_rejected(self, rejected: m.Rejected) -> None:
         self._asked -= 1
+        self._report(m.Report(rejected.source.id, rejected.problem, holds_up=True))
+        if rejected.problem:  # tried until the file is moved or gone, so that the problem ends with its cause
+            self._effects.append(e.Timer(REJECT_AGAIN_S, m.BadFileFound(rejected.source, rejected.error)))
+            return
         self._effects.append(e.Release(rejected.source, ""))
         if rejected.is_done:
             self._rejected, self._steps = self._rejected + 1, self._steps + 1
@@ -268,14 +247,17 @@ class Engine:
         reported = [report.problem for report in islice(self._problems.values(), MOST_PROBLEMS)]
         problems: list[Problem] = [problem for problem in (of_server, *reported) if problem]
         is_refused = self._refusals.problem and not self.connection.is_down
+        awaits_office = self.connection.state is State.STARTING and self._context.follows_office
         snapshot = Snapshot(
-            link="refused" if is_refused else self.connection.state,
+            link="refused" if is_refused else self.connection.link,
+            has_heard_office=self.connection.has_heard_office or not self._context.follows_office,
+            has_unsaved_orders=self.photos.has_unsaved_orders,
             problems=tuple(dict.fromkeys(problems)),
             holdup=of_server or next((each.problem for each in self._problems.values() if each.holds_up), None),
             calendar=self._context.calendar,
             waiting=self.photos.waiting,
             has_backlog=self.scheduler.backlog > 0,
-            is_idle=self.photos.is_empty and not self._asked,
+            is_idle=self.photos.is_empty and not self._asked and not awaits_office,
             steps=self._steps,
             sent_bytes=self.photos.sent_bytes,
             retries=self._retries,

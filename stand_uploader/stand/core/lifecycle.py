@@ -139,13 +139,11 @@ class _Change:
                 self._drop_preview()
             case m.Reconsider():
                 self._reconsider()
-            case m.Reassign(event=event, logo=logo):
-                self.state = state._replace(record=state.record._replace(arrival=None), unsent_arrival=None)
-                photo = replace(state.photo, event=event)
-                self._redirect(photo if logo is None else photo.with_logo(logo))
+            case m.Reassign():
+                self._reassign(message)
             case m.Withdraw():
                 self.state = state._replace(record=state.record._replace(withdrawn=True))
-            case m.EraseOne():
+            case m.Erase():
                 self.state = state._replace(record=state.record._replace(erased=True))
             case _:
                 assert_never(message)
@@ -220,6 +218,14 @@ class _Change:
     def _reconsider(self) -> None:
         if self.state.phase in (Phase.WAITING, Phase.UPLOADING) and not self.state.record.stored:
             self._redirect(destination(self.state.photo, self.state.record.arrival, self.context))
+
+    def _reassign(self, move: m.Reassign) -> None:
+        """Uploads that are on their way are cancelled, and start again for the new event."""
+        state = self.state
+        if state.photo.event == move.source:
+            self.state = state._replace(record=state.record._replace(arrival=None), unsent_arrival=None)
+            photo = replace(state.photo, event=move.event)
+            self._redirect(photo if move.logo is None else photo.with_logo(move.logo))
 
     def _redirect(self, photo: Photo) -> None:
         state = self.state
@@ -372,7 +378,7 @@ class _Change:
         self._settle("failed", failure=error)
 
     def _stop_if_unwanted(self) -> None:
-        """Also for a file that brings such bytes again later."""
+        """Fails the photo's files as erased or withdrawn, including a later copy of the same bytes."""
         record = self.state.record
         if not (record.erased or record.withdrawn):
             return

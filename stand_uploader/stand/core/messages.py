@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stand_uploader.errors import BadFileError, Problem, UploaderError
 from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.orders import Order
 from stand_uploader.protocol.photo import Photo, Transfer
 from stand_uploader.settings import Folder
 from stand_uploader.stand.core.addresses import AddressBook
@@ -144,9 +145,10 @@ class Reconsider(NamedTuple):
 
 
 class Reassign(NamedTuple):
-    """The office has moved the photo to another event."""
+    """The office has moved the photo from `source` to another event."""
 
     sha256: str
+    source: str
     event: str
     logo: str | None = None  # that event's, for a preview that is not sent yet. None keeps the photo's own.
 
@@ -155,13 +157,13 @@ class Withdraw(NamedTuple):
     sha256: str
 
 
-class EraseOne(NamedTuple):
+class Erase(NamedTuple):
     sha256: str
 
 
 PhotoMessage = (
     PickedUp | Copied | Overwritten | Resend | Turn | Started | Sending | Kept | JobDone | JobFailed | RetryDue
-) | (Saved | Moved | NotMoved | MoveDue | Aged | Reconsider | Reassign | Withdraw | EraseOne)
+) | (Saved | Moved | NotMoved | MoveDue | Aged | Reconsider | Reassign | Withdraw | Erase)
 
 
 # About the stand as a whole.
@@ -194,7 +196,8 @@ class BadFileFound(NamedTuple):
 class Rejected(NamedTuple):
     source: SourceFile
     error: BadFileError
-    is_done: bool = True  # otherwise the next sweep finds it again
+    is_done: bool = True  # otherwise it has changed or gone, or there is a problem
+    problem: Problem | None = None
 
 
 class Swept(NamedTuple):
@@ -220,6 +223,8 @@ class CheckConnection(NamedTuple):
 
 
 class Contacted(NamedTuple):
+    """With no error, all that the office said has come in earlier messages."""
+
     began: float
     error: UploaderError | None = None
 
@@ -251,8 +256,11 @@ class AddressesChanged(NamedTuple):
     addresses: AddressBook
 
 
-class Erase(NamedTuple):
-    sha256s: frozenset[str]
+class OrderRead(NamedTuple):
+    """The office has erased or moved photos."""
+
+    order: Order
+    on_record: frozenset[str]  # the full hashes of those that the records have
 
 
 class Report(NamedTuple):
@@ -270,5 +278,5 @@ class Drain(NamedTuple):
 Message = (
     (PhotoMessage | Recovered | Loaded | Arriving | BadFileFound | Rejected | Swept | FailuresFound | ProbeDue)
     | (CheckConnection | Contacted | TimeTold | BookingsChanged | EventChosen | EndSeries | AddressesChanged)
-    | (ClockRead | OriginalsAtOnce | Erase | Report | Drain)
+    | (ClockRead | OriginalsAtOnce | OrderRead | Report | Drain)
 )

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable
 
+from stand_uploader.protocol.orders import MoveOrder
+from stand_uploader.protocol.photo import short_hash
 from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import lifecycle
 from stand_uploader.stand.core import messages as m
@@ -30,10 +32,8 @@ class PhotoTable:
         self._parked: dict[str, int] = {}  # each photo's number of files, in the order of their turns
         self._loading: dict[str, list[m.PhotoMessage]] = {}  # messages that wait for their photo's record
         self._fresh: deque[str] = deque()
+        self._ordered: set[str] = set()  # photos whose record on the disk may lack an order of the office
         self._files = 0
-
-    def __contains__(self, sha256: str) -> bool:
-        return sha256 in self.states or sha256 in self._loading or sha256 in self._parked
 
     @property
     def waiting(self) -> int:
@@ -46,6 +46,10 @@ class PhotoTable:
     @property
     def is_empty(self) -> bool:
         return not (self.states or self._loading or self._parked)
+
+    @property
+    def has_unsaved_orders(self) -> bool:
+        return bool(self._ordered)
 
     def recover(self, waiting: dict[str, int]) -> None:
         self._parked, self._files = dict(waiting), sum(waiting.values())
@@ -71,12 +75,24 @@ class PhotoTable:
             if oldest in self.states or oldest in self._loading:
                 self.tell(m.Aged(oldest))
 
+    def obey(self, read: m.OrderRead) -> None:
+        """A photo can be on its way before it is on record, so the photos in memory are searched too."""
+        order, named = read.order, set(read.order.photos)
+        in_memory = {each for each in (*self.states, *self._loading) if named & {each, short_hash(each)}}
+        for sha256 in sorted(read.on_record | in_memory):
+            self._ordered.add(sha256)
+            if isinstance(order, MoveOrder):
+                self.tell(m.Reassign(sha256, order.source, order.target, order.logo))
+            else:
+                self.tell(m.Erase(sha256))
+
     def loaded(self, loaded: m.Loaded) -> None:
         sha256, messages = loaded.sha256, self._loading.pop(loaded.sha256)
         self._files += len(loaded.sources) - self._parked.pop(sha256, 0)
         if not (record := loaded.record or self._new_record(messages)):
             for copy_id in (each.source_id for each in messages if isinstance(each, m.Copied)):
                 self._emit(e.DeleteCopy(copy_id))
+            self._ordered.discard(sha256)
             return
         if record.arrival:  # a crash may have come before the attendant's choice was noted with it
             record = record._replace(arrival=self.context.calendar.with_choice(record.arrival))
@@ -121,6 +137,8 @@ class PhotoTable:
     def _review(self, sha256: str) -> None:
         """Gives a waiting photo its turn if there is room, and lets go of one that need not be in memory."""
         state = self.states[sha256]
+        if state.is_saved:
+            self._ordered.discard(sha256)
         if state.phase is Phase.WAITING and not self.context.draining:
             is_next = not self._parked and self._has_room()
             if is_next or state.fresh or state.is_resend:

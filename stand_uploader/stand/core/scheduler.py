@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Literal
 
 from stand_uploader.protocol.photo import LARGE_BYTES
@@ -15,6 +16,15 @@ Key = tuple[str, Job]  # a photo's hash, and one of its jobs
 Kind = Literal["render", "preview", "original", "large"]  # each has its own queue
 Rank = tuple[int, float]  # the lowest goes first
 FRESH, BACKLOG = 0, 1
+
+
+class Allowance(Enum):
+    """Which uploads the connection lets start."""
+
+    NONE = auto()
+    NEW_PREVIEWS = auto()
+    ONE_TRY = auto()  # of any kind, and new previews too
+    ALL = auto()
 
 
 class Queue:
@@ -41,19 +51,15 @@ class Queue:
 
 
 class Scheduler:
-    """One upload slot is kept for previews, the newest guest's first. Originals go oldest first on the others."""
+    """One upload slot is kept for previews, the newest guest's first. The others begin the oldest originals."""
 
     def __init__(self, slots: int, cores: int) -> None:
         self.originals_at_once = slots  # the uploader lowers it where more would not raise the total
-        self.needs_contact = False  # the office's instructions come before any upload
-        self.is_contacting = False
         self._slots, self._cores = slots, cores
         self._queues: dict[Kind, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
         self._running: dict[Key, tuple[Kind, int]] = {}
-        # During an outage.
-        self._may_probe = False
-        self._probes: set[Key] = set()
-        self._tried: dict[Key, int] = {}
+        self._probes: set[Key] = set()  # uploads that are running as an outage's tries
+        self._tried: dict[Key, int] = {}  # the order in which jobs failed during this outage
         self._order = itertools.count(1)
 
     @property
@@ -61,8 +67,17 @@ class Scheduler:
         return max(map(len, self._queues.values()))
 
     @property
-    def has_uploads(self) -> bool:
+    def has_queued_uploads(self) -> bool:
         return any(self._queues[kind] for kind in ("preview", "original", "large"))
+
+    @property
+    def has_uploads(self) -> bool:
+        return self.has_queued_uploads or any(kind != "render" for kind, _ in self._running.values())
+
+    @property
+    def has_new_preview(self) -> bool:
+        """Whether a guest's preview is queued that has had no try in this outage."""
+        return any(map(self._is_new_preview, self._queues["preview"].ranks))
 
     def update(self, before: PhotoState, after: PhotoState, *, draining: bool) -> None:
         sha256, ready = after.photo.sha256, after.ready_jobs
@@ -81,41 +96,32 @@ class Scheduler:
         for job in Job:
             self._tried.pop((state.photo.sha256, job), None)
 
-    def allow_probe(self) -> None:
-        self._may_probe = True
-
     def note_failed_try(self, key: Key) -> None:
-        """Others get their try before this one goes again."""
+        """The other jobs get their try before this one goes again."""
         self._tried[key] = next(self._order)
 
     def note_failed_contact(self) -> None:
-        """It was the try of every preview that waited for it."""
+        """A failed contact counts as a try for each waiting preview, so that they back off too."""
         for key in self._queues["preview"].ranks.keys() - self._tried.keys():
             self._tried[key] = 0
 
     def forget_tries(self) -> None:
-        self._may_probe = False
         self._tried.clear()
 
-    def next(self, *, is_down: bool) -> Key | Literal["contact"] | None:
+    def next(self, allowance: Allowance) -> Key | None:
         """The caller must start what it gets."""
         if key := self._next_render():
             return self._begin(key, "render")
         kinds = [kind for kind in self._open_kinds() if self._queues[kind]]
-        if not kinds:
+        if not kinds or allowance is Allowance.NONE:
             return None
-        kind, key = self._next_probe(kinds) if is_down else (kinds[0], self._queues[kinds[0]].first())
-        is_probe = is_down and not self._is_new_preview(key)  # a new photo tries at once
-        # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
-        if is_probe and not (self._may_probe and len(self._probes) < max(self._slots - 2, 1)):
-            return None
-        if self.needs_contact and self.is_contacting:
-            return None
-        self._may_probe &= not is_probe
-        if self.needs_contact:
-            self.is_contacting = True
-            return "contact"
-        if is_probe:
+        if allowance is Allowance.ALL:
+            return self._begin(self._queues[kinds[0]].first(), kinds[0])
+        kind, key = self._next_probe(kinds)
+        if not self._is_new_preview(key):
+            # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
+            if allowance is not Allowance.ONE_TRY or len(self._probes) >= max(self._slots - 2, 1):
+                return None
             self._probes.add(key)
         return self._begin(key, kind)
 
@@ -138,7 +144,7 @@ class Scheduler:
         return key if has_room and FRESH not in running else None
 
     def _open_kinds(self) -> Iterator[Kind]:
-        """Those that may start an upload now, the most deserving first."""
+        """The queues that may start an upload now, the most deserving first."""
         running = [kind for kind, _ in self._running.values() if kind != "render"]
         if len(running) >= self._slots:
             return

@@ -11,6 +11,8 @@ MOST_PROBLEMS = 20
 
 class Snapshot(NamedTuple):
     link: Literal["up", "down", "refused", "unknown"] = "unknown"
+    has_heard_office: bool = False  # since the start and the last outage; always, for a stand with no office
+    has_unsaved_orders: bool = False  # the records do not yet show all that the office has ordered
     problems: tuple[Problem, ...] = ()  # the connection's comes first
     holdup: Problem | None = None  # what keeps photos waiting
     calendar: Calendar = Calendar()

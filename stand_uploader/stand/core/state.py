@@ -113,7 +113,12 @@ class PhotoState(NamedTuple):
         return not any(each and (each.arrival or each.photo != self.photo) for each in (self.saved, self.saving))
 
     @property
+    def is_saved(self) -> bool:
+        """The database has the record as it is now, or there is nothing to record."""
+        return not self.saving and (self.saved == self.record or not (self.saved or self.files))
+
+    @property
     def is_at_rest(self) -> bool:
         """No worker has anything of it, and the database has it all."""
-        is_saved = not self.saving and (self.saved == self.record or not (self.saved or self.files))
-        return is_saved and not self.running and all(file.stage in (Stage.SAVED, Stage.HELD) for file in self.files)
+        are_files_still = all(file.stage in (Stage.SAVED, Stage.HELD) for file in self.files)
+        return self.is_saved and not self.running and are_files_still

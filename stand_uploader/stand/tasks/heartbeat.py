@@ -18,6 +18,7 @@ from stand_uploader.protocol.photo import short_hash
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.upload import Upload
 from stand_uploader.stand.core.effects import Step
+from stand_uploader.stand.core.messages import CheckConnection
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.status import Status, assess
 from stand_uploader.stand.status.causes import StatusCause
@@ -26,7 +27,7 @@ from stand_uploader.stand.storage.database import history
 from stand_uploader.stand.storage.database import orders as sql
 from stand_uploader.stand.tasks.instructions import Instructions
 from stand_uploader.text import printable
-from stand_uploader.threads import pause, spawn, within
+from stand_uploader.threads import Pause, Periodic, pause, within
 from stand_uploader.uptime import uptime_s
 
 LAST_BEAT_S = 1.0
@@ -75,24 +76,24 @@ class HeartbeatSender:
         self._clones = CloneDetector()
         self._in_bucket: Heartbeat | None = None  # ours, until we have looked whether it is still there
         self._beating = threading.Lock()
-        self._beat_early = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._rounds = Periodic("heartbeat", self._round)
+        self._rest_s = 0.0
         self._is_reachable = True
         self._instructions = Instructions(service, self._bucket)
-        self._instructions.orders.on_done = self._beat_early.set
+        self._instructions.orders.on_done = self._rounds.wake
 
     def notice(self, step: Step) -> None:
         if step.name == "withdrawn":
-            self._beat_early.set()
+            self._rounds.wake()
 
     def tick(self) -> None:
         # Not before the first tick: until the service has started, the verdict would be "not running".
-        self._thread = self._thread or spawn("heartbeat", self._run)
-        if not self._beating.locked() and self._is_outdated():
-            self._beat_early.set()
+        self._rounds.start()
+        if not self._rounds.is_working and self._is_outdated():
+            self._rounds.wake()
 
     def _is_outdated(self) -> bool:
-        """The plug may be pulled once the last photo is stored, and `fleet` flags a stand on the wrong event."""
+        """Whether the last photo has been stored, or the event has changed, since the last heartbeat."""
         if not (beat := self._in_bucket):  # the last one was lost, perhaps in an outage that is now over
             return not self._is_reachable and self._service.snapshot.link == "up" and not self._service.waiting
         present = self._service.snapshot.calendar.present(self._boot_id, uptime_s())
@@ -109,20 +110,19 @@ class HeartbeatSender:
             with suppress(TimeoutError):
                 within(LAST_BEAT_S, last_beat, about=self)
 
-    def _run(self) -> None:
-        rest_s = 0.0
-        while True:
-            self._instructions.read_if_online()
-            self._wait_for_calendar()
-            self._beat_early.clear()
-            with self._beating:
-                self._beat(stopped=False)
-            # Jitter keeps a venue's stands, and clones, from beating in step.
-            pause_s = self._interval_s * random.uniform(0.8, 1)
-            pause(min(rest_s, pause_s))
-            is_early = self._beat_early.wait(max(pause_s - rest_s, 0))
-            # Early beats in a row lie further and further apart, so that a busy stand keeps to about its interval.
-            rest_s = min(2 * rest_s + 1, pause_s) if is_early else 0
+    def _round(self) -> Pause:
+        with suppress(RetryableError):
+            self._instructions.read()
+        self._wait_for_calendar()
+        with self._beating:
+            self._beat(stopped=False)
+        if not self._is_reachable and self._service.snapshot.link != "down":
+            self._service.send(CheckConnection())  # or an idle stand would not notice an outage
+        # Jitter keeps a venue's stands, and clones, from beating in step.
+        pause_s = self._interval_s * random.uniform(0.8, 1)
+        # Early beats in a row lie further and further apart, so that a busy stand keeps to about its interval.
+        self._rest_s = min(2 * self._rest_s + 1, pause_s) if self._rounds.was_woken else 0
+        return Pause(pause_s, self._rest_s)
 
     def _wait_for_calendar(self) -> None:
         """The server's first answer tells the time. Until the engine has saved it, the event reads `unsorted`."""

@@ -1,35 +1,28 @@
-"""Follows the office: reads the stand's instruction, and applies its bookings and its orders."""
+"""The one way in for the office's word: reads the stand's instruction, and hands its bookings and orders on."""
 
-import itertools
 import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
-from stand_uploader.errors import Problem, RetryableError, StandCause
+from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.protocol.bookings import Instruction
 from stand_uploader.protocol.orders import MoveOrder
 from stand_uploader.s3.client import Bucket
-from stand_uploader.s3.probe import knock
 from stand_uploader.stand.core.messages import BookingsChanged
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import bookings
 from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, InstructionReader
 from stand_uploader.stand.tasks.orders import OrderFollower
-from stand_uploader.threads import spawn
 
 TOPIC = "instruction"
 LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
-PROBE_EVERY = 3  # failed reads
 
 
 def attach(service: Service) -> None:
-    """For `run --once`, which has no heartbeat to read it with."""
-    instructions = Instructions(service, service.bucket)
-    reading = cache(lambda: spawn("instruction", instructions.read_if_online))  # starts once the service has
-    service.unfinished.append(lambda: reading().is_alive())
+    """For `run --once`, which sends no heartbeats and still follows the office."""
+    Instructions(service, service.bucket)
 
 
 class Instructions:
@@ -37,14 +30,9 @@ class Instructions:
         self._service, self._bucket, self._state = service, bucket, service.state
         self._reader = InstructionReader(bucket, service.settings.stand_id)
         self._lock = threading.Lock()
-        self._failed_reads = itertools.count(1)
         self.saved = bookings.saved(service.state)
         self.orders = OrderFollower(service)
-        service.on_contact.append(self._before_uploading)
-
-    def read_if_online(self) -> None:
-        with suppress(RetryableError):
-            self.read()
+        service.follow_office(self.read)
 
     def read(self) -> None:
         """Raises RetryableError if the server gives no clear answer."""
@@ -60,19 +48,8 @@ class Instructions:
             else:
                 self._service.clear(TOPIC)
 
-    def _before_uploading(self) -> None:
-        """A photo that waited may have been erased or booked meanwhile, so uploads wait for this answer."""
-        try:
-            self.read()
-        except RetryableError:
-            if next(self._failed_reads) % PROBE_EVERY:
-                raise
-            # If the server answers everything but this, photos must not wait for ever.
-            knock(self._bucket, self._service.settings.layout.low_prefix)
-            self.read_if_online()
-
     def _follow(self, instruction: Instruction) -> None:
-        """Each step runs even if the one before it fails."""
+        """Bookings and orders are applied even if a logo cannot be fetched or saved."""
         if instruction.bookings is None and self.saved:  # once booked, a stand never goes back to EVENT
             instruction = replace(instruction, bookings=self.saved.bookings)
         try:
@@ -110,7 +87,7 @@ class Instructions:
             for number in range(self.orders.last_applied(instruction.log_id) + 1, instruction.last_order + 1):
                 order, written_at = self._reader.order(number)
                 if isinstance(order, MoveOrder):
-                    with suppress(BadInstructionError):  # only a repair would miss it
+                    with suppress(BadInstructionError):  # the photos are moved even without their new logo
                         self._fetch_logo(order.logo)
                 self.orders.apply(number, order, written_at)
         finally:

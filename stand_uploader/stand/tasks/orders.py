@@ -8,7 +8,7 @@ from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.protocol.orders import EraseOrder, MoveOrder, Order
 from stand_uploader.protocol.photo import SHORT_HASH, short_hash
-from stand_uploader.stand.core.messages import Erase, EraseOne, Reassign
+from stand_uploader.stand.core.messages import OrderRead
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import erasure, order_log
@@ -23,7 +23,7 @@ LOOK_AGAIN_S, MOST_LOOKS = 0.1, 50
 
 
 class OrderFollower:
-    """An order is applied at once, so that nothing erased is sent. It counts as done only when its files are gone.
+    """The engine gets an order at once, so that nothing erased is sent. The order is done when the files are gone.
 
     Files are deleted on a thread of their own, since a disk may hang. After a restart, orders that
     were not done are fetched and applied again.
@@ -45,10 +45,14 @@ class OrderFollower:
 
     def apply(self, number: int, order: Order, written_at: float) -> None:
         with self._lock:
+            short = set(filter(SHORT_HASH.fullmatch, order.photos))
+            hashes = set(order.photos) - short | sql.full_hashes(self._database.records, short)
             if isinstance(order, MoveOrder):
-                self._move(order)
+                log.info("photos moved by the office", photos=len(hashes), event_name=order.target)
             else:
-                self._erase(order, written_at)
+                self._note_erasure(order, hashes, written_at)
+            self._service.send(OrderRead(order, frozenset(hashes)))
+            self._service.wait_until_orders_are_saved()
             self._applied = self._applied._replace(done=number, erased=sql.count_erased(self._database.records))
 
     def finish_soon(self) -> None:
@@ -59,27 +63,14 @@ class OrderFollower:
     def _is_finishing(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
-    def _move(self, order: MoveOrder) -> None:
+    def _note_erasure(self, order: EraseOrder, hashes: set[str], written_at: float) -> None:
         records = self._database.records
-        hashes = sql.full_hashes(records, set(order.photos), order.source)
-        for sha256 in sql.in_use(records, hashes):
-            self._service.send(Reassign(sha256, order.target, order.logo))
-        self._database.write(sql.moving(hashes, order.target, order.logo))
-        log.info("photos moved by the office", photos=len(hashes), event_name=order.target)
-
-    def _erase(self, order: EraseOrder, written_at: float) -> None:
-        records = self._database.records
-        short = set(filter(SHORT_HASH.fullmatch, order.photos))
-        hashes = order.photos.keys() - short | sql.full_hashes(records, short)
-        # The office did not see these in the bucket, and this key cannot delete them. So the heartbeat names them.
+        # The office has not seen a photo that was stored after it wrote the order, so the heartbeat names those.
         seen_until = written_at + ROUNDING_S if order.is_own else 0
         late = set(map(short_hash, sql.stored_after(records, hashes, seen_until)))
         sent_late = set(self._applied.sent_late) - set(map(short_hash, hashes)) | late
         self._applied = self._applied._replace(sent_late=tuple(sorted(sent_late)))
-        self._database.write(sql.erasing(hashes))
-        self._service.send(Erase(frozenset(hashes)))
-        for sha256 in sql.in_use(records, hashes):
-            self._service.send(EraseOne(sha256))  # so that the screens and guests' pages hear of stored ones too
+        self._database.write(sql.erasing(hashes))  # also those not on record, in case their bytes turn up later
         self._to_delete |= {sha256: order.photos.get(sha256, 0) for sha256 in hashes} | sql.sizes(records, hashes)
 
     def _finish(self) -> None:
@@ -121,7 +112,7 @@ class OrderFollower:
         return is_engine_done and not left
 
     def _wait_for_engine(self, sizes: dict[str, int]) -> bool:
-        """It deletes the sources and safety copies of photos that were still waiting."""
+        """The engine deletes the sources and safety copies of photos that were still waiting."""
         copies = Copies(self._service.state.copies)
         for _ in range(MOST_LOOKS):
             files = sql.files_of(self._database.records, sizes)

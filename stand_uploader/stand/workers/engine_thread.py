@@ -34,7 +34,9 @@ class EngineThread:
     def catch_up(self) -> Snapshot:
         """The snapshot, once every message that was sent before has been handled. An engine that lags is not done."""
         self._inbox.put(handled := threading.Event())
-        return self.snapshot if handled.wait(1) else self.snapshot._replace(is_idle=False, is_drained=False)
+        if handled.wait(1):
+            return self.snapshot
+        return self.snapshot._replace(is_idle=False, is_drained=False, has_unsaved_orders=True)
 
     def _run(self, engine: Engine, perform: Callable[[Effect], None]) -> None:
         while True:

@@ -13,7 +13,7 @@ from pathlib import Path
 from stand_uploader import disk
 from stand_uploader.errors import FileCause, Problem, StandCause
 from stand_uploader.stand.core.effects import FindFailures, Move, Reject
-from stand_uploader.stand.core.messages import Moved, NotMoved, Rejected, Report
+from stand_uploader.stand.core.messages import Moved, NotMoved, Rejected
 from stand_uploader.stand.core.model import FileStat
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.storage import failure_files, moves
@@ -142,16 +142,15 @@ class Mover:
             self._send(Moved(move.state.photo.sha256, move.file.source.id, str(place) if place else None))
 
     def _reject(self, reject: Reject) -> None:
-        source, problem = reject.source, None
+        source = reject.source
         try:
             if place := self._policy.reject(source, Reason.of(reject.error, source.name), self._leases()):
                 self._flush([os.path.dirname(source.path), str(place.parent)])
             answer = Rejected(source, reject.error)
         except (moves.Busy, OSError) as error:
-            if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-                problem = self._cannot_move(error)
             answer = Rejected(source, reject.error, is_done=False)
-        self._send(Report(f"rejecting {self.folder.dir}", problem, holds_up=True))
+            if isinstance(error, OSError) and os.path.lexists(source.path):
+                answer = answer._replace(problem=self._cannot_move(error))
         self._send(answer)
 
     def _postpone(self, move: Move, seconds: float, stat: FileStat | None, problem: Problem | None = None) -> None:

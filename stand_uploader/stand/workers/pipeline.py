@@ -55,7 +55,6 @@ class Pipeline:
         once: bool,
     ) -> None:
         self.listeners: list[Callable[[e.Step], None]] = []
-        self.on_contact: list[Callable[[], None]] = []
         self.draining = False
         self._boot_id = calendar.boot_id()
         self._clock: ClockReading | None = None
@@ -71,7 +70,7 @@ class Pipeline:
         self._disk = DiskWriter(settings, database, send)
         self._previews = Previews(state_dir, renderer, attempts, self._cores, send)
         self._uploads = Uploads(settings, bucket, self._limiter, send)
-        self._reconnector = Reconnector(settings, bucket, self.on_contact, send)
+        self.reconnector = Reconnector(settings, bucket, send)
         self._copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
         tools = ReaderTools(
             settings, renderer, self._copies, attempts, self._limiter.guest_is_waiting, self._local_folders, send
@@ -144,13 +143,13 @@ class Pipeline:
             case e.Cancel():
                 self._uploads.cancel(effect)
             case e.Contact():
-                self._reconnector.pool.put(effect)
+                self.reconnector.pool.put(effect)
             case e.ConnectionLost(problem=problem):
                 log.warning("MinIO connection lost", reason=problem.text, fix=problem.fix)
-                self._reconnector.connection_lost()
+                self.reconnector.connection_lost()
             case e.ConnectionRestored(after_s=after_s):
                 log.info("MinIO connection restored", after_s=round(after_s, 1))
-                self._reconnector.connection_restored()
+                self.reconnector.connection_restored()
             case e.NewProblem(problem=problem):
                 log.warning("problem", reason=problem.text, fix=problem.fix)
             case e.Timer() | Report():
@@ -208,7 +207,7 @@ class Pipeline:
     def is_healthy(self) -> bool:
         """An outage is healthy, and so is a share that hangs: a restart would mend neither."""
         loops = [self._engine.liveness, self._disk.writer.liveness]
-        loops += self._disk.loader.livenesses + self._uploads.pool.livenesses + self._reconnector.pool.livenesses
+        loops += self._disk.loader.livenesses + self._uploads.pool.livenesses + self.reconnector.pool.livenesses
         for pool in self._previews.pools.values():
             loops += pool.livenesses
         for prefix, sweeper in self._sweepers.items():

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
 from stand_uploader.errors import RetryableError, UploaderError
 from stand_uploader.s3.client import Bucket
@@ -16,8 +15,9 @@ from stand_uploader.threads import Liveness, Pool, spawn
 
 
 class Reconnector:
-    def __init__(self, settings: Settings, bucket: Bucket, on_contact: list[Callable[[], None]], send: Send) -> None:
-        self._settings, self._bucket, self._on_contact, self._send = settings, bucket, on_contact, send
+    def __init__(self, settings: Settings, bucket: Bucket, send: Send) -> None:
+        self.read_instruction: Callable[[], None] | None = None  # set for a stand that has heartbeats
+        self._settings, self._bucket, self._send = settings, bucket, send
         self._restored = threading.Event()
         self.pool = Pool("contact", 1, self._contact, limit_s=900)
 
@@ -29,7 +29,7 @@ class Reconnector:
         self._restored.set()
 
     def _keep_trying(self, restored: threading.Event) -> None:
-        """The try itself is a real upload, which the scheduler picks."""
+        """Only keeps time: core/connection.py decides what a try is."""
         from tenacity import Retrying, retry_if_not_result, wait_exponential, wait_random_exponential
 
         def sleep_then_allow_try(seconds: float) -> None:
@@ -44,8 +44,10 @@ class Reconnector:
     def _contact(self, _contact: Contact, _liveness: Liveness) -> None:
         began, failure = time.monotonic(), None
         try:
-            for hear_office in self._on_contact or [partial(knock, self._bucket, self._settings.layout.low_prefix)]:
-                hear_office()
+            if self.read_instruction:
+                self.read_instruction()
+            else:
+                knock(self._bucket, self._settings.layout.low_prefix)
         except RetryableError as error:
             failure = error
         except UploaderError:

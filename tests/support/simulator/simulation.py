@@ -234,12 +234,12 @@ class Simulation:
         world, order = self.world, self.rng.choice(["withdraw", "erase", "reassign"])
         if order == "reassign":
             world.reassigned.add(sha256)
-            self.send(m.Reassign(sha256, "moved"))
+            self.send(m.Reassign(sha256, world.records[sha256].photo.event, "moved"))
             return
         world.unwanted.add(sha256)
         if order == "erase":
             world.erased.add(sha256)
-        self.send(m.Erase(frozenset({sha256})) if order == "erase" else m.Withdraw(sha256))
+        self.send(m.Erase(sha256) if order == "erase" else m.Withdraw(sha256))
 
     def _finish(self):
         self.faults.clear()

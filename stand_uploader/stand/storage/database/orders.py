@@ -4,33 +4,22 @@ import json
 import os
 from collections.abc import Collection, Iterator
 
-from stand_uploader.protocol.photo import PreviewStyle, short_hash
+from stand_uploader.protocol.photo import short_hash
 from stand_uploader.stand.storage.database.changes import Change
 from stand_uploader.stand.storage.database.records import Records
 
 LISTED = "(SELECT value FROM json_each(?1))"
-RECENT = 500  # photos that a screen or a guest's page may still be showing
 
 
-def full_hashes(records: Records, short_hashes: Collection[str], event: str | None = None) -> set[str]:
-    """Of the photos on record, in one event or in any."""
-    sql = f"SELECT sha256 FROM photos WHERE substr(sha256, 6, 15) IN {LISTED} AND (?2 IS NULL OR event = ?2)"
-    rows = records.query(sql, json.dumps([each[5:] for each in short_hashes]), event)
+def full_hashes(records: Records, short_hashes: Collection[str]) -> set[str]:
+    """Of the photos on record."""
+    sql = f"SELECT sha256 FROM photos WHERE substr(sha256, 6, 15) IN {LISTED}"
+    rows = records.query(sql, json.dumps([each[5:] for each in short_hashes]))
     return {sha256 for (sha256,) in rows if short_hash(sha256) in short_hashes}
 
 
 def sizes(records: Records, hashes: Collection[str]) -> dict[str, int]:
     return dict(records.query(f"SELECT sha256, size FROM photos WHERE sha256 IN {LISTED}", _json(hashes)))
-
-
-def in_use(records: Records, hashes: Collection[str]) -> list[str]:
-    """Those that the service may have in memory."""
-    sql = f"""
-    SELECT sha256 FROM photos WHERE sha256 IN {LISTED} AND (
-        rowid > (SELECT max(rowid) FROM photos) - {RECENT} OR sha256 IN (SELECT sha256 FROM shots WHERE done = 0)
-    )
-    """
-    return [sha256 for (sha256,) in records.query(sql, _json(hashes))]
 
 
 def stored_after(records: Records, hashes: Collection[str], server_time: float) -> set[str]:
@@ -48,16 +37,6 @@ def files_of(records: Records, hashes: Collection[str]) -> Iterator[tuple[str, b
 
 def erasing(hashes: Collection[str]) -> list[Change]:
     return [(f"INSERT OR IGNORE INTO erased SELECT * FROM {LISTED}", (_json(hashes),))]
-
-
-def moving(hashes: Collection[str], event: str, logo: str | None) -> list[Change]:
-    """A photo that is still on its way starts afresh under its new name."""
-    sql = f"""
-    UPDATE photos SET event = ?2, arrival = NULL, preview_stored = stored, kept_bytes = 0, progress = '',
-        style = iif(?3 IS NULL, style, json_set(coalesce(style, ?4), '$[3]', ?3))
-    WHERE sha256 IN {LISTED} AND event != ?2
-    """
-    return [(sql, (_json(hashes), event, logo, json.dumps(PreviewStyle())))]
 
 
 def withdrawn(records: Records) -> list[str]:
