@@ -28,10 +28,8 @@ SATURDAY = Booking(event="saturday", starts_at=40 * HOUR, ends_at=48 * HOUR, log
 
 
 def drawing(heading):
-    page = (
-        (Path(__file__).parents[2] / "docs/how-it-works.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-it-works.md").read_text()
     page = page.split(f"## {heading}\n")[1].split("\n## ")[0]
-    )
     return page, {(old, new): why for old, new, why in re.findall(r"^ +(\w+) --> (\w+): (.+)$", page, re.MULTILINE)}
 
 

@@ -209,8 +209,9 @@ def test_a_waiting_photo_keeps_the_preview_size_of_its_time(stand, proxy):
 def test_the_problem_of_a_bad_file_that_cannot_be_moved_ends_when_the_file_is_deleted(stand):
     stand.configure(READY_TIMEOUT_S=0.1)
     stand.start()
-    (stand.failed / "card").write_text("in the way of a folder")
-    stand.drop("card/a.jpg", ONE[:500])
+    stand.failed.rmdir()
+    stand.failed.symlink_to(stand.root / "missing/failed")
+    stand.drop("a.jpg", ONE[:500])
     stand.until_problem("cannot be moved")
-    (stand.inbox / "card/a.jpg").unlink()
+    (stand.inbox / "a.jpg").unlink()
     stand.until(lambda: "cannot be moved" not in str(stand.status()["problems"]))

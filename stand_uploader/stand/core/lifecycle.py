@@ -312,11 +312,14 @@ class _Change:
 
     def _job_failed(self, failed: m.JobFailed) -> None:
         job, error = failed.job, failed.error
-        if job in UPLOADS and error.cause not in NOT_DELIVERED:
+        if job in UPLOADS and error.cause not in NOT_DELIVERED and not isinstance(error, RefusedError):
             self.state = self.state._replace(unsent_arrival=None)
-        if not self._end_job(job):
+        counts, state = self._end_job(job), self.state
+        if not state.running & UPLOADS:  # if nothing has been stored, the photo's event is open again
+            state = self.state = state._replace(record=state.record._replace(arrival=state.unsent_arrival))
+        if not counts:
+            self._reconsider()
             return
-        state = self.state
         if isinstance(error, BadFileError):  # the original is stored all the same
             self.state = state._replace(no_preview=error, todo=state.todo - {Job.PREVIEW})
             self._end_if_done(0)
@@ -332,7 +335,6 @@ class _Change:
         is_lost = isinstance(error, LostError)
         self.state = state._replace(
             todo=state.todo | {job},
-            record=state.record if state.running & UPLOADS else state.record._replace(arrival=state.unsent_arrival),
             begun=state.begun and job is not Job.ORIGINAL and not self.context.draining,
             copied_at=None if error.cause is ServerCause.CHECKSUM else state.copied_at,
             failures=state.failures + 1,
