@@ -91,6 +91,7 @@ class StandCause(Cause):
     LOW_DISK = "low-disk"
     RECORDS = "records"
     OLD_SETTINGS = "old-settings"
+    EARLIER_STATE = "earlier-state"
     LOCKED = "locked"
     NO_HEARTBEAT = "no-heartbeat"
     CLONED = "cloned"

@@ -17,9 +17,10 @@ from stand_uploader.logs import log
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
+from stand_uploader.stand import state_change
 from stand_uploader.stand.core.messages import AddressesChanged, Report
 from stand_uploader.stand.core.snapshot import Snapshot
-from stand_uploader.stand.storage import addresses, runtime_status, state_history
+from stand_uploader.stand.storage import addresses, runtime_status
 from stand_uploader.stand.storage.database.writer import Database, open_ledger
 from stand_uploader.stand.storage.locks import lock_state
 from stand_uploader.stand.storage.runtime_status import RuntimeStatus
@@ -47,9 +48,10 @@ class Service:
         self.settings, self.state = settings, StateDir(settings.state_dir)
         self.bucket = Bucket(settings.store)
         self.renderer = PreviewRenderer(settings.preview, self.state.logos)
+        state_change.refuse_to_leave_work(settings, once=once)
         self._lock = _open_state(self.state)
-        state_history.register(settings)
         self.ledger = open_ledger(self.state)
+        state_change.take_over(settings, self.ledger)
         self._engine = EngineThread()
         self.send = self._engine.send
         self.database = Database(self.state, partial(self.report, "records"))

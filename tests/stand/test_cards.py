@@ -51,8 +51,9 @@ def test_the_state_folder_s_disk_is_missed_too_even_with_another_state_folder(st
         stand.run("run", "--once")
     assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stdout
     stand.configure(STATE_DIR=stand.root / "new state")
-    assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stdout
-    assert "Safe to pack up" in stand.run("retry", "--dismiss", stand.root / "disk").stdout
+    assert f"at {stand.root / 'disk'} is not mounted" in stand.run("run", "--once").stderr
+    assert "no longer expected back" in stand.run("retry", "--dismiss", stand.root / "disk").stdout
+    assert stand.run("run", "--once").returncode == 0
 
 
 @pytest.mark.needs("mkfs.exfat", "mount.exfat-fuse")

@@ -11,9 +11,8 @@ from contextlib import closing
 import pytest
 
 from stand_uploader.protocol.bookings import Booking
-from stand_uploader.settings import Source
 from stand_uploader.stand.core.bookings import Calendar
-from stand_uploader.stand.storage import bookings, calendar, state_history
+from stand_uploader.stand.storage import bookings, calendar
 from stand_uploader.stand.storage.database import schema
 from stand_uploader.stand.storage.database.guests import GuestRecords, Page
 from stand_uploader.stand.storage.database.records import Records
@@ -197,25 +196,6 @@ def test_sound_photos_that_were_given_up_stay_in_the_verdict(stand):
     assert stand.status()["verdict"] == "Safe to pack up: 0 photos stored, none waiting, 1 given up."
 
 
-def test_safety_copies_in_an_earlier_state_folder_are_not_forgotten(stand, proxy):
-    earlier, sent = stand.state, [photos.jpeg(seed) for seed in range(3)]
-    proxy.down()
-    stand.start()
-    for number, data in enumerate(sent, 1):
-        stand.drop("capt.jpg", data)
-        stand.until_logged("photo detected", number)
-    stand.stop()
-    proxy.up()
-    stand.configure(STATE_DIR=stand.root / "new state")
-    result = stand.run("run", "--once")
-    assert result.returncode == 1
-    assert f"The earlier STATE_DIR {earlier} holds 2 photos not yet stored: capt.jpg, capt.jpg." in result.stdout
-
-    stand.configure(STATE_DIR=earlier)
-    assert stand.run("run", "--once").returncode == 0
-    stand.assert_in_bucket(sent)
-
-
 def test_a_guest_s_page_that_only_an_earlier_state_folder_can_publish_is_not_forgotten(done):
     with closing(Records.open(done.state / "records.db")) as records:
         photo = records.record(sha256(photos.jpeg())).photo
@@ -223,28 +203,7 @@ def test_a_guest_s_page_that_only_an_earlier_state_folder_can_publish_is_not_for
         guests.show(Page(photo.series, photo.stand_id, photo.bucket), photo, None)
     earlier = done.state
     done.configure(STATE_DIR=done.root / "new state")
-    assert f"The earlier STATE_DIR {earlier} holds 1 guest page" in done.run("run", "--once").stdout
-
-
-def test_a_kept_folder_s_photos_and_failures_stay_known_when_the_state_folder_changes_and_back(stand, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", stand.environment()["XDG_STATE_HOME"])
-    first = stand.state
-    stand.configure(WATCH_KEEP="true", EVENT="friday", READY_TIMEOUT_S=0.1)
-    stand.drop("a.jpg", photos.jpeg(1))
-    stand.run("run", "--once")
-
-    stand.configure(STATE_DIR=stand.root / "new state", EVENT="saturday")
-    stand.drop("b.jpg", photos.jpeg(2))
-    stand.drop("broken.jpg", b"no picture at all")
-    stand.run("run", "--once")
-
-    stand.configure(STATE_DIR=first, EVENT="sunday")
-    assert stand.run("run", "--once").stdout.startswith("Not safe to pack up: 1 photo failed.")
-    assert [len(stand.objects(f"{event}/full/")) for event in ("friday", "saturday", "sunday")] == [1, 1, 0]
-
-    stand.run("retry", "--dismiss")
-    state_history.register(Source(stand.env_file, {}).stand())  # as at the next start
-    assert stand.status()["verdict"] == "Safe to pack up: 0 photos stored, none waiting, 1 given up."
+    assert f"The earlier STATE_DIR {earlier} holds 1 guest page" in done.run("run", "--once").stderr
 
 
 def test_it_says_which_event_has_photos_that_were_copied_in_again(stand):

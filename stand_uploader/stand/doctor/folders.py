@@ -12,6 +12,7 @@ from pathlib import Path
 
 from stand_uploader.errors import MAKE_ROOM, StandCause, UploaderError
 from stand_uploader.settings import Folder, Settings
+from stand_uploader.stand import state_change
 from stand_uploader.stand.doctor import REINSTALL, Check, SetupCause
 from stand_uploader.stand.ingest import file_systems, mounts
 from stand_uploader.stand.ingest.scanner import Kind, Scanner
@@ -38,8 +39,10 @@ def check(settings: Settings, *, unit_has_cap_lease: bool) -> Iterator[Check]:
         except OSError as error:
             yield Check.of("folder", "failed", mounts.missing(folder, error))
     yield _state(state)
-    for point in state_history.disks_out(settings):
+    if point := state_history.disk_out(state):
         yield Check.of("state", "failed", mounts.disk_out(point))
+    for problem in state_change.doubts(settings):
+        yield Check.of("state", "failed", problem)
     if in_memory := notices.in_memory(settings):
         yield Check.of("disk", "failed", in_memory._replace(fix="Put it on a disk that keeps what is written."))
     yield _disk([state.root, *present], settings.min_free_mb)

@@ -7,7 +7,6 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -18,9 +17,9 @@ from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings, Source, WrongSettings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
+from stand_uploader.stand import state_change
 from stand_uploader.stand.doctor.sandbox import STATE_DIR, lies_in
 from stand_uploader.stand.install import GROUP, INBOX, say
-from stand_uploader.stand.storage import copies
 from stand_uploader.stand.storage.state_dir import StateDir
 
 ETC = SYSTEM_ENV_FILE.parent
@@ -31,10 +30,9 @@ TEMPLATE = "# The stand's settings; docs/settings.md lists them all. After a cha
     f"{name}=\n" for name in REQUIRED
 )
 SPELLED_OUT = {"WATCH_DIR": INBOX, "STATE_DIR": STATE_DIR}
-FOLDER = re.compile(r"STATE_DIR|WATCH\d*_(PROCESSED_|FAILED_)?DIR")
+FOLDER = re.compile(r"STATE_DIR|GUEST_LANGUAGES_DIR|WATCH\d*_(PROCESSED_|FAILED_)?DIR")
 FILES = {"MINIO_CA_FILE": "ca.pem", "LOW_WATERMARK": "watermark.png"}
 SHOWN_IF_KEPT = ("EVENT", "MINIO_BUCKET", "GUEST_BASE_URL")  # stale, these would send photos or guests astray
-KEY = ("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
 
 
 class EnvText:
@@ -53,10 +51,6 @@ class EnvText:
         if any(each.error or (each.key and each.value is None) for each in found._bindings):
             Source(file, {}).stand()  # raises, and names the lines
         return found
-
-    @property
-    def names(self) -> list[str]:
-        return [each.key for each in self._bindings if each.key]
 
     @property
     def values(self) -> dict[str, str]:
@@ -99,7 +93,7 @@ def staged(given: Path | None) -> Iterator[tuple[Settings, bool]]:
         source = Source(draft, PLACEHOLDERS if is_blank else {})
         settings = source.stand()
         Bucket(settings.store), PreviewRenderer(settings.preview)  # these two read the files that the settings name
-        _refuse_to_leave_photos(settings.state_dir)
+        _refuse_to_leave_work(settings)
         for warning in source.warnings:
             say(f"Warning: {warning}")
         yield settings, is_blank
@@ -139,9 +133,6 @@ def lay_over(text: EnvText, new: EnvText) -> None:
         del given["MINIO_CA_FILE"]  # its place in the office; the stand got its copy the first time
         say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
     changes = {name: value for name, value in given.items() if value != earlier.get(name, "")}
-    if changes.get("EVENT") and _is_new_key(earlier, given) and _has_the_office_s_event(new):
-        event = changes.pop("EVENT")
-        say(f"A new key does not change the event, so EVENT={event} is left out. To set it, run this again.")
     for name, value in changes.items():
         text.set(name, value)
     if changes:
@@ -150,23 +141,12 @@ def lay_over(text: EnvText, new: EnvText) -> None:
         say(f"Kept from the earlier settings: {', '.join(f'{name}={earlier[name]}' for name in kept)}")
 
 
-def _is_new_key(earlier: dict[str, str], given: dict[str, str]) -> bool:
-    """For the same stand and bucket. With another STAND_ID or bucket, the machine is being set up anew."""
-    changed = {name for name, value in given.items() if value != earlier.get(name, value)}
-    has_key = all(map(earlier.get, KEY))
-    return has_key and not changed.isdisjoint(KEY) and changed.isdisjoint(("STAND_ID", "MINIO_BUCKET"))
-
-
-def _has_the_office_s_event(new: EnvText) -> bool:
-    """Release 0.1 of `provision` printed the office's EVENT just above FULL_PREFIX. Any other was added on purpose."""
-    return new.names.count("EVENT") == 1 and ("EVENT", "FULL_PREFIX") in pairwise(new.names)
-
-
-def _refuse_to_leave_photos(state_dir: Path) -> None:
-    """A safety copy may be a photo's last, and neither the service nor `status` would look for it again."""
-    former = Path(os.fsdecode(STATE_IN_USE.read_bytes())) if STATE_IN_USE.exists() else state_dir
-    if former != state_dir and any(copies.listed(StateDir(former).copies)):
-        raise WrongSettings([f"STATE_DIR: must stay {former} while photos wait there"])
+def _refuse_to_leave_work(settings: Settings) -> None:
+    """The service would refuse too, but only after the old one has stopped, and its sandbox may hide the old folder."""
+    former = Path(os.fsdecode(STATE_IN_USE.read_bytes())) if STATE_IN_USE.exists() else settings.state_dir
+    if former != settings.state_dir and (problem := state_change.left_in(StateDir(former))):
+        raise WrongSettings([f"STATE_DIR: must stay {former} for now. {problem.text} {problem.fix}"])
+    state_change.refuse_to_leave_work(settings, once=False)
 
 
 def _bring_files(text: EnvText) -> None:

@@ -12,7 +12,6 @@ class StatusCause(Cause):
     PICTURE_ARRIVING = "picture-arriving", Fixer.NOBODY  # its JPEG, or its final name, may still come
     LINKED_FOLDER = "linked-folder"
     UNWATCHED_FOLDER = "unwatched-folder"
-    EARLIER_STATE = "earlier-state"
     SET_ASIDE = "set-aside"
     IN_MEMORY = "in-memory"
     REPEATS = "repeats"

@@ -50,7 +50,7 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
             mounts.forget(folder, state, point)
         state_history.forget_disk(settings, point)
     for photo in withdrawn:
-        Ledger(state).update(Withdrawal(photo, is_sent=True))
+        Ledger(state).add([Withdrawal(photo, is_sent=True)])
     return Dismissed(failures, chosen_files, chosen_disks, withdrawn)
 
 

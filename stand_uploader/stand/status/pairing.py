@@ -3,9 +3,8 @@
 import math
 import os
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from stand_uploader.media import kinds
 from stand_uploader.stand.status.causes import StatusCause
@@ -13,7 +12,6 @@ from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.status.watched import Contents
 from stand_uploader.stand.storage.database import accounts
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.state_dir import StateDir
 
 # A camera's numbers may start again with each card, so the same name alone can be last week's photo.
 SAME_PHOTO_S = 3600
@@ -64,7 +62,7 @@ class LonePictures:
         return is_timely and not is_video and _camera(file.path) == _camera(path)
 
 
-def without_a_photo(found: Sequence[Contents], records: Records | None, earlier: Sequence[StateDir]) -> list[Unsent]:
+def without_a_photo(found: Sequence[Contents], records: Records | None) -> list[Unsent]:
     """The unsent files, less those whose JPEG is stored, on its way, or still to be dealt with in failed/."""
     unsent = [file for contents in found for file in contents.unsent]
     lone = LonePictures(unsent)
@@ -76,8 +74,6 @@ def without_a_photo(found: Sequence[Contents], records: Records | None, earlier:
     if records:
         lone.pair(_recorded(lone, records))
     lone.pair(_processed(lone))
-    for state in earlier:
-        lone.pair(_recorded_earlier(lone, state))
     return [*lone, *(file for file in unsent if file.cause is not StatusCause.NOT_UPLOADED_KIND)]
 
 
@@ -91,12 +87,6 @@ def _failed(contents: Contents) -> Iterator[tuple[str, float]]:
 def _recorded(lone: LonePictures, records: Records) -> Iterator[tuple[str, float]]:
     oldest_s = min(file.stat.modified_ns for file in lone) / 1e9
     yield from accounts.sources_modified(records, oldest_s - SAME_PHOTO_S)
-
-
-def _recorded_earlier(lone: LonePictures, state: StateDir) -> Iterator[tuple[str, float]]:
-    """A photo that still waits there is a doubt of its own."""
-    with suppress(sqlite3.Error), closing(Records.open(state.records)) as records:
-        yield from _recorded(lone, records)
 
 
 def _processed(lone: LonePictures) -> Iterator[tuple[str, float]]:

@@ -8,19 +8,21 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
 from stand_uploader.errors import MEND_RECORDS, Problem, StandCause
 from stand_uploader.settings import Settings
+from stand_uploader.stand import state_change
 from stand_uploader.stand.guests.plan import unpublished
-from stand_uploader.stand.status import notices, pairing, state_folders, unsent, watched, withdrawals
+from stand_uploader.stand.ingest import mounts
+from stand_uploader.stand.status import notices, pairing, unsent, watched, withdrawals
 from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.events import events_of
 from stand_uploader.stand.status.verdict import Status
 from stand_uploader.stand.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
-from stand_uploader.stand.storage import addresses, copies, runtime_status, state_history
+from stand_uploader.stand.storage import addresses, copies, failure_files, runtime_status, state_history
 from stand_uploader.stand.storage.database import accounts
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.failure_files import Failure
@@ -104,7 +106,7 @@ def _with_picked_up(in_folders: dict[str, Waiting], state: StateDir, records: Re
     unread = [(path, file) for path, file in in_folders.items() if path not in paths]
     # A safety copy that is not on record yet is most likely of a file that was just counted.
     unrecorded = [path for id_, path in copies.listed(state.copies) if id_ not in picked_up]
-    only_copied = [(state_folders.source_name(path), Waiting(0, time.time())) for path in unrecorded[len(unread) :]]
+    only_copied = [(copies.source_name(path), Waiting(0, time.time())) for path in unrecorded[len(unread) :]]
     return [*picked_up.values(), *unread, *only_copied]
 
 
@@ -129,12 +131,15 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
         return bool(failure.file or reason.kind == "lost") and not (reason.photo and is_settled(reason.photo.sha256))
 
     def look() -> None:
-        alone = pairing.without_a_photo(found, records, state_history.earlier(settings))
+        alone = pairing.without_a_photo(found, records)
         status.unsent = unsent.not_given_up(StateDir(settings.state_dir), alone)
         status.given_up = len(alone) - len(status.unsent)
         status.given_up += sum(is_given_up(failure) for contents in found for failure in contents.failures)
         status.doubts += unsent.problems(status.unsent, running=status.running)
-        status.doubts += state_folders.doubts(settings, is_settled)
+        status.doubts += _state_folder_doubts(settings)
+        if earlier := list(state_change.doubts(settings)):
+            status.doubts[:0] = earlier
+            status.holdup = status.holdup if status.running else earlier[0]  # starting the service would not help
         if records:
             status.notices += notices.erased_but_kept(records, found)
 
@@ -143,6 +148,23 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
     except OSError as error:
         text = f"Not every place that may hold photos can be seen: {printable(error)}."
         status.doubts.append(Problem(StandCause.FOLDER_ACCESS, text, SEE_MORE))
+
+
+def _state_folder_doubts(settings: Settings) -> Iterator[Problem]:
+    """Photos that only the state folder still knows of. May raise OSError."""
+    state = StateDir(settings.state_dir)
+    if mount_point := state_history.disk_out(state):
+        yield mounts.disk_out(mount_point)
+    surveyed = [state.root, *(folder.dir for folder in settings.folders)]
+    for failed, note in failure_files.with_refusals(state).items():
+        if not any(map(failed.is_relative_to, surveyed)) and not failed.is_dir():
+            text = f"The folder {printable(failed)} held photos that are not stored, and is missing."
+            fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
+            yield Problem(StandCause.NO_FOLDER, text, fix, (str(failed),))
+    for copy in state.set_aside.glob("*/*.copy"):
+        text = f"The safety copy {printable(copy)} could not be read, and may be a photo's last."
+        fix = "Open it as a picture. If it is worth keeping, move it to the watched folder as a .jpg; else delete it."
+        yield Problem(StatusCause.SET_ASIDE, text, fix, (str(copy),))
 
 
 def _add_notices(status: Status, settings: Settings, found: Sequence[Contents]) -> None:

@@ -106,6 +106,13 @@ def describe(path: str) -> dict[str, Any]:
     return description
 
 
+def source_name(path: str) -> str:
+    """The name of the file that a safety copy was made from, or else the copy's own."""
+    with suppress(OSError, ValueError, KeyError):
+        return str(describe(path)["name"])
+    return os.path.basename(path)
+
+
 def read(path: str, folders: Sequence[Folder]) -> tuple[Record, SourceFile]:
     """Raises OSError or ValueError."""
     said = describe(path)

@@ -100,7 +100,7 @@ class WithdrawalSender:
         if not ((record := service.database.records.record(photo.sha256)) and record.withdrawn):
             service.send(Withdraw(photo.sha256))  # the page's process may have died before it told the engine
         try:
-            self._ledger.update(Withdrawal(photo, is_sent=True))
+            self._ledger.add([Withdrawal(photo, is_sent=True)])
         except CANNOT_WRITE as error:
             fix = f"Make room on the disk that holds {service.state.root}."
             return Problem(StandCause.RECORDS, f"A withdrawal cannot be saved: {error}.", fix)

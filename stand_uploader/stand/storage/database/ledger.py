@@ -64,14 +64,14 @@ class Ledger:
         return ""
 
     def withdraw(self, photos: Iterable[Photo]) -> None:
-        rows = [(photo.sha256, json.dumps(photo.to_json())) for photo in photos]
-        with self._writing() as connection:
-            connection.executemany("INSERT OR IGNORE INTO withdrawals VALUES (?, ?, 0)", rows)
+        self.add(Withdrawal(photo, is_sent=False) for photo in photos)
 
-    def update(self, withdrawal: Withdrawal) -> None:
-        row = withdrawal.photo.sha256, json.dumps(withdrawal.photo.to_json()), withdrawal.is_sent
+    def add(self, withdrawals: Iterable[Withdrawal]) -> None:
+        """A withdrawal that was marked as sent stays so."""
+        rows = [(each.photo.sha256, json.dumps(each.photo.to_json()), each.is_sent) for each in withdrawals]
+        sql = "INSERT INTO withdrawals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET sent = 1 WHERE excluded.sent > sent"
         with self._writing() as connection:
-            connection.execute("REPLACE INTO withdrawals VALUES (?, ?, ?)", row)
+            connection.executemany(sql, rows)
 
     def withdrawals(self) -> list[Withdrawal]:
         rows = self._query("SELECT photo, sent FROM withdrawals ORDER BY rowid")
