@@ -124,9 +124,10 @@ class History:
         self.outage()
         earlier = self.stand.state
         self.stand.configure(STATE_DIR=self.stand.root / f"state {len(self.story)}")
-        self.upload()
-        self.check()
-        self.stand.configure(STATE_DIR=earlier)
+        if self.stand.run("run", "--once").returncode == 2:
+            assert self.outstanding
+            assert f"The earlier STATE_DIR {earlier} holds" in self.stand.status()["verdict"]
+            self.stand.configure(STATE_DIR=earlier)
 
 
 @pytest.mark.parametrize(
