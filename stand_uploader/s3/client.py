@@ -44,7 +44,6 @@ class Bucket:
         self.clock = ServerClock()
         self.queue_seen_at = -math.inf  # when a request last met a queue on the line, by the monotonic clock
         self.signer = Signer(store)
-        self.credentials = self.signer.credentials
         self.pool = connection_pool(store, connections)
 
     def put(

@@ -23,7 +23,7 @@ class Signer:
 
     def __init__(self, store: Store) -> None:
         store = with_usable_address(store)
-        self.credentials = Credentials(store.access_key, store.secret_key)
+        self._credentials = Credentials(store.access_key, store.secret_key)
         self._region = store.region
         self._base_url = BaseURL(store.endpoint, store.region)
 
@@ -45,7 +45,7 @@ class Signer:
             url=url,
             region=self._region,
             headers={"Host": url.netloc, "x-amz-date": to_amz_date(now), **covered},
-            credentials=self.credentials,
+            credentials=self._credentials,
             content_sha256=headers["x-amz-content-sha256"],
             date=now,
         )
@@ -56,7 +56,7 @@ class Signer:
             method="GET",
             url=self.url(bucket, name),
             region=self._region,
-            credentials=self.credentials,
+            credentials=self._credentials,
             date=datetime.fromtimestamp(server_time, UTC),
             expires=life_s,
         ).geturl()
