@@ -65,6 +65,24 @@ def test_the_first_heartbeat_already_tells_the_booked_event_and_each_change_foll
     stand.until(lambda: heartbeat()["safe_to_pack_up"])
 
 
+def test_an_idle_stand_announces_fewer_heartbeats_until_a_photo_or_a_booking_comes(stand, proxy, office):
+    def announces(interval_s):
+        return stand.until(lambda: json.loads(stand.get("status/s1.json").data)["interval_s"] == interval_s)
+
+    stand.configure(HEARTBEAT_S=0.125)
+    proxy.set(held_until(released := threading.Event()), only="/full/")
+    stand.start()
+    stand.until(lambda: stand.objects("status/"))
+    assert announces(0.375)
+    assert len(proxy.puts("/status/")) > 15
+    stand.drop("a.jpg", photos.jpeg())
+    assert announces(0.125)
+    released.set()
+    assert announces(0.375)
+    office.book("smith", "s1", -1, 1)
+    assert announces(0.125)
+
+
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):
     office.book("smith", "s1", -1, 1)
     stand.configure(EVENT="own", **stand.server.put_only_user())

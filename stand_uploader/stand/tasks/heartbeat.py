@@ -1,5 +1,6 @@
 """Tells the back office how the stand is, from a thread and a connection of its own."""
 
+import itertools
 import math
 import os
 import random
@@ -33,6 +34,8 @@ from stand_uploader.uptime import uptime_s
 LAST_BEAT_S = 1.0
 CALENDAR_S = 10.0
 CLONE_INTERVALS = 10
+# Servers soon close an idle connection, so each round costs a TLS handshake. On a metered SIM that adds up.
+IDLE_AFTER_ROUNDS, IDLE_FACTOR = 15, 3
 
 
 def attach(service: Service) -> None:
@@ -67,7 +70,8 @@ class CloneDetector:
 class HeartbeatSender:
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
-        self._interval_s = service.settings.heartbeat_s or math.inf
+        self._interval_s = self._usual_interval_s = service.settings.heartbeat_s or math.inf
+        self._uneventful_rounds = itertools.count()
         self._name = layout.heartbeat_of(self._settings.stand_id)
         self._bucket = Bucket(self._settings.store, connections=2)
         self._bucket.clock = service.bucket.clock
@@ -83,7 +87,8 @@ class HeartbeatSender:
         self._instructions.orders.on_done = self._rounds.wake
 
     def notice(self, step: Step) -> None:
-        if step.name == "withdrawn":
+        self._uneventful_rounds = itertools.count()
+        if step.name == "withdrawn" or self._interval_s != self._usual_interval_s:
             self._rounds.wake()
 
     def tick(self) -> None:
@@ -111,9 +116,11 @@ class HeartbeatSender:
                 within(LAST_BEAT_S, last_beat, about=self)
 
     def _round(self) -> Pause:
+        before = self._instructions.saved
         with suppress(RetryableError):
             self._instructions.read()
         self._wait_for_calendar()
+        self._choose_interval(has_news=self._instructions.saved != before)
         with self._beating:
             self._beat(stopped=False)
         if not self._is_reachable and self._service.snapshot.link != "down":
@@ -123,6 +130,14 @@ class HeartbeatSender:
         # Early beats in a row lie further and further apart, so that a busy stand keeps to about its interval.
         self._rest_s = min(2 * self._rest_s + 1, pause_s) if self._rounds.was_woken else 0
         return Pause(pause_s, self._rest_s)
+
+    def _choose_interval(self, *, has_news: bool) -> None:
+        """An idle stand slows down. The heartbeat that follows says so, and the office expects the next one later."""
+        is_booked = self._service.snapshot.calendar.present(self._boot_id, uptime_s()) is not None
+        if has_news or is_booked or self._service.waiting or not self._is_reachable:
+            self._uneventful_rounds = itertools.count()
+        is_idle = next(self._uneventful_rounds) >= IDLE_AFTER_ROUNDS
+        self._interval_s = self._usual_interval_s * (IDLE_FACTOR if is_idle else 1)
 
     def _wait_for_calendar(self) -> None:
         """The server's first answer tells the time. Until the engine has saved it, the event reads `unsorted`."""
