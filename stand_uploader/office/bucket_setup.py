@@ -56,8 +56,8 @@ class BucketSetup:
         self._set_rules(guest_days, is_versioned=is_versioned)
         self._set_policy(open_previews=open_previews)
         # These go last: a stand starts to publish and to send pieces as soon as it sees them.
-        html = page.build(self._outcome.guest_days, self._office.guest_languages_dir)
-        self._config.put_unless_there(layout.GUEST_PAGE, html, page.CONTENT_TYPE, page.CACHE_CONTROL)
+        for file in page.build(self._outcome.guest_days, self._office.guest_languages_dir):
+            self._config.put_unless_there(*file, page.CACHE_CONTROL)
         self._config.put_unless_there(PAD, bytes(PAD_BYTES), "application/octet-stream")
         self._outcome.done.append(f"The guests' page is at {layout.GUEST_PAGE}, and resumed uploads have {PAD}.")
         return self._outcome
@@ -133,7 +133,8 @@ class BucketSetup:
     def _set_policy(self, *, open_previews: bool) -> None:
         bucket, low_prefix = self._office.store.bucket, self._office.layout.low_prefix
         by_hand = (
-            f"Let anyone read {layout.GUEST_PAGE} and what is under {layout.GUESTS}, and nothing else. docs/server.md "
+            f"Let anyone read {layout.GUEST_PAGE}, {layout.GUEST_SCRIPT} and what is under {layout.GUESTS}, and "
+            "nothing else. docs/server.md "
             "shows how. Until then, a guest's link opens one picture and no page."
         )
         if open_previews:

@@ -49,7 +49,8 @@ def for_stand(bucket: str, stand_id: str, *, on_minio: bool) -> Policy:
 
 
 def with_guest_pages(policy: Policy, bucket: str, *, on_minio: bool) -> Policy:
-    opening = _for_anyone("StandUploaderGuests", "Allow", bucket, [layout.GUEST_PAGE, f"{layout.GUESTS}*"])
+    public = [layout.GUEST_PAGE, layout.GUEST_SCRIPT, f"{layout.GUESTS}*"]
+    opening = _for_anyone("StandUploaderGuests", "Allow", bucket, public)
     if on_minio:
         # There s3:GetObject opens old versions too. A request can add values to s3:versionid, so all must be empty.
         opening["Condition"] = {"ForAllValues:StringEquals": {"s3:versionid": [""]}}

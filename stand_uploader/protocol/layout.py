@@ -7,6 +7,7 @@ and no rule that opens or expires them reaches that event's photos.
 UNSORTED = "unsorted"  # the event of photos that no booking covers
 STATUS = "status/"
 GUEST_PAGE = "guests/index.html"
+GUEST_SCRIPT = "guests/page.js"
 GUESTS = "guests/v1/"
 PIECES = "pieces/v1/"
 # Zeros that a resumed upload appends its pieces to: see s3/resuming.py. They lie outside PIECES, and so never expire.

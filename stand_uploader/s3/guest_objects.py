@@ -39,13 +39,30 @@ def copy_if_there(
     return True
 
 
-def put_uncached(bucket: Bucket, bucket_name: str, name: str, data: bytes, content_type: str) -> None:
-    """Raises UploaderError unless the server has acknowledged these bytes."""
+def get_with_etag(bucket: Bucket, bucket_name: str, name: str, most_bytes: int) -> tuple[bytes | None, str | None]:
+    """None twice if there is no such object. Raises UploaderError."""
+    answer = bucket.request("GET", bucket_name, name, most_bytes=most_bytes)
+    if answer.is_object:
+        return answer.body, answer.headers["etag"].removeprefix("W/")  # a proxy that compresses adds the W/
+    if answer.error_code in ("NoSuchKey", "AccessDenied"):  # AWS denies a missing object to a key that may not list
+        return None, None
+    raise errors.from_answer(answer.status, answer.body)
+
+
+def put_uncached(
+    bucket: Bucket, bucket_name: str, name: str, data: bytes, content_type: str, *, replacing: str | None = None
+) -> bool:
+    """False if the object no longer has the ETag `replacing`. Raises UploaderError unless the bytes are proven."""
     upload = Upload.of_bytes(bucket_name, name, data, content_type, {})
     headers = {"Content-Type": content_type, "Cache-Control": "no-cache", "x-amz-checksum-sha256": upload.checksum}
-    answer = bucket.request("PUT", bucket_name, name, headers, data)
+    answer = bucket.request("PUT", bucket_name, name, headers | ({"If-Match": replacing} if replacing else {}), data)
+    if replacing and answer.error_code in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"):
+        return False
+    if replacing and answer.error_code == "NotImplemented":
+        return put_uncached(bucket, bucket_name, name, data, content_type)
     if answer.status != 200 or not upload.is_proven_by(answer.headers):
         raise errors.from_answer(answer.status, answer.body)
+    return True
 
 
 def get_as_guest(bucket: Bucket, url: str, most_bytes: int) -> Answer | None:

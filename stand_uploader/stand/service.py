@@ -56,6 +56,7 @@ class Service:
         self.send = self._engine.send
         self.database = Database(self.state, partial(self.report, "records"))
         self._pipeline = Pipeline(settings, self.bucket, self.renderer, self.database, self._engine, once=once)
+        self.series = self._pipeline.series
 
         self.listeners = self._pipeline.listeners  # called with each Step on the engine's thread, so they must not wait
         self.on_rescan: list[Callable[[], None]] = []  # called when a command has changed something on the disk

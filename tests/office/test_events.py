@@ -83,7 +83,7 @@ def test_a_booking_is_added_changed_listed_and_cancelled(office, tmp_path):
 
 
 def test_a_wrong_booking_is_refused_with_its_cause_and_writes_nothing(office, tmp_path):
-    (jpeg := tmp_path / "logo.png").write_bytes(photos.jpeg())
+    (jpeg := tmp_path / "logo.png").write_bytes(photos.jpeg()[:2000])
     for name, options, words in [
         ("unsorted", (), "reserved"),
         ("guests/v1", (), "reserved"),

@@ -142,7 +142,7 @@ def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, min
 
     result = office.run("provision", "--update", "--guest-days", 7)
     assert (result.returncode, "by hand" in result.stdout, "rights of 1 stand." in result.stdout) == (0, False, True)
-    assert minio.names(bucket) == sorted([*stored, "guests/index.html", "pieces/pad.v1"])
+    assert minio.names(bucket) == sorted([*stored, "guests/index.html", "guests/page.js", "pieces/pad.v1"])
     expiring = {rule.rule_filter.prefix: rule.expiration.days for rule in rules(office).values() if rule.expiration}
     assert expiring == {"guests/v1/": 7, "pieces/v1/": 3}
     for name in stored:

@@ -220,7 +220,7 @@ def test_seaweedfs(seaweedfs, tmp_path):
         # A copied part has a false ETag, and the source of a copy is not checked.
         assert findings(stand, under=TWO_DAYS_SLOW) == {"clock", "large-steps", "not-confined"}
         assert "can copy other stands' photos" in stand.run("doctor").stdout
-        assert stand.objects() == ["guests/index.html", "pieces/pad.v1"]
+        assert stand.objects() == ["guests/index.html", "guests/page.js", "pieces/pad.v1"]
         upload_break_and_repair(stand)
         overwrite(stand, stand.objects("full/")[0])
         assert "from an older version" in (exported := office.call("export", tmp_path / "out")).stdout + exported.stderr

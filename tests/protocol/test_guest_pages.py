@@ -31,7 +31,7 @@ def publish(record, members, bookings=(WEDDING,)):
 
 
 def test_the_page_is_small_whole_and_names_itself():
-    built = page.build(45)
+    built = page.build(45)[-1].data
     assert len(built) < 30_000
     assert not re.search(rb"https?:|//\w+\.\w+/", built)
     assert page.days_in(built[: page.HEAD_BYTES]) == 45
@@ -127,14 +127,25 @@ def test_the_first_picture_goes_alone_and_an_original_only_once_it_is_stored():
     assert not plan.is_behind(second, members)
 
 
-def test_a_page_follows_its_booking_but_not_a_move_to_another_event():
-    members = [member(1, preview_stored=True, stored=True)]
+def test_an_open_page_follows_its_booking_and_a_move_to_another_event():
+    members = [member(1, preview_stored=True, stored=True), member(2, preview_stored=True, stored=True)]
     published = publish(publish(NEW, members), members)
-    fewer = publish(published, members, [replace(WEDDING, guests_get="previews")])
-    assert plan.published(fewer).photos == (Entry(members[0].stem),)
+    previews = tuple(Entry(each.stem) for each in members)
+    assert plan.published(publish(published, members, [replace(WEDDING, guests_get="previews")])).photos == previews
 
-    moved, other = [member(1, "jones", preview_stored=True, stored=True)], replace(WEDDING, event="jones", title="Jo")
-    assert publish(published, moved, [WEDDING, other]) == publish(published, moved, [other]) == published
+    moved = [member(seed, "jones", preview_stored=True, stored=True) for seed in (1, 2)]
+    bookings = [WEDDING, Booking(event="jones", starts_at=1, ends_at=2, title="Jo")]
+    assert plan.published(publish(published, moved, bookings)) == Manifest(title="Jo", photos=previews)
+    assert plan.published(publish(published, moved, [WEDDING])) == Manifest(photos=previews)
+    assert plan.published(publish(published, [members[0], moved[1]], bookings)).photos == previews
+
+
+def test_what_the_office_did_to_a_page_stays():
+    members = [member(seed, preview_stored=True, stored=True) for seed in (1, 2, 3)]
+    published = publish(publish(NEW, members[:2]), members[:2])
+    theirs = Manifest(title="Jo", photos=(Entry(members[1].stem),), removed=1)
+    adopted, members = plan.adopt(published, members, theirs.to_bytes())
+    assert plan.published(publish(adopted, members)) == theirs._replace(photos=(*theirs.photos, Entry(members[2].stem)))
 
 
 def test_a_waiting_photo_takes_its_page_to_its_true_event():

@@ -14,6 +14,7 @@ from stand_uploader.protocol.series import LOGO, MANIFEST, Entry, Manifest, Seri
 from tests.support import browser, photos
 from tests.support.browser import phone, until_pictures
 from tests.support.guests import code_in, provision
+from tests.support.proxy import Proxy
 from tests.support.screens import Screens, fetch, preview_of
 from tests.support.stand import files
 from tests.support.waiting import until
@@ -23,10 +24,16 @@ pytestmark = pytest.mark.needs("chromium")
 STEMS = "s1-4e7ea1", "s1-4e7ea2"
 PREVIEW, ORIGINAL = photos.jpeg(1), photos.jpeg(2)
 MARKUP = "<img src=x onerror=alert(1)></script>"
+# A stand-in for the share sheet, with the limits that phones are documented to have.
 SHARE_SHEET = """
+window.shared = [];
 navigator.canShare = () => true;
-navigator.share = async ({ files }) => { window.shared = files.map((file) => [file.name, file.size]); };
+navigator.share = async ({ files }) => {
+  if (files.length > 10 || window.isTapTooOld) throw new DOMException("", "NotAllowedError");
+  shared.push(files.map((file) => [file.name, file.size, file.type]));
+};
 """
+IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 Version/17.5 Safari/604.1"
 
 
 class Site:
@@ -53,7 +60,8 @@ def site(minio, tmp_path_factory):
     languages = tmp_path_factory.mktemp("languages")
     (languages / "it.json").write_text(json.dumps({"phone": {"title": f"Le tue foto {MARKUP}"}}))
     site = Site(minio)
-    site.put(layout.GUEST_PAGE, page.build(30, languages), page.CONTENT_TYPE)
+    for file in page.build(30, languages):
+        site.put(*file)
     return site
 
 
@@ -90,11 +98,59 @@ def test_it_fills_in_and_saves_and_shares_under_readable_names(chromium, site, s
         tab.locator("#logo.light").wait_for()
         assert (tab.title(), tab.inner_text("h1")) == ("Zoë & Al's day",) * 2
         assert tab.evaluate("document.documentElement.scrollWidth") <= 375
-        assert saved(tab, "Save") == ("Zoë-Als-day-4e7ea1.jpg", PREVIEW)
+        assert saved(tab, "Save") == ("Zoë-Als-day-4e7ea2.jpg", PREVIEW)
         assert saved(tab, "Save the original") == ("Zoë-Als-day-4e7ea1-original.jpg", ORIGINAL)
         assert tab.get_by_text("Original to follow").count() == 1
         tab.get_by_role("button", name="Share all").click()
-        assert tab.evaluate("window.shared") == [[f"Zoë-Als-day-4e7ea{each}.jpg", len(PREVIEW)] for each in (1, 2)]
+        assert until(lambda: tab.evaluate("shared")) == [
+            [
+                ["Zoë-Als-day-4e7ea1-original.jpg", len(ORIGINAL), "image/jpeg"],
+                ["Zoë-Als-day-4e7ea2.jpg", len(PREVIEW), "image/jpeg"],
+            ]
+        ]
+
+
+def test_on_an_iphone_the_best_picture_goes_to_the_share_sheet_ten_at_a_time(chromium, site, series):
+    title = "Mia ❤️ Tom 1️⃣ " + "🎉" * 183
+    entries = Entry(STEMS[0], "png"), *(Entry(f"s1-{number:06}") for number in range(12))
+    site.publish(series, Manifest(title=title, originals=True, photos=entries))
+    with phone(chromium, user_agent=IPHONE) as tab:
+        tab.add_init_script(SHARE_SHEET)
+        tab.goto(series.link(site.url, None))
+        tab.evaluate("isTapTooOld = true")
+        tab.get_by_text("Save the original").click()
+        tab.get_by_text("It is ready. Tap again.").wait_for()
+        tab.evaluate("isTapTooOld = false")
+        tab.get_by_text("Save the original").click()
+        best = ["Mia-Tom-1-4e7ea1-original.png", len(ORIGINAL), "image/png"]
+        assert (until(lambda: tab.evaluate("shared")), tab.text_content("h1")) == ([[best]], title)
+
+        for label in ("Save all", "Go on with the rest (3)"):
+            tab.get_by_role("button", name=label).click()
+        tab.get_by_role("button", name="Save all").wait_for()
+        assert [len(files) for files in tab.evaluate("shared")] == [1, 10, 3]
+
+
+def test_an_iphone_with_no_share_sheet_is_told_to_press_the_original(chromium, site, series):
+    site.publish(series, Manifest(originals=True, photos=(Entry(STEMS[0], "jpg"),)))
+    with phone(chromium, user_agent=IPHONE) as tab:
+        tab.goto(series.link(site.url, None))
+        tab.get_by_text("press and hold the picture").wait_for()
+        tab.locator("figure img.loaded[src$='.original.jpg']").wait_for()
+
+
+@pytest.mark.parametrize("policy", [None, "script-src 'self'", "default-src 'self'"])
+def test_it_works_behind_a_proxy_that_adds_a_content_policy(chromium, site, series, policy):
+    def add_policy(response):
+        response.headers["Content-Security-Policy"] = policy
+
+    site.publish(series, Manifest(photos=(Entry(STEMS[0]),)))
+    with Proxy(site.server.port) as proxy, phone(chromium) as tab:
+        proxy.set(policy and (lambda exchange: exchange.forward(edit_answer=add_policy)))
+        tab.goto(series.link(site.url.replace(site.server.url, proxy.url), None))
+        assert len(until_pictures(tab, 1)) == 1
+        assert tab.locator(".save").evaluate("save => getComputedStyle(save).display") == "flex"
+        assert any("page.js" in exchange.path for exchange in proxy.seen) == bool(policy)
 
 
 def test_what_a_stand_wrote_stays_text_and_reaches_no_other_series(chromium, site, series):

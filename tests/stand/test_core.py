@@ -181,10 +181,6 @@ class Driver:
         done = m.JobDone(photo.sha256, job, photo, self.now, preview=b"preview")
         self.send(m.JobFailed(*done[:4], RetryableError(cause, "", "")) if cause else done)
 
-    def series_sizes(self):
-        tokens = [photo.series for photo in self.photos.values()]
-        return [tokens.count(token) for token in dict.fromkeys(tokens)]
-
 
 def test_a_new_preview_has_a_slot_while_the_oldest_originals_fill_the_others():
     stand = Driver(MAX_CONCURRENT_UPLOADS="3")
@@ -233,25 +229,3 @@ def test_nothing_is_uploaded_before_the_office_has_been_heard():
     assert set(stand.running) == {("a", Job.PREVIEW)}
     stand.finish("a", Job.PREVIEW)
     assert set(stand.running) == {("a", Job.ORIGINAL)} and stand.engine.snapshot(stand.now).has_heard_office
-
-
-@pytest.mark.parametrize(
-    ("gaps", "settings", "sizes"),
-    [([3, 3, 3, 9, 7], {}, [3, 2]), ([1] * 14, {}, [12, 2]), ([0, 0], {"GUEST_SERIES_S": "0"}, [1, 1])],
-)
-def test_photos_close_together_are_one_series(gaps, settings, sizes):
-    stand = Driver(**settings)
-    for number, gap in enumerate(gaps):
-        stand.shoot(str(number), after_s=gap)
-    assert stand.series_sizes() == sizes
-
-
-def test_another_camera_a_press_on_done_and_a_copied_card_each_begin_a_new_series():
-    stand = Driver()
-    stand.shoot("left/a")
-    stand.shoot("right/b")
-    stand.send(m.EndSeries())
-    stand.shoot("right/c")
-    stand.shoot("card/d", fresh=False, date=0)
-    stand.shoot("card/e", fresh=False, date=0.01)
-    assert stand.series_sizes() == [1] * 5

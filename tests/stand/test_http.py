@@ -16,12 +16,10 @@ import psutil
 import pytest
 
 from stand_uploader.settings import Source
-from stand_uploader.stand.guests.finding import earliest_of
 from stand_uploader.stand.screens import verdicts
 from stand_uploader.stand.screens.state import ServiceState
 from stand_uploader.stand.screens.subscriber import Subscriber
 from stand_uploader.stand.status import assess
-from stand_uploader.stand.storage import calendar
 from tests.support import photos
 from tests.support.clocks import wrong_clock
 from tests.support.guests import provision
@@ -191,7 +189,7 @@ def test_a_wrong_clock_is_found_out_before_the_first_guest(stand, proxy):
     proxy.down()
     stand.drop("a.jpg", photos.jpeg())
     link = screens.link("a.jpg")
-    assert (link["online"], link["trusts_stand_clock"]) == (False, False)
+    assert not link["online"]
     proxy.up()
     assert preview_of(stand, "a.jpg") == fetch(link["url"]).data
 
@@ -205,7 +203,6 @@ def test_a_stand_that_was_never_online_gives_the_number_alone_until_it_can_sign(
     assert screens.link("a.jpg", wait=0)["error"] == "unreadable"
     proxy.up()
     link = stand.until(lambda: (link := screens.link("a.jpg")).get("online") and link)
-    assert not link["trusts_stand_clock"]
     assert preview_of(stand, "a.jpg") == fetch(link["url"]).data
 
 
@@ -370,7 +367,20 @@ def test_an_action_needs_the_token_from_its_own_page(stand):
     for path in (withdraw, give_up, give_up.replace("give-up", "retry"), "/event/by-dates", "/event/choose/a"):
         assert {post(path, token) for token in ("", "é", token_on(other), token_on("/guest"))} == {409}
     assert stand.status().items() >= {"withdrawn": 0, "failed": 1}.items()
-    assert (post(withdraw, token_on(withdraw)), post(give_up, token_on(give_up))) == (303, 303)
+
+    def tap_twice(path, token, says):
+        assert [post(path, token) for _ in range(2)] == [303, 303]
+        stand.until(lambda: says in screens.text("/"))
+
+    tap_twice(give_up.replace("give-up", "retry"), token_on("/"), "broken.jpg was tried again, and failed again")
+    give_up = re.search(r'href="(/failed/\w+/give-up)"', screens.text("/"))[1]
+    tap_twice(give_up, token_on(give_up), "broken.jpg is given up")
+    tap_twice(withdraw, token_on(withdraw), f"Photo {withdraw[-19:-13]} is withdrawn")
+    for route in ("preview", "thumbnail"):
+        assert screens.get(f"/{route}/{withdraw.split('/')[2]}").headers["Content-Type"].startswith("image/svg")
+    number = other[-19:-13]
+    for typed in (f"{number[:3]}+{number[3:].upper()}", f"no-{number}", f"Photo+%23{number}"):
+        assert other.removesuffix("/withdraw") in screens.text(f"/photos?number={typed}")
     assert stand.status().items() >= {"withdrawn": 1, "failed": 0}.items()
     assert 'href="/guest"' in screens.text("/guest/wrong")
 
@@ -414,18 +424,19 @@ def test_the_pages_and_links_give_no_photo_of_an_earlier_client(stand):
     key = screens.link("smith.jpg")["key"]
     screens.until_status(stored=3, safe_to_pack_up=True)
     assert all(key in screens.text(path) for path in ("/", "/guest", "/photos"))
+    assert "New photos now go to smith" in screens.text("/")
+    assert "url" in screens.link("wrong-date.jpg")
+    assert screens.post("/event/by-dates", screens.token_on("/event/by-dates")) == 303  # as if it had just ended
+    screens.until_status(event="unsorted", stored_this_event=2)
+    assert screens.text("/photos").count("/photo/") == 2
+    assert 'class="qr"' in screens.text(f"/photo/{key}")
+    assert stand.run("link", "smith.jpg").stdout == screens.link("smith.jpg")["url"] + "\n"
     choose("jones")
     assert all(key not in screens.text(path) for path in ("/", "/guest", "/photos"))
     hidden = f"/photo/{key}", f"/preview/{key}", f"/thumbnail/{key}", "/link.json?wait=0"
     assert {screens.get(path).status for path in hidden} == {404}
     assert screens.link("smith.jpg", wait=0)["error"] == "not-taken"
     assert screens.link(key)["key"] == key
-
-
-@pytest.mark.parametrize(("uptime_h", "shown_h"), [(2, 2), (30, 12)])
-def test_unsorted_photos_count_for_one_evening_even_if_the_stand_stays_on(monkeypatch, uptime_h, shown_h):
-    monkeypatch.setattr(calendar, "uptime_s", lambda: uptime_h * 3600)
-    assert time.time() - earliest_of("unsorted") == pytest.approx(shown_h * 3600, abs=60)
 
 
 def test_the_pages_process_starts_without_the_large_libraries():

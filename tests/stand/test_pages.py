@@ -1,5 +1,6 @@
 """The guest's screen and the attendant's pages, in a real browser."""
 
+import itertools
 import signal
 import threading
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.support import browser, photos
 from tests.support.clocks import wrong_clock
-from tests.support.guests import provision
+from tests.support.guests import provision, until_listed
 from tests.support.proxy import held_until, s3_error
 from tests.support.proxy import page as login_page
 from tests.support.qr import scan
@@ -150,7 +151,8 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
         if count in (1, 4):
             codes.add(code_for(page, count))
     [code] = codes
-    assert page.locator("h2").evaluate("title => title.offsetHeight / parseFloat(getComputedStyle(title).fontSize)") > 2
+    assert page.locator("h2").evaluate("title => title.scrollHeight <= title.offsetHeight + 2")
+    expect(page.get_by_text("touchez « Terminé »")).to_be_visible()
     assert_fits(page)
     phone.goto(code.replace("#", "?fbclid=IwAR0x#"))  # as a messenger passes it on
     assert_opens(phone, stand, names, "fete")
@@ -174,6 +176,39 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
     expect(page.locator("#welcome")).to_be_visible()
     stand.drop("broken.jpg", b"not a picture")
     expect(page.locator("#broken")).to_be_visible()
+
+
+def test_two_groups_stay_apart_through_a_slow_write_a_second_camera_and_a_restart(stand, page):
+    provision(stand)
+    for camera in ("left", "right"):
+        (stand.inbox / camera).mkdir()
+    screens = Screens(stand, WATCH_RECURSIVE="true", GUEST_SERIES_S=120).start()
+    page.goto(f"{screens.url}/guest")
+    small, numbers = photos.jpeg(size=(96, 64)), itertools.count()
+
+    def shoot(name):
+        return screens.link(stand.drop(name, photos.numbered(small, next(numbers))).name)["url"]
+
+    other_camera, first_group = shoot("right/r1.jpg"), shoot("left/a1.jpg")
+    with open(stand.inbox / "left/a2.jpg", "wb", buffering=0) as camera:
+        camera.write(small[:300])
+        expect(page.locator(".series .coming")).to_be_visible()
+        page.get_by_role("button", name="Done").dblclick()
+        expect(page.locator("#welcome")).to_be_visible()
+        next_group = shoot("left/b1.jpg")
+        stand.stop()
+        screens.start()
+        camera.write(small[300:])
+    assert (screens.link("a2.jpg")["url"], shoot("right/r2.jpg")) == (first_group, other_camera)
+    assert {shoot(f"left/b{number}.jpg") for number in range(2, 15)} == {next_group}
+    expect(page.locator("#earlier")).to_have_text("+3")
+    assert code_for(page, 11) == next_group
+    assert [len(until_listed(stand, *each)["photos"]) for each in ((first_group, 2), (next_group, 14))] == [2, 14]
+
+    stand.drop("left/broken.jpg", b"not a picture")
+    expect(page.locator(".series li").last).to_have_text("That photo did not work")
+    expect(page.locator(".note")).to_have_text("Ready now")
+    assert_fits(page)
 
 
 @pytest.mark.needs("faketime")

@@ -56,8 +56,6 @@ def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
     original = beside(link, f"{stem}.original.jpg")
     assert (original.data, "x-amz-meta-original-name" in original.headers) == (data, False)
 
-    screens.until_status(safe_to_pack_up=True)
-    age(stand, days=1)
     office.book(*booking, "--guests-get", "previews")
     stand.until(lambda: not manifest(link)["originals"])
     assert published(stand, link) == ["logo.png", f"{stem}.preview.jpg", "series.json"]
@@ -68,6 +66,69 @@ def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
     stand.until(lambda: published(stand, link) == ["series.json"])
     assert (manifest(link)["removed"], manifest(link)["title"]) == (1, "")
     screens.until_status(safe_to_pack_up=True)
+
+
+@pytest.mark.parametrize("heartbeat_s", [3600, pytest.param(None, marks=pytest.mark.slow)])
+def test_a_photo_that_is_erased_while_its_original_is_on_its_way_stays_off_its_page(stand, proxy, heartbeat_s):
+    office = provision(stand)
+    office.book("smith", "s1", -1, 1, "--guests-get", "originals")
+    if not heartbeat_s:  # then only the page itself tells the stand
+        stand.run("run", "--once", env={"HEARTBEAT_S": "60"})
+    screens = Screens(stand, HEARTBEAT_S=heartbeat_s).start()
+    screens.until_status(event="smith")
+    proxy.set(held_until(release := threading.Event()), only="/full/")
+    stand.drop("a.jpg", photos.jpeg(1))
+    until_listed(stand, link := screens.link("a.jpg")["url"], 1)
+    assert office.call("erase", link, "--yes").returncode == 0
+    release.set()
+    screens.until_status(waiting=0, safe_to_pack_up=True)
+    assert (manifest(link)["photos"], published(stand, link)) == ([], ["series.json"])
+    assert not proxy.puts(".original.")
+
+
+@pytest.mark.slow
+def test_the_stand_replaces_only_the_manifest_that_it_has_read(stand, proxy):
+    office = provision(stand)
+    screens = Screens(stand, GUEST_SERIES_S=60).start()
+    stand.drop("a.jpg", photos.jpeg(1))
+    until_listed(stand, link := screens.link("a.jpg")["url"], 1)
+    screens.until_status(safe_to_pack_up=True)
+    release, before = threading.Event(), len(proxy.puts("series.json"))
+    proxy.set(lambda exchange: (exchange.method == "PUT" and release.wait(), exchange.forward()), only="series.json")
+    stand.drop("b.jpg", photos.jpeg(2))
+    stand.until(lambda: len(proxy.puts("series.json")) > before)
+    assert office.call("erase", screens.link("a.jpg")["key"], "--yes").returncode == 0
+    release.set()
+    screens.until_status(stored=2, safe_to_pack_up=True)
+    assert [f"{each['stem']}.jpg" for each in manifest(link)["photos"]] == [screens.link("b.jpg")["key"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "is_running"),
+    [
+        (b"", False),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in [(b"x" * 8192, False), (b"", True), (b"x", True)]),
+    ],
+    ids=["emptied", "damaged", "emptied while running", "damaged while running"],
+)
+def test_codes_that_were_shown_offline_open_though_their_records_are_lost(stand, proxy, content, is_running):
+    provision(stand)
+    screens = Screens(stand, GUEST_SERIES_S=0).start()
+    stand.drop("online.jpg", photos.jpeg(9))
+    assert "#" in screens.link("online.jpg")["url"]
+    proxy.down()
+    links = [screens.link(stand.drop(f"{seed}.jpg", photos.jpeg(seed)).name)["url"] for seed in range(3)]
+    if not is_running:
+        stand.stop()
+        for file in stand.state.glob("guests.db-*"):
+            file.unlink()
+    (stand.state / "guests.db").write_bytes(content)
+    assert "guest-pages" in [problem["cause"] for problem in stand.status()["problems"]]
+    proxy.up()
+    if not is_running:
+        screens.start()
+    screens.until_status(stored=4, safe_to_pack_up=True)
+    assert [len(manifest(link)["photos"]) for link in links] == [1, 1, 1]
 
 
 def test_a_shown_link_outlasts_a_refusal_and_a_crash_between_copy_and_manifest(stand, proxy):

@@ -115,8 +115,6 @@ class Engine:
             case m.EventChosen(event=event, uptime_s=uptime_s):
                 choice = Choice(event, self._boot_id, uptime_s) if event else None
                 self._set_calendar(replace(context.calendar, choice=choice))
-            case m.EndSeries():
-                self.photos.series.end()
             case m.AddressesChanged(addresses=addresses):
                 self._set_addresses(context.addresses._replace(given_up=addresses.given_up))
                 self.photos.reconsider_all()

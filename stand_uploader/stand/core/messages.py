@@ -248,10 +248,6 @@ class EventChosen(NamedTuple):
     uptime_s: float
 
 
-class EndSeries(NamedTuple):
-    """A guest has pressed "Done": the next photo is somebody else's."""
-
-
 class AddressesChanged(NamedTuple):
     addresses: AddressBook
 
@@ -277,6 +273,6 @@ class Drain(NamedTuple):
 
 Message = (
     (PhotoMessage | Recovered | Loaded | Arriving | BadFileFound | Rejected | Swept | FailuresFound | ProbeDue)
-    | (CheckConnection | Contacted | TimeTold | BookingsChanged | EventChosen | EndSeries | AddressesChanged)
+    | (CheckConnection | Contacted | TimeTold | BookingsChanged | EventChosen | AddressesChanged)
     | (ClockRead | OriginalsAtOnce | OrderRead | Report | Drain)
 )

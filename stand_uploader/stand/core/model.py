@@ -34,6 +34,17 @@ class FileStat(NamedTuple):
         return _fingerprint(b"%d %d %d %d" % self, name)
 
 
+class Moment(NamedTuple):
+    """A time that no setting of the stand's clock can change."""
+
+    boot_id: str = ""  # empty if it is not known
+    uptime_s: float = 0
+
+    @classmethod
+    def of(cls, arrival: Arrival | None) -> Self:
+        return cls(arrival.boot_id, arrival.uptime_s) if arrival and not arrival.is_dated_ahead else cls()
+
+
 class Record(NamedTuple):
     """What the database holds of a photo."""
 
@@ -45,6 +56,7 @@ class Record(NamedTuple):
     erased: bool = False
     transfer: Transfer = Transfer()
     repeated_in: str | None = None  # another event, during which these bytes turned up again
+    arrived: Moment = Moment()  # kept for good, to tell this evening's photos from earlier ones
 
 
 class SourceFile(NamedTuple):
@@ -79,14 +91,13 @@ class SourceFile(NamedTuple):
 
 def new_photo(settings: Settings, *, name: str, stat: FileStat, sha256: str, extension: str) -> Photo:
     """Fixes the destination. `name` is the file's path inside its watched folder."""
-    first, slash, _ = name.partition("/")
     return Photo(
         sha256=sha256,
         size=stat.size,
         extension=extension,
         taken_ms=min(max(stat.modified_ns // 10**6, 0), LAST_MS_OF_9999),
         original_name=quoted_name(name),
-        camera=camera_name(first) if slash else "",
+        camera=camera_of(name),
         stand_id=settings.stand_id,
         bucket=settings.store.bucket,
         event=settings.layout.event,
@@ -112,6 +123,12 @@ def _fingerprint(facts: bytes, name: str) -> int:
 
 def quoted_name(name: str) -> str:
     return quote(os.fsencode(os.path.basename(name)))
+
+
+def camera_of(name: str) -> str:
+    """From a file's path inside its watched folder. It is empty for a file that lies in no subfolder."""
+    subfolder, slash, _ = name.partition("/")
+    return camera_name(subfolder) if slash else ""
 
 
 def camera_name(subfolder: str) -> str:

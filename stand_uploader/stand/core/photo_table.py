@@ -9,9 +9,8 @@ from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import lifecycle
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.destination import Context, destination
-from stand_uploader.stand.core.model import Record
+from stand_uploader.stand.core.model import Moment, Record
 from stand_uploader.stand.core.scheduler import Scheduler
-from stand_uploader.stand.core.series import SeriesTracker
 from stand_uploader.stand.core.state import Phase, PhotoState
 
 WINDOW = 500  # with this many queued, further photos are parked
@@ -24,7 +23,6 @@ class PhotoTable:
     def __init__(self, context: Context, scheduler: Scheduler, emit: Callable[[e.Effect], None], window: int) -> None:
         self.context = context
         self.states: dict[str, PhotoState] = {}
-        self.series = SeriesTracker(context.settings.guest_series_s)
         self.sent_bytes = 0
         self._former_clock = context.calendar.clock
         self._scheduler, self._emit = scheduler, emit
@@ -166,7 +164,7 @@ class PhotoTable:
             if isinstance(message, m.PickedUp):
                 may_change = self.context.follows_office or message.proposal.origin.arrived_at is None
                 arrival = message.arrival if may_change else None
-                return Record(self.series.join(message.proposal, message), arrival)
+                return Record(message.proposal, arrival, arrived=Moment.of(message.arrival))
             if isinstance(message, m.Resend):
                 return Record(message.photo)
         return None

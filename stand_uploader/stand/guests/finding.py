@@ -1,5 +1,6 @@
 """Finds the photo that a name means. In doubt it finds none, so that nobody gets another guest's photo."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -7,22 +8,18 @@ from dataclasses import replace
 from functools import partial
 
 from stand_uploader.errors import CommandCause, FileCause, UploaderError
-from stand_uploader.protocol import layout
 from stand_uploader.settings import Settings
-from stand_uploader.stand.core.bookings import CHOICE_LASTS_S
 from stand_uploader.stand.guests import access, namesakes
 from stand_uploader.stand.guests.namesakes import ANSWER_S
 from stand_uploader.stand.storage import failure_files
 from stand_uploader.stand.storage.database import lookup
-from stand_uploader.stand.storage.database.lookup import PhotoView
+from stand_uploader.stand.storage.database.lookup import Evening, PhotoView
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
 from stand_uploader.threads import pause, within
-from stand_uploader.uptime import uptime_s
 
 USUAL_WAIT_S = 3.0  # a booth program asks as soon as it has written the file
 LOOK_AGAIN_S = 0.05
-CLOCK_SLACK_S = 60  # a photo from further in the future was picked up before the clock was set back
 NOT_YET = CommandCause.NOT_TAKEN
 
 
@@ -30,19 +27,19 @@ def find(
     settings: Settings,
     name: str | None,
     *,
-    event: str | None = None,
+    evening: Evening,
     wait_s: float,
     recent: Callable[[], Iterable[PhotoView]] = tuple,
 ) -> PhotoView:
     """The newest photo of that name, or of all. Raises UploaderError if there is none that a guest could open.
 
-    Only a key or a photo number reaches beyond `event`. `recent` gives the running service's photos, newest first,
+    Only a key or a photo number reaches beyond `evening`. `recent` gives the running service's photos, newest first,
     which the records may not hold yet. Where a page can wait for it, a file in its WATCH_STABLE_MS counts too.
     """
     deadline = time.monotonic() + wait_s
     while True:
         try:
-            return _usable(settings, _find(settings, name, event, recent()))
+            return _usable(settings, _find(settings, name, evening, recent()))
         except UploaderError as error:
             if error.cause != NOT_YET:
                 raise
@@ -54,20 +51,25 @@ def find(
         pause(LOOK_AGAIN_S)
 
 
-def _find(settings: Settings, name: str | None, event: str | None, recent: Iterable[PhotoView]) -> PhotoView:
+def read_number(text: str) -> str:
+    """A photo number as a guest may write it, such as `DBE E97` or `no-dbee97`, in its plain form."""
+    return re.sub(r"^\W*(no|nr|n°|photo|foto)(?![a-z])|[\W_]", "", text.lower())
+
+
+def _find(settings: Settings, name: str | None, evening: Evening, recent: Iterable[PhotoView]) -> PhotoView:
     state = StateDir(settings.state_dir)
     if name:
         just_now, on_record = [each for each in recent if each.answers_to(name)], [lookup.named(state, name)]
     else:
-        just_now = [each for each in recent if each.photo.has_preview and _is_of(event, each, is_new=True)]
-        on_record = [*lookup.newest(state, 1, event)]
+        just_now = [each for each in recent if each.photo.has_preview and evening.offers(each)]
+        on_record = [lookup.newest(state, evening)]
     found = max(filter(None, [*just_now[:1], *on_record]), key=lambda each: each.seen_at, default=None)
     is_outdated = bool(name and found and _has_newer_namesake(settings, name, found))
     if name:
         _check_failed_namesakes(settings, name, found)
     if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
         return found
-    if not found or not _is_of(event, found, is_new=any(each.photo.key == found.photo.key for each in just_now)):
+    if not found or not evening.offers(found):
         text = f"No photo called {printable(name)} has been picked up" if name else "No photo has been picked up yet"
         if found:
             hint = "An earlier event's photo is asked for by its key or its photo number."
@@ -78,23 +80,6 @@ def _find(settings: Settings, name: str | None, event: str | None, recent: Itera
         text = f"A newer {printable(found.name)} has not been picked up yet."
         raise UploaderError(NOT_YET, text, "Ask again in a moment, and check that the service is running.")
     return found
-
-
-def earliest_of(event: str | None) -> float:
-    """The time, by the stand's clock, before which an event's photos may be another client's.
-
-    `unsorted` gathers many evenings, so it counts only since the stand was switched on, and for one evening at most.
-    """
-    return time.time() - min(uptime_s(), CHOICE_LASTS_S) if event == layout.UNSORTED else 0
-
-
-def _is_of(event: str | None, view: PhotoView, *, is_new: bool) -> bool:
-    """A file that has just come from the camera may have any date. One that was lying there goes by its own."""
-    if event == layout.UNSORTED:
-        made_at = view.seen_at if is_new else min(view.seen_at, view.photo.taken_ms / 1000)
-        if made_at < earliest_of(event) or view.seen_at > time.time() + CLOCK_SLACK_S:
-            return False
-    return event in (None, view.photo.event)
 
 
 def _usable(settings: Settings, found: PhotoView) -> PhotoView:
@@ -111,7 +96,8 @@ def _usable(settings: Settings, found: PhotoView) -> PhotoView:
 
 
 def _has_newer_namesake(settings: Settings, name: str, found: PhotoView) -> bool:
-    """The watched folders come first: a file that leaves them meanwhile is by then on record, or in failed/."""
+    """Whether another file of this name has come since. The watched folders are searched before the records,
+    because a file that leaves them meanwhile is by then on record, or in failed/."""
     if not lookup.ends_with(found.source, name):
         return False
     if namesakes.is_outdated(settings, name, found):
@@ -121,7 +107,7 @@ def _has_newer_namesake(settings: Settings, name: str, found: PhotoView) -> bool
 
 
 def _check_failed_namesakes(settings: Settings, name: str, found: PhotoView | None) -> None:
-    """A file that never became a photo is in no record, and may be the newest of its name."""
+    """Raises if the newest file of this name is a broken one, which no record holds."""
     for failure in _failures(settings):
         reason = failure.reason
         if failure.file and not reason.photo and lookup.ends_with(f"{failure.folder.dir}/{reason.name}", name):

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.series import Entry, Manifest
+from stand_uploader.stand.guests import shown_links
 from stand_uploader.stand.storage.database.guests import GuestRecords, Look, Member, Page
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -15,22 +16,38 @@ def published(page: Page) -> Manifest:
     return Manifest.from_bytes(page.manifest) if page.manifest else Manifest()
 
 
-def look_of(booking: Booking) -> Look:
-    return Look(booking.event, booking.title, booking.logo, booking.guests_get == "originals")
-
-
 def look_for(page: Page, members: Sequence[Member], bookings: Iterable[Booking]) -> Look:
-    """Once it shows a photo, a page stays with its event, even if the photos are moved or the booking ends."""
-    event = page.look.event
-    if not published(page).photos:
-        event = next((member.photo.event for member in members if member.photo), event)
-    if booking := next((each for each in bookings if each.event == event), None):
-        return look_of(booking)
-    return page.look if event == page.look.event else Look(event)
+    """The look of the event that the page's first photo has now. Originals need the consent of each photo's event."""
+    if page.look.is_from_office:
+        return page.look
+    events = [member.photo.event for member in members if member.photo and not member.removed] or [page.look.event]
+    booked = {each.event: each for each in bookings}
+    if not (booking := booked.get(events[0])):
+        return page.look if set(events) == {page.look.event} else Look(events[0])
+    originals = all(event in booked and booked[event].guests_get == "originals" for event in events)
+    return Look(booking.event, booking.title, booking.logo, originals)
+
+
+def adopt(page: Page, members: Sequence[Member], found: bytes | None) -> tuple[Page, list[Member]]:
+    """The page and its members, once the bucket turns out to hold another manifest than the stand last put."""
+    ours = published(page)
+    listed = {entry.stem for entry in ours.photos}
+    try:
+        theirs = Manifest.from_bytes(found or b"")
+    except ValueError:
+        # The page has expired. Its photos count as missing, so they return only if its link is shown again.
+        gone = {member.photo.low_object for member in members if member.photo and member.stem in listed}
+        return page._replace(manifest=None, missing=page.missing | gone), list(members)
+    look = page.look
+    if theirs.photos and (theirs.title, theirs.logo, theirs.originals) != (ours.title, ours.logo, ours.originals):
+        look = look._replace(title=theirs.title, originals=theirs.originals, is_from_office=True)
+    taken_off = listed - {entry.stem for entry in theirs.photos}
+    members = [each._replace(removed=True, taken_off=True) if each.stem in taken_off else each for each in members]
+    return page._replace(look=look, manifest=found), members
 
 
 def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
-    """The manifest once all that is stored so far has been copied."""
+    """The manifest that the page should have once every photo that is stored so far has been copied to it."""
     listed = {entry.stem: entry for entry in published(page).photos}
     photos, coming, removed = [], 0, 0
     for member in members:
@@ -48,7 +65,7 @@ def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
         return Manifest(removed=removed)
     return Manifest(
         title=look.title,
-        logo=bool(look.logo) and look.logo not in page.missing,
+        logo=published(page).logo if look.is_from_office else bool(look.logo) and look.logo not in page.missing,
         originals=look.originals,
         photos=tuple(sorted(photos, key=_shot_at)),
         coming=coming,
@@ -57,7 +74,7 @@ def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
 
 
 def next_step(page: Page, manifest: Manifest) -> Manifest:
-    """A page's first picture is published alone, so that it takes one copy and one manifest."""
+    """The next manifest to put. The first picture goes alone, so that the guest waits for only two requests."""
     before = published(page)
     if before.photos or not manifest.photos:
         return manifest
@@ -67,29 +84,33 @@ def next_step(page: Page, manifest: Manifest) -> Manifest:
     )
 
 
+def adds_originals(before: Manifest, step: Manifest) -> bool:
+    return any(entry.original for entry in set(step.photos) - set(before.photos))
+
+
 def is_behind(page: Page, members: Sequence[Member]) -> bool:
-    """Whether a guest lacks a stored photo, or has not been told of a removed one."""
+    """Whether the published page lacks a stored photo, or still shows a removed one."""
     goal, online = wanted(page, members, page.look), published(page)
     return (goal.photos, goal.removed) != (online.photos, online.removed)
 
 
 def is_complete(members: Sequence[Member]) -> bool:
-    """Whether none of its photos is still on its way."""
+    """Whether none of a page's photos is still on its way to the bucket."""
     return all(member.stored or member.failed or member.removed for member in members)
 
 
 def unpublished(state: StateDir) -> int:
-    """How many links that guests were shown do not yet open all that they should. It needs no service."""
-    try:
-        with closing(GuestRecords.open(state)) as guests:
-            if not (pages := guests.open_pages()):
-                return 0
+    """How many links that guests were shown do not yet open what they should. The service need not be running."""
+    lost = shown_links.tokens(state)
+    with suppress(sqlite3.Error), closing(GuestRecords.open(state)) as guests:
+        lost = guests.unknown(lost)
+        if guests.has_pages():
             with closing(Records.open(state.records)) as records:
-                return sum(is_behind(page, guests.members(page, records)) for page in pages)
-    except sqlite3.Error:
-        return 0  # no link has been shown, or the service reports what is wrong with the file
+                pages = guests.open_pages() + guests.closed_before_removals(records)
+                return len(lost) + sum(is_behind(page, guests.members(page, records)) for page in pages)
+    return len(lost)
 
 
 def _shot_at(entry: Entry) -> str:
-    """A stem ends in a UUID, whose first two groups are the time. A burst may be picked up in another order."""
+    """Sorts photos by their own time, which begins the stem's UUID. A burst may be picked up in another order."""
     return entry.stem.rsplit("-", 3)[0]

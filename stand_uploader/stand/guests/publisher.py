@@ -1,48 +1,65 @@
 """Works through the pages that guests have been shown, newest first, until the bucket has caught up."""
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from stand_uploader.errors import RefusedError, RetryableError, UploaderError
+from stand_uploader.errors import RefusedError, RetryableError, ServerCause, UploaderError
 from stand_uploader.logs import log
-from stand_uploader.protocol.bookings import DAY_S, Booking
+from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.settings import Settings
-from stand_uploader.stand.guests import access, plan
-from stand_uploader.stand.guests.publishing import advance
+from stand_uploader.stand.core.model import made_up_photo
+from stand_uploader.stand.guests import plan, shown_links
+from stand_uploader.stand.guests.steps import advance
 from stand_uploader.stand.storage.database.guests import GuestRecords, Member, Page, count_removals
 from stand_uploader.stand.storage.database.records import Records
+from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.threads import within
 
 QUIET_S = 60  # a complete page is watched for this long after its series can no longer grow
+MOST_STEPS = 10  # for one page in a row, besides two for each photo; more means that the server misbehaves
 NEVER_COMING_S = 900  # a file that was shown and has not been picked up by now never will be
 
 
 class Publisher:
-    """For one thread. Every method may raise sqlite3.Error."""
+    """For one thread. Every method may raise sqlite3.Error.
+
+    `hear_office` brings the records up to date with the office's orders, and returns the stand's bookings.
+    """
 
     def __init__(
-        self, settings: Settings, bucket: Bucket, guests: GuestRecords, records: Callable[[], Records]
+        self,
+        settings: Settings,
+        bucket: Bucket,
+        guests: GuestRecords,
+        records: Callable[[], Records],
+        hear_office: Callable[[], Sequence[Booking]],
     ) -> None:
         self._settings, self._bucket, self._guests, self._records = settings, bucket, guests, records
-        self._bookings: Sequence[Booking] = ()
+        self._state, self._hear_office = StateDir(settings.state_dir), hear_office
         self._removals = 0
         self._changed_at: dict[str, float] = {}  # by token
-        self._failed: set[str] = set()  # these go last, so that one bad page holds up no other
+        self._failed: set[str] = set()  # tokens of pages that go last, so that one bad page holds up no other
 
-    def notice_changes(self, photos: Iterable[Photo], bookings: Sequence[Booking]) -> None:
-        """Reopens the pages that these photos, a withdrawal, an erasure or a changed booking bear on."""
+    def notice_changes(self, photos: Iterable[Photo]) -> None:
+        """Reopens the pages that hold these photos, or a photo that has been withdrawn or erased."""
         self._guests.reopen_for(photos)
         if (removals := count_removals(self._records())) != self._removals:
-            self._guests.reopen_for_removals(self._records())
+            self._guests.reopen(self._guests.closed_before_removals(self._records()))
             self._removals = removals
-        if bookings != self._bookings and self._bucket.clock.skew_s is not None:
-            lasts_s = access.remembered(self._settings).page_days * DAY_S
-            self._guests.reopen_for_looks(map(plan.look_of, bookings), self._bucket.clock.now() - lasts_s)
-            self._bookings = bookings
+
+    def restore_lost_links(self) -> None:
+        """Records again each unpublished link that was in a guests.db that has been lost."""
+        shown = shown_links.listed(self._state)
+        lost = self._guests.unknown({token for token, _ in shown})
+        for token, sha256 in (link for link in shown if link[0] in lost):
+            record = self._records().record(sha256)
+            photo = record.photo if record else made_up_photo(self._settings)
+            self._guests.show(Page(token, photo.stand_id, photo.bucket), Member(sha256, photo.stem, photo.extension))
 
     def publish(
         self, bookings: Sequence[Booking], just_online: Mapping[str, Photo], should_restart: Callable[[], bool]
@@ -73,14 +90,27 @@ class Publisher:
         """Says whether the page has changed. Raises UploaderError."""
         has_changed = False
         self._changed_at.setdefault(page.token, time.monotonic())
-        while True:
+
+        def is_plan_current() -> bool:
+            """The next heartbeat may be a minute away, and an erased photo's original must never be offered."""
+            nonlocal bookings
+            bookings = self._hear_office()
+            now = self._members(page, just_online)
+            return plan.wanted(page, now, plan.look_for(page, now, bookings)) == plan.wanted(page, members, look)
+
+        for step in itertools.count():
             members = self._members(page, just_online)
-            if not advance(self._bucket, self._guests, page, members, plan.look_for(page, members, bookings)):
+            look = plan.look_for(page, members, bookings)
+            if not advance(self._bucket, self._guests, page, members, look, is_plan_current):
                 break
+            if step > MOST_STEPS + 2 * len(members):
+                raise RetryableError(ServerCause.SERVER, "The server does not keep a page.", "It is tried again.")
             page, has_changed = self._guests.page(page.token), True
             self._changed_at[page.token] = time.monotonic()
         self._failed.discard(page.token)
-        # A missing photo may have been moved by the office, which the stand will hear of.
+        if plan.is_complete(members):
+            self._forget_links(page)
+        # A photo that is missing may have been moved by the office, so its page stays open until the stand hears.
         watch_s = NEVER_COMING_S if page.missing else self._settings.guest_series_s + QUIET_S
         if plan.is_complete(members) and self._quiet_s(page) > watch_s:
             self._close(page)
@@ -97,7 +127,7 @@ class Publisher:
         return [each._replace(removed=True) if self._never_came(page, each) else each for each in members.values()]
 
     def _never_came(self, page: Page, member: Member) -> bool:
-        """Such as a picture that the guest told the booth to forget."""
+        """Whether a file whose link was shown will never be picked up, as when a guest has the booth forget it."""
         if member.photo or member.removed or any(entry.stem == member.stem for entry in plan.published(page).photos):
             return False
         with suppress(TimeoutError):
@@ -106,7 +136,7 @@ class Publisher:
         return self._quiet_s(page) > NEVER_COMING_S
 
     def _note_refusal(self, page: Page, error: RefusedError) -> RefusedError | None:
-        """Gives the error back, unless the page is of an earlier bucket or STAND_ID: that one is given up."""
+        """Returns the error to report. A refused page of an earlier bucket or STAND_ID is given up instead."""
         if (page.bucket, page.stand_id) == (self._settings.store.bucket, self._settings.stand_id):
             self._failed.add(page.token)
             return error
@@ -119,4 +149,10 @@ class Publisher:
 
     def _close(self, page: Page) -> None:
         self._guests.close_page(page)
+        self._forget_links(page)
         del self._changed_at[page.token]
+
+    def _forget_links(self, page: Page) -> None:
+        for token, sha256 in shown_links.listed(self._state):
+            if token == page.token:
+                shown_links.remove(self._state, token, sha256)

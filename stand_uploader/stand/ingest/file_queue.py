@@ -30,6 +30,8 @@ class Candidate:
     noticed: float = field(default_factory=time.monotonic)  # when the latest event, or a sweep, brought it
     finishes: int = 0  # how often a writer closed it or moved it here
     # The rest belongs to the thread that examines it.
+    first_noticed: float | None = field(default_factory=time.monotonic)  # None once the name has gone to another shot
+    appeared_s: float | None = None  # uptime; worked out at the first look
     finishes_seen: int = 0
     stat: FileStat | None = None
     unchanged_since: float = 0.0

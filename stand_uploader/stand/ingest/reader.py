@@ -5,8 +5,8 @@ since a camera may use the file's name again at once.
 """
 
 import io
+import math
 import os
-import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,11 +22,12 @@ from stand_uploader.protocol.photo import LARGE_BYTES
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.bookings import Arrival
-from stand_uploader.stand.core.model import FileStat, Record, SourceFile, new_photo
+from stand_uploader.stand.core.model import FileStat, Record, SourceFile, camera_of, new_photo
 from stand_uploader.stand.ingest import readiness
 from stand_uploader.stand.ingest.file_queue import BufferedFile, Candidate, FileQueue
 from stand_uploader.stand.ingest.known_files import KnownFiles
 from stand_uploader.stand.ingest.mounts import WatchStrategy
+from stand_uploader.stand.ingest.open_series import OpenSeries, Sighting
 from stand_uploader.stand.ingest.readiness import AFTER_FINISH_S, CHECK_S, next_look_s
 from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.attempts import Attempts
@@ -46,6 +47,7 @@ class ReaderTools(NamedTuple):
     renderer: PreviewRenderer
     copies: Copies
     attempts: Attempts
+    series: OpenSeries
     guest_is_waiting: Callable[[], bool]
     local_folders: Callable[[], list[Folder]]  # those that are on no share, and so cannot hang
     send: Callable[[m.Message], None]
@@ -87,9 +89,14 @@ class FileReader:
                 if wait_s is None:
                     self._settle_buffered(candidate, None)
                     self._report(candidate, None)
-                elif candidate.fresh and not candidate.was_announced:
-                    candidate.was_announced = True
-                    self._send(m.Arriving(self._path(candidate)))
+                    if candidate.name not in self._slow_queue or queue is self._slow_queue:
+                        self._end_shot(candidate)
+                elif candidate.stat:
+                    self._tools.series.appeared(self._sighting(candidate, candidate.stat))
+                    if candidate.fresh and not candidate.was_announced:
+                        candidate.was_announced = True
+                        self._send(m.Arriving(self._path(candidate)))
+                self._tools.series.save()
                 queue.put_back(candidate, wait_s)
 
     def _look_at(self, candidate: Candidate, queue: FileQueue) -> float | None:
@@ -178,6 +185,7 @@ class FileReader:
             self._pick_up(
                 candidate, source, content, digest(content, stat.size), inspection.extension, time.monotonic()
             )
+        self._end_shot(candidate)
 
     def _pick_up(
         self, candidate: Candidate, source: SourceFile, content: BinaryIO, sha256: str, extension: str, began: float
@@ -187,7 +195,9 @@ class FileReader:
         if overwritten := self.known.add(source, sha256):
             self._send(m.Overwritten(overwritten, source.path))
         photo = new_photo(self._tools.settings, name=source.name, stat=source.stat, sha256=sha256, extension=extension)
-        photo = replace(photo, series=secrets.token_urlsafe(16), style=self._tools.renderer.style)
+        sighting = self._sighting(candidate, source.stat)
+        series = self._tools.series.picked_up(sighting, photo.taken_ms / 1000) if photo.has_preview else ""
+        photo = replace(photo, series=series, style=self._tools.renderer.style)
         noticed, arrival = min(candidate.noticed, began), self._arrival(candidate, source.stat)
         data = content.getvalue() if isinstance(content, io.BytesIO) else None
         stage_ms = {"ready": round((began - noticed) * 1000, 1), "take": round((time.monotonic() - began) * 1000, 1)}
@@ -204,6 +214,21 @@ class FileReader:
             fix = f"Make room on the disk that holds {self._tools.settings.state_dir}."
             return Problem(StandCause.NO_SAFETY_COPY, f"Photos are sent with no safety copy: {error.strerror}.", fix)
         return None
+
+    def _sighting(self, candidate: Candidate, stat: FileStat) -> Sighting:
+        """With no event to go by, a file appeared when it last changed, and no earlier than the previous poll."""
+        if candidate.appeared_s is None:
+            noticed_s = uptime_s() - (time.monotonic() - (candidate.first_noticed or candidate.noticed))
+            changed_s = uptime_s() - (time.time() - stat.changed_ns / 1e9)
+            unseen_s = math.inf if candidate.found_at_start else self.strategy.polled * self.folder.poll_ms / 1000
+            candidate.appeared_s = min(max(changed_s, noticed_s - unseen_s), noticed_s)
+        camera = self.folder.prefix, camera_of(candidate.name)
+        return Sighting(self._path(candidate), camera, candidate.appeared_s, candidate.fresh)
+
+    def _end_shot(self, candidate: Candidate) -> None:
+        """Whatever is written under this name from now on is another shot."""
+        self._tools.series.ended(self._path(candidate))
+        candidate.first_noticed = candidate.appeared_s = None
 
     def _arrival(self, candidate: Candidate, stat: FileStat) -> Arrival:
         if not candidate.found_at_start:

@@ -8,9 +8,10 @@ from urllib.parse import parse_qs, quote
 
 from flask import Flask, Response, abort, request
 
+from stand_uploader.protocol.qr import qr_code
 from stand_uploader.settings import values
 from stand_uploader.stand.guests.finding import USUAL_WAIT_S, find
-from stand_uploader.stand.guests.links import GuestLink, qr_code
+from stand_uploader.stand.guests.guest_links import GuestLink
 from stand_uploader.stand.screens.site import Site
 from stand_uploader.stand.storage.database.lookup import PhotoView
 from stand_uploader.text import printable
@@ -52,7 +53,6 @@ class Api:
             "key": view.photo.key,
             "code": view.code,
             "online": self._site.links.is_ready(view),
-            "trusts_stand_clock": False,
         }
 
     def link_image(self) -> Response:
@@ -70,7 +70,7 @@ class Api:
             wait_s = values.number(0, LONGEST_WAIT_S)(request.args.get("wait", str(USUAL_WAIT_S)))
         except ValueError as wanted:
             abort(400, f"wait: {wanted}")
-        settings, event = self._site.settings, self._subscriber.state.event
+        settings, state = self._site.settings, self._subscriber.state
         deadline = time.monotonic() + wait_s
-        view = find(settings, name, event=event, wait_s=wait_s, recent=lambda: self._subscriber.state.views)
+        view = find(settings, name, evening=state.evening, wait_s=wait_s, recent=lambda: self._subscriber.state.views)
         return view, self._site.links.show(view, wait_s=deadline - time.monotonic())

@@ -1,4 +1,4 @@
-"""The attendant's pages: the verdict, and this event's photos."""
+"""The attendant's pages: the verdict, and the evening's photos."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from flask import Flask, render_template, request
 from stand_uploader.errors import UploaderError
 from stand_uploader.protocol.photo import NUMBER_LENGTH
 from stand_uploader.stand.core.messages import CheckConnection
-from stand_uploader.stand.guests.finding import find
+from stand_uploader.stand.guests.finding import find, read_number
 from stand_uploader.stand.screens import wording
 from stand_uploader.stand.screens.advice import advise, notes
 from stand_uploader.stand.screens.site import PAGE_PATIENCE_S, Site
@@ -40,23 +40,24 @@ class AttendantPages:
             has_bookings=bool(bookings),
             is_undecided=bool(bookings) and not self._site.booking,
             notes=notes(status),
-            photos=self._site.gallery.page(NEWEST).photos,
+            notice=self._site.notice.text(status),
+            photos=self._site.gallery.batch(NEWEST).photos,
         )
 
     def photos(self) -> str:
         gallery, number = self._site.gallery, request.args.get("number")
-        number = number and number.strip().lower()[:NUMBER_LENGTH]
+        number = number and read_number(number)[:NUMBER_LENGTH]
         start = min(max(request.args.get("from", LAST_PLACE, int), 0), LAST_PLACE)
-        page = gallery.page(PER_PAGE, place=start, number=number or "")
+        batch = gallery.batch(PER_PAGE, place=start, number=number or "")
         offset_s = time.localtime().tm_gmtoff + (self._subscriber.state.clock_skew_s or 0)
         hours = gallery.hours(offset_s) if number is None else []
-        return render_template("photos.html", page=page, number=number, start=start, hours=hours)
+        return render_template("photos.html", batch=batch, number=number, start=start, hours=hours)
 
     def photo(self, key: str) -> str:
         """For a guest who comes back. A withdrawn or failed photo has no code."""
         view, ticket = self._site.files_of(key)[0], None
         with suppress(UploaderError):
-            found = find(self._site.settings, key, event=self._subscriber.state.event, wait_s=0)
+            found = find(self._site.settings, key, evening=self._subscriber.state.evening, wait_s=0)
             ticket = self._site.ticket([found], self._site.show_link(found))
         return render_template("photo.html", view=view, ticket=ticket, branding=self._site.branding())
 

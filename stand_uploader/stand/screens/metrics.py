@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from stand_uploader.stand.screens.state import STAGE_BOUNDS_S, ServiceState, Stage
+from stand_uploader.stand.screens.state import STAGE_BOUNDS_S, Histogram, ServiceState
 from stand_uploader.stand.status import Status
 
 PREFIX = "stand_uploader_"
@@ -46,7 +46,7 @@ class Metrics:
         yield CounterMetricFamily(PREFIX + "retries", "Uploads that had to be tried again.", state.retries)
 
         stages = HistogramMetricFamily(PREFIX + "stage_seconds", "Each stage of a stored photo.", labels=["stage"])
-        for name, stage in (dict.fromkeys(STAGES, Stage()) | state.stages).items():
+        for name, stage in (dict.fromkeys(STAGES, Histogram()) | state.stages).items():
             bounds = map(floatToGoString, STAGE_BOUNDS_S)
             stages.add_metric([name], list(zip(bounds, stage.counts, strict=True)), stage.total_s)
         yield stages

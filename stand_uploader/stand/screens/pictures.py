@@ -31,7 +31,7 @@ class Pictures:
 
     def preview(self, key: str) -> Response:
         state = self._site.subscriber.state
-        is_recent = any(view.photo.key == key and view.photo.event == state.event for view in state.views)
+        is_recent = any(view.photo.key == key and state.evening.offers(view) for view in state.views)
         if is_recent and key in state.previews:
             return _jpeg(state.previews[key])
         with suppress(FileNotFoundError):
@@ -39,7 +39,8 @@ class Pictures:
         return _placeholder()
 
     def thumbnail(self, key: str) -> Response:
-        self._site.files_of(key)  # answers 404 for another event's photo, even a cached one
+        if self._site.files_of(key)[0].withdrawn:  # this also answers 404 for another event's photo, even a cached one
+            return _placeholder()
         with suppress(FileNotFoundError):
             return _jpeg(self._thumbnail(key))
         return _placeholder()
@@ -58,14 +59,14 @@ class Pictures:
         with self._one_at_a_time:
             views = self._site.files_of(key)
             photo = views[0].photo
-            for path in self._places(views):
+            for path in () if views[0].withdrawn else self._places(views):
                 with suppress(OSError, BadFileError), moves.open_plain(path) as file:
                     if os.fstat(file.fileno()).st_size >= photo.size and digest(file, photo.size) == photo.sha256:
                         return PreviewRenderer(PreviewSettings()).preview(file, photo.size, style)
         raise FileNotFoundError(key)
 
     def _places(self, views: list[PhotoView]) -> Iterator[str]:
-        """Where its bytes may be, the likeliest first."""
+        """Where the photo's bytes may be, the likeliest first."""
         for view in views:
             yield from filter(None, (view.filed, view.source))
         if views[0].state == "stored":
@@ -85,5 +86,5 @@ def _jpeg(data: bytes) -> Response:
 
 
 def _placeholder() -> Response:
-    """For a photo whose file has been cleaned up, or cannot be decoded."""
+    """For a photo that is withdrawn, or whose file has been cleaned up or cannot be decoded."""
     return send_file("static/no-picture.svg")

@@ -1,4 +1,4 @@
-"""What the routes share: the service's state, the verdict, this event's photos and guests' links."""
+"""What the routes share: the service's state, the verdict, the evening's photos and guests' links."""
 
 import time
 from collections.abc import Sequence
@@ -12,10 +12,11 @@ from stand_uploader.errors import UploaderError
 from stand_uploader.logs import log
 from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.guest_page import catalogues
+from stand_uploader.protocol.qr import qr_code
 from stand_uploader.settings import Settings
-from stand_uploader.stand.guests.finding import earliest_of
-from stand_uploader.stand.guests.links import GuestLink, Links, qr_code
+from stand_uploader.stand.guests.guest_links import GuestLink, Links
 from stand_uploader.stand.screens import wording
+from stand_uploader.stand.screens.notices import Notice
 from stand_uploader.stand.screens.subscriber import Subscriber
 from stand_uploader.stand.screens.verdicts import Verdicts
 from stand_uploader.stand.storage import calendar
@@ -52,7 +53,7 @@ class Site:
         self.state_dir = StateDir(settings.state_dir)
         self.verdicts = Verdicts(settings, subscriber)
         self.started_at = time.time()
-        self.links = Links(settings)
+        self.links, self.notice = Links(settings), Notice()
         try:
             self._catalogues = catalogues.load(settings.guest_languages_dir)
         except UploaderError as error:
@@ -72,8 +73,7 @@ class Site:
 
     @property
     def gallery(self) -> Gallery:
-        event = self.subscriber.state.event
-        return Gallery(self.state_dir, event, since=earliest_of(event))
+        return Gallery(self.state_dir, self.subscriber.state.evening)
 
     @property
     def chosen_event(self) -> str | None:
@@ -85,13 +85,13 @@ class Site:
         return self.gallery.files_of(key) or abort(404, "This event has no such photo.")
 
     def clock(self, seen_at: float, form: str) -> str:
-        """Formats a time from the stand's clock. One since boot is corrected by the server's."""
+        """Formats a time from the stand's clock, corrected by the server's if it lies in this boot."""
         skew_s = self.subscriber.state.clock_skew_s or 0
         is_since_boot = seen_at >= time.time() - uptime_s()
         return wording.clock(seen_at + skew_s if is_since_boot else seen_at, form)
 
     def branding(self) -> Branding:
-        booking = self.booking or Booking(event="", starts_at=0, ends_at=0)
+        booking = self.booking_of(self.subscriber.state.evening.event) or Booking(event="", starts_at=0, ends_at=0)
         has_logo = booking.logo and self.state_dir.logo(booking.logo).exists()  # it may not have arrived yet
         language = self._catalogues.language(booking.language)
         logo = booking.logo if has_logo else ""
@@ -103,7 +103,7 @@ class Site:
             return self.links.show(view)
         return None
 
-    def ticket(self, photos: Sequence[PhotoView], link: GuestLink | None) -> Ticket:
+    def ticket(self, photos: Sequence[PhotoView], link: GuestLink | None, earlier: int = 0) -> Ticket:
         number = photos[-1].code
         if not link:
             return Ticket("ask", None, number, "number_only")
@@ -112,4 +112,4 @@ class Site:
         else:
             note = "offline" if self.subscriber.state.connection in ("down", "refused") else "sending"
         qr = Markup(qr_code(link.url).svg_inline(omitsize=True, light="#fff"))
-        return Ticket("scan_many" if len(photos) > 1 else "scan_one", qr, number, note)
+        return Ticket("scan_many" if len(photos) + earlier > 1 else "scan_one", qr, number, note)

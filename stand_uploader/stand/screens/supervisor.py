@@ -14,7 +14,8 @@ from typing import IO, NoReturn
 import stand_uploader
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
-from stand_uploader.stand.screens.publisher import Publisher
+from stand_uploader.stand.screens.feed import StateFeed
+from stand_uploader.stand.screens.state import Done
 from stand_uploader.stand.service import Service
 from stand_uploader.threads import pause, spawn
 
@@ -23,7 +24,7 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
 BETWEEN_STATES_S = 0.025  # so that a backlog's many steps are sent as one state
 
 
-def supervise(service: Service, publisher: Publisher) -> NoReturn:
+def supervise(service: Service, feed: StateFeed) -> NoReturn:
     settings = service.settings
     assert settings.http_listen
     host, port = settings.http_listen
@@ -42,11 +43,11 @@ def supervise(service: Service, publisher: Publisher) -> NoReturn:
                 assert server.stdin and server.stdout
                 _send(settings, server.stdin)
                 if server.stdout.readline():
-                    publisher.has_started.wait()  # until then, the engine cannot say which event it is
+                    feed.has_started.wait()  # until then, the engine cannot say which event it is
                     service.clear(TOPIC)
                     log.info("serving pages", attendant=f"http://{address}/", guest=f"http://{address}/guest")
-                    spawn("buttons", _pass_on, server.stdout, service)
-                    _feed(publisher, server.stdin)
+                    spawn("buttons", _pass_on, server.stdout, service, feed)
+                    _send_states(feed, server.stdin)
             text = f"The pages' server ended with status {server.wait()}."
             fix = "Nothing to do: it is started again. Uploads go on meanwhile."
         service.report(TOPIC, Problem(StandCause.NO_PAGES, text, fix))
@@ -68,22 +69,26 @@ def _launch(host: str, port: int) -> subprocess.Popen[bytes]:
         )
 
 
-def _feed(publisher: Publisher, pipe: IO[bytes]) -> NoReturn:
+def _send_states(feed: StateFeed, pipe: IO[bytes]) -> NoReturn:
     sent: dict[str, bytes] = {}
     while True:
-        publisher.changed.clear()
-        state = publisher.state()
+        feed.changed.clear()
+        state = feed.state()
         unsent = {key: data for key, data in state.previews.items() if sent.get(key) is not data}
         _send(replace(state, previews=unsent), pipe)
         sent = state.previews
         pause(BETWEEN_STATES_S)
-        publisher.changed.wait()
+        feed.changed.wait()
 
 
-def _pass_on(pipe: IO[bytes], service: Service) -> None:
+def _pass_on(pipe: IO[bytes], service: Service, feed: StateFeed) -> None:
     with suppress(EOFError, ValueError, pickle.UnpicklingError):  # the process has ended
         while True:
-            service.send(pickle.load(pipe))
+            if isinstance(message := pickle.load(pipe), Done):
+                service.series.done(*message)
+                feed.changed.set()
+            else:
+                service.send(message)
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

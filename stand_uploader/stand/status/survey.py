@@ -15,6 +15,7 @@ from functools import partial
 from stand_uploader.errors import MEND_RECORDS, Problem, StandCause
 from stand_uploader.settings import Settings
 from stand_uploader.stand import state_change
+from stand_uploader.stand.guests.evening import tonight
 from stand_uploader.stand.guests.plan import unpublished
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.status import notices, pairing, unsent, watched, withdrawals
@@ -23,7 +24,8 @@ from stand_uploader.stand.status.events import events_of
 from stand_uploader.stand.status.verdict import Status
 from stand_uploader.stand.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
 from stand_uploader.stand.storage import addresses, copies, failure_files, runtime_status, state_history
-from stand_uploader.stand.storage.database import accounts
+from stand_uploader.stand.storage.database import accounts, gallery
+from stand_uploader.stand.storage.database.lookup import Evening
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -48,7 +50,7 @@ def assess(settings: Settings) -> Status:
     waiting = {path: file for contents in found for path, file in contents.waiting.items()}
     try:
         with closing(Records.open(state.records)) as records:
-            _add_totals(status, records)
+            _add_totals(status, records, tonight(settings))
             _add_waiting(status, _with_picked_up(waiting, state, records))
             _add_unaccounted(status, settings, found, records)
             status.doubts += withdrawals.doubts(settings, records, status.notices)
@@ -91,9 +93,11 @@ def _from_the_service(settings: Settings) -> Status:
     return status
 
 
-def _add_totals(status: Status, records: Records) -> None:
+def _add_totals(status: Status, records: Records, evening: Evening) -> None:
     status.stored_this_event = accounts.count_stored(records, status.event)
     status.stored = status.stored_this_event + accounts.count_stored_elsewhere(records, status.event)
+    if status.booked and not (evening.is_whole and evening.event == status.event):
+        status.stored_this_event = gallery.count_stored(records, evening)  # the attendant packs up after the end
     status.withdrawn = accounts.count_withdrawn(records, status.event)
     status.cameras = accounts.cameras(records, status.event)
     status.notices += notices.repeats(records, status.event)

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 from stand_uploader import disk
 from stand_uploader.errors import Problem, RefusedError, UploaderError
 from stand_uploader.logs import log
+from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.stand.core.effects import Step
@@ -40,19 +41,19 @@ def attach(service: Service) -> None:
     bucket = Bucket(service.settings.store, connections=2)
     bucket.clock = service.bucket.clock
     checker = AccessChecker(service, bucket)
-    publishing = Publishing(service, bucket, on_refusal=checker.check_soon)
-    service.listeners.extend([checker.on_step, publishing.on_step])
-    service.unfinished.extend([checker.is_unfinished, publishing.is_unfinished])
+    pages = PageTask(service, bucket, ask_for_check=checker.check_soon)
+    service.listeners.extend([checker.on_step, pages.on_step])
+    service.unfinished.extend([checker.is_unfinished, pages.is_unfinished])
 
     def run() -> None:
         _set_aside_if_damaged(service)
         spawn("guest access", checker.run)
-        publishing.run()
+        pages.run()
 
     spawn("guest pages", run)
 
 
-def _set_aside_if_damaged(service: Service) -> None:
+def _set_aside_if_damaged(service: Service) -> bool:
     try:
         GuestRecords.check(service.state)
     except sqlite3.OperationalError:
@@ -61,6 +62,8 @@ def _set_aside_if_damaged(service: Service) -> None:
         files = (Path(f"{service.state.root / FILE}{ending}") for ending in ("-wal", "-shm", ""))
         place = disk.set_aside(service.state.set_aside, *files)
         log.warning("guests' records set aside", reason=str(error), folder=str(place))
+        return True
+    return False
 
 
 class AccessChecker:
@@ -125,9 +128,11 @@ class AccessChecker:
         return (photo.bucket, photo.stand_id) == (settings.store.bucket, settings.stand_id)
 
 
-class Publishing:
-    def __init__(self, service: Service, bucket: Bucket, on_refusal: Callable[[], None]) -> None:
-        self._service, self._bucket, self._on_refusal = service, bucket, on_refusal
+class PageTask:
+    """Runs the Publisher whenever a photo moves on or a link is shown, and retries after a failure."""
+
+    def __init__(self, service: Service, bucket: Bucket, ask_for_check: Callable[[], None]) -> None:
+        self._service, self._bucket, self._ask_for_check = service, bucket, ask_for_check
         self._woken = threading.Event()
         self._changed: deque[Photo] = deque()
         self._just_online: dict[str, Photo] = {}  # replaced as a whole, since another thread reads it
@@ -160,21 +165,31 @@ class Publishing:
             try:
                 with closing(GuestRecords.open(self._service.state, write=True)) as guests:
                     self._run(guests)
+                _set_aside_if_damaged(self._service)
+                self._ask_for_check()  # what was known of it has gone with the file
             except sqlite3.Error as error:
                 if self._failures < MOST_FAILURES:
                     log.warning("guests' records cannot be saved", reason=str(error))
                 self._failures = MOST_FAILURES
                 self._changed.clear()
-                pause(CHECK_AGAIN_S)
+                if not _set_aside_if_damaged(self._service):
+                    pause(CHECK_AGAIN_S)
 
     def _run(self, guests: GuestRecords) -> None:
+        """Returns if guests.db is emptied or replaced under its connection."""
+        service = self._service
+        publisher = Publisher(
+            service.settings, self._bucket, guests, lambda: service.database.records, self._hear_office
+        )
+        publisher.restore_lost_links()
         while not guests.has_pages():
+            if guests.is_detached():
+                return
             self._has_pages, self._failures = False, 0
             self._changed.clear()
             pause(self._poll_s())
         self._has_pages = True
-        publisher = Publisher(self._service.settings, self._bucket, guests, lambda: self._service.database.records)
-        while True:
+        while not guests.is_detached():
             generation = guests.generation()
             self._woken.clear()
             self._publish(publisher, partial(self._has_work, guests, generation))
@@ -185,6 +200,9 @@ class Publishing:
                 if self._has_work(guests, generation):
                     break
 
+    def _hear_office(self) -> Sequence[Booking]:
+        return self._service.snapshot.calendar.bookings or ()
+
     def _poll_s(self) -> float:
         return BUSY_POLL_S if time.monotonic() < self._busy_until else IDLE_POLL_S
 
@@ -194,7 +212,8 @@ class Publishing:
     def _publish(self, publisher: Publisher, should_restart: Callable[[], bool]) -> None:
         settings, bookings = self._service.settings, self._service.snapshot.calendar.bookings or ()
         changed = list(self._changed.copy())
-        publisher.notice_changes(set(changed), bookings)
+        publisher.restore_lost_links()
+        publisher.notice_changes(set(changed))
         for _ in changed:
             self._changed.popleft()
         try:
@@ -214,7 +233,7 @@ class Publishing:
         if isinstance(error, RefusedError):
             self._failures = max(self._failures, MOST_FAILURES)
             hint = "Ask the office to check the stand's key, and to run `stand-uploader provision --update`."
-            self._on_refusal()
+            self._ask_for_check()
         if self._service.snapshot.link in ("down", "refused"):
             self._service.clear("guest pages")  # the uploads already say why
         elif self._failures >= MOST_FAILURES:

@@ -16,6 +16,7 @@ from stand_uploader.stand.core.bookings import ClockReading
 from stand_uploader.stand.core.engine import Engine
 from stand_uploader.stand.core.messages import ClockRead, Drain, Job, Recovered, Report, TimeTold
 from stand_uploader.stand.ingest.known_files import KnownFiles
+from stand_uploader.stand.ingest.open_series import OpenSeries
 from stand_uploader.stand.ingest.reader import FileReader, ReaderTools
 from stand_uploader.stand.ingest.sweeper import Sweeper
 from stand_uploader.stand.storage import addresses, bookings, calendar
@@ -72,8 +73,10 @@ class Pipeline:
         self._uploads = Uploads(settings, bucket, self._limiter, send)
         self.reconnector = Reconnector(settings, bucket, send)
         self._copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
+        self.series = OpenSeries(settings, calendar.boot_id(), lambda: engine.snapshot.calendar)
+        is_guest_waiting = self._limiter.guest_is_waiting
         tools = ReaderTools(
-            settings, renderer, self._copies, attempts, self._limiter.guest_is_waiting, self._local_folders, send
+            settings, renderer, self._copies, attempts, self.series, is_guest_waiting, self._local_folders, send
         )
         self._sweepers: dict[str, Sweeper] = {}
         self._movers: dict[str, Mover] = {}

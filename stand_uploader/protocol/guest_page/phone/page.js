@@ -1,7 +1,7 @@
-"use strict";
-// A stand can write anything into its manifest. So its texts are only ever set as text, and names are checked.
+// The guest's page. A stand can write anything into a manifest, so its texts are set as text and its names are checked.
 const DAY_MS = 86400e3;
 const SOONEST_MS = 500, LATEST_MS = 30e3, PATIENCE_MS = 20e3;
+const MOST_TITLE = 200, MOST_PHOTOS = 5000;
 const $ = (selector, parent = document) => parent.querySelector(selector);
 const days = Number($("meta[name=stand-uploader-v1]").content);
 
@@ -13,6 +13,7 @@ const folder = `v1/${stand}/${token}/`;
 const words = chooseWords(JSON.parse($("#catalogues").textContent));
 const cards = new Map(); // by stem
 const missing = new Set(); // stems that the manifest lists, and the server no longer has
+const shared = new Set(); // stems that "Share all" has sent, where one sheet cannot take them all
 let manifest = null, manifestText = "";
 let changedAt = performance.now(), timer, isAsking = false, isLoading = false;
 
@@ -34,7 +35,7 @@ function setText(element, text) {
   element.hidden = !text;
 }
 
-// A phone that has shown a series knows later that it has expired. It keeps too little of the token to open it.
+// Remembers that this phone has shown the series, to tell later that it has expired. Only part of the token is kept.
 function wasSeen(isSeenNow) {
   try {
     const name = `seen-${token.slice(0, 8)}`;
@@ -48,9 +49,9 @@ function wasSeen(isSeenNow) {
 function parse(text) {
   const { title, logo, originals, photos, coming, removed } = JSON.parse(text);
   return {
-    title: typeof title === "string" ? title.slice(0, 200) : "",
+    title: typeof title === "string" ? [...title].slice(0, MOST_TITLE).join("") : "",
     logo, originals, coming: coming > 0, removed: removed > 0,
-    photos: photos.filter((photo) => photo && /^[\w-]+$/.test(photo.stem)).slice(0, 50).map((photo) => ({
+    photos: photos.filter((photo) => photo && /^[\w-]+$/.test(photo.stem)).slice(0, MOST_PHOTOS).map((photo) => ({
       stem: String(photo.stem),
       original: ["jpg", "png", "gif"].includes(photo.original) ? photo.original : null,
     })),
@@ -111,7 +112,7 @@ function showSeries() {
   else showNotice(photos.length ? null : "waiting", true);
   setText($("#footer"), photos.length ? say("keep") : "");
   $("#logo").hidden = !manifest.logo; // its place is kept while it loads, so that nothing moves under a finger
-  offerSharing();
+  offerAll();
   loadNext();
 }
 
@@ -135,33 +136,41 @@ function keepCards(stems) {
     card.figure.remove();
     cards.delete(stem);
   }
-  offerSharing();
+  offerAll();
 }
 
-function fileName(number, ending) {
-  const title = manifest.title.replace(/['’]/g, "").replace(/[^\p{L}\p{M}\p{N}]+/gu, "-");
-  return `${[...title].slice(0, 40).join("").replace(/^-|-$/g, "") || "photo"}-${number}${ending}`;
+function addCard(stem, place) {
+  const figure = $("#photo").content.firstElementChild.cloneNode(true), hint = $(".hint", figure);
+  const card = { stem, figure, url: `${folder}${stem}.preview.jpg` };
+  cards.set(stem, card);
+  $("#photos").insertBefore(figure, $("#photos").children[place] || null);
+  $("img", figure).alt = $(".number", figure).textContent = say("number", { number: stem.slice(-6) });
+  $(".share span", figure).textContent = say("share");
+  $(".share", figure).hidden = !saving.canShare;
+  $(".share", figure).onclick = () => share([card], hint);
+  $(".save", figure).onclick = (tap) => {
+    if (saving.way !== "share") return;
+    tap.preventDefault();
+    share([card], hint);
+  };
+  setText(hint, usualHint());
+  new IntersectionObserver((changes) => {
+    card.isInView = changes.pop().isIntersecting;
+    prepareSaving(card);
+  }).observe(figure);
 }
 
 function showPhoto({ stem, original }, place) {
-  const number = stem.slice(-6);
-  if (!cards.has(stem)) {
-    const figure = $("#photo").content.firstElementChild.cloneNode(true);
-    cards.set(stem, { stem, figure, url: `${folder}${stem}.preview.jpg` });
-    $("#photos").insertBefore(figure, $("#photos").children[place] || null);
-    $("img", figure).alt = $(".number", figure).textContent = say("number", { number });
-    $(".save span", figure).textContent = say("save");
-    $(".share span", figure).textContent = say("share");
-    $(".share", figure).onclick = () => share([cards.get(stem)]);
-  }
-  const { figure, url } = cards.get(stem);
-  Object.assign($(".save", figure), { href: url, download: fileName(number, ".jpg") });
-  setText($(".original", figure), original ? say("original") : "");
+  if (!cards.has(stem)) addCard(stem, place);
+  const card = cards.get(stem), { figure } = card;
+  card.best = {
+    url: original ? `${folder}${stem}.original.${original}` : card.url,
+    name: saving.fileName(manifest.title, stem.slice(-6) + (original ? `-original.${original}` : ".jpg")),
+  };
+  Object.assign($(".save", figure), { href: card.best.url, download: card.best.name });
+  setText($(".save span", figure), say(original ? "original" : "save"));
   setText($(".original-coming", figure), manifest.originals && !original ? say("original_coming") : "");
-  if (original) {
-    const download = fileName(number, `-original.${original}`);
-    Object.assign($(".original", figure), { href: `${folder}${stem}.original.${original}`, download });
-  }
+  prepareSaving(card);
 }
 
 function load(image, url) {
@@ -186,13 +195,13 @@ async function loadNext() {
   if (manifest && missing.size > missingBefore) showSeries();
 }
 
-// One that fails is tried again with the next manifest.
+// A picture that fails to load is tried again with the next manifest.
 async function loadPhoto(card) {
   const image = $("img", card.figure);
   card.isLoaded = await load(image, card.url);
   image.classList.toggle("loaded", card.isLoaded);
   if (card.isLoaded) {
-    prepareFile(card).catch(() => {});
+    prepareSaving(card);
   } else if (await fetch(card.url, { method: "HEAD", cache: "no-store" }).then(isAbsent, () => false)) {
     missing.add(card.stem);
   }
@@ -218,23 +227,47 @@ function isLight(image) {
   return balance > 0 && data[3] < 128; // with a solid corner, it brings its own ground
 }
 
-// Safari opens the share sheet only straight from a tap, so the file is taken from the cache beforehand.
-async function prepareFile(card) {
-  if (!navigator.canShare) return;
-  const answer = await fetch(card.url, { cache: "force-cache" });
-  const file = new File([await answer.blob()], $(".save", card.figure).download, { type: "image/jpeg" });
-  if (answer.ok && navigator.canShare({ files: [file] })) card.file = file;
-  offerSharing();
+// Only for a picture in view, since an original costs the guest several megabytes.
+function prepareSaving({ isLoaded, isInView, best, figure }) {
+  if (!isLoaded || !isInView) return;
+  if (saving.way === "share") saving.prepare(best);
+  // A long press saves the picture that is shown.
+  if (saving.way === "press" && $("img", figure).getAttribute("src") !== best.url) $("img", figure).src = best.url;
 }
 
-function offerSharing() {
-  const all = [...cards.values()];
-  for (const card of all) $(".share", card.figure).hidden = !card.file;
-  $("#share-all").hidden = all.length < 2 || !all.every((card) => card.file);
+function usualHint() {
+  return { download: "", share: say("choose_save"), press: say("press") }[saving.way];
 }
 
-function share(chosen) {
-  navigator.share({ files: chosen.map((card) => card.file) }).catch(() => {}); // closing the sheet counts as an error
+async function share(chosen, hint) {
+  setText(hint, say("preparing"));
+  const result = await saving.share(chosen.map((card) => card.best));
+  setText(hint, result.problem ? say(result.problem) : chosen.length > 1 ? "" : usualHint());
+  return chosen.slice(0, result.shared);
+}
+
+function unshared() {
+  return [...cards.values()].filter((card) => !shared.has(card.stem));
+}
+
+async function shareAll() {
+  for (const { stem } of await share(unshared(), $("#all .hint"))) shared.add(stem);
+  offerAll();
+}
+
+function offerAll() {
+  if (!unshared().length) shared.clear();
+  $("#all").hidden = cards.size < 2 || !saving.canShare;
+  const all = say(saving.way === "share" ? "save_all" : "share_all");
+  setText($("#all span"), shared.size ? say("the_rest", { count: unshared().length }) : all);
+}
+
+// A proxy's content policy may forbid the page's own <style>. It cannot forbid a sheet that a script makes.
+function restoreStyle() {
+  if ($("style").sheet) return;
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync($("style").textContent);
+  document.adoptedStyleSheets = [sheet];
 }
 
 function askAfresh() {
@@ -244,8 +277,8 @@ function askAfresh() {
 }
 
 showTitle("");
-$("#share-all span").textContent = say("share_all");
-$("#share-all").onclick = () => share([...cards.values()]);
+restoreStyle();
+$("#all button").onclick = shareAll;
 addEventListener("hashchange", () => location.reload());
 if (token) {
   document.addEventListener("visibilitychange", askAfresh);

@@ -8,7 +8,8 @@ import os
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from stand_uploader.protocol.photo import Photo
@@ -18,13 +19,14 @@ from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_fr
 from stand_uploader.stand.storage.state_dir import StateDir
 
 FILE = "guests.db"
-VERSION = 1
+VERSION = 2  # version 1 has the same tables, without Look.is_from_office and TAKEN_OFF
+TAKEN_OFF = 2  # in members.removed, beside 0 and 1
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS pages (
     token TEXT PRIMARY KEY, stand_id TEXT, bucket TEXT,
     day INTEGER,  -- in the link, if the date was known
     look TEXT, manifest BLOB, missing TEXT NOT NULL DEFAULT '[]',
-    published_at REAL,  -- first, by the server's clock
+    published_at REAL,  -- when it was first published, by the server's clock
     open INTEGER NOT NULL DEFAULT 1  -- it may still change
 );
 CREATE INDEX IF NOT EXISTS pages_open ON pages (open) WHERE open;
@@ -37,6 +39,7 @@ CREATE TABLE IF NOT EXISTS members (
 CREATE INDEX IF NOT EXISTS members_by_page ON members (token);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value);
 """
+LEAST_BYTES = 512  # of a page of the file
 PAGE_COLUMNS = "token, stand_id, bucket, day, look, manifest, missing, published_at"
 
 
@@ -47,6 +50,7 @@ class Look(NamedTuple):
     title: str = ""
     logo: str = ""  # its SHA-256
     originals: bool = False
+    is_from_office: bool = False  # the office has changed the published look, and the stand leaves it alone since
 
 
 class Page(NamedTuple):
@@ -57,13 +61,13 @@ class Page(NamedTuple):
     bucket: str
     day: int | None = None
     look: Look = Look()
-    manifest: bytes | None = None  # as last put
-    missing: frozenset[str] = frozenset()  # objects that were not there to be copied
+    manifest: bytes | None = None  # as the stand last put or read it
+    missing: frozenset[str] = frozenset()  # objects, and logos by their hash, that were not there to be copied
     published_at: float | None = None
 
 
 class Member(NamedTuple):
-    """A photo of a page."""
+    """One of the photos that belong on a page."""
 
     sha256: str
     stem: str
@@ -73,14 +77,15 @@ class Member(NamedTuple):
     preview_stored: bool = False
     stored: bool = False
     failed: bool = False
-    removed: bool = False  # withdrawn, erased, or gone before it was picked up
+    removed: bool = False  # withdrawn, erased, taken off, or gone before it was picked up
+    taken_off: bool = False  # by the office; the stand never puts it back
 
 
 class GuestRecords:
     """Safe across threads. Every method may raise sqlite3.Error, and each change is flushed on return."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, file: Path) -> None:
+        self._connection, self._file, self._inode = connection, file, _inode_of(file)
         self._lock = threading.Lock()
 
     @classmethod
@@ -97,7 +102,7 @@ class GuestRecords:
         except sqlite3.Error:
             connection.close()
             raise
-        return cls(connection)
+        return cls(connection, state.root / FILE)
 
     def close(self) -> None:
         self._connection.close()
@@ -108,8 +113,12 @@ class GuestRecords:
             if (verdict := guests._query("PRAGMA quick_check(1)")[0][0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
 
+    def is_detached(self) -> bool:
+        """Whether the file has been emptied, deleted or replaced. SQLite would go on reading its cache."""
+        return _inode_of(self._file) != self._inode
+
     def generation(self) -> int:
-        """It changes whenever another connection has written."""
+        """A number that changes whenever another connection has written."""
         return int(self._query("PRAGMA data_version")[0][0])
 
     def facts(self) -> dict[str, Any]:
@@ -137,21 +146,26 @@ class GuestRecords:
     def has_member(self, page: Page, sha256: str) -> bool:
         return bool(self._query("SELECT 1 FROM members WHERE sha256 = ? AND token = ?", sha256, page.token))
 
-    def show(self, page: Page, photo: Photo, source: str | None) -> None:
-        """The photo is named too, because after a power cut it may be picked up again into another series."""
-        member = photo.sha256, page.token, photo.stem, photo.extension, source and os.fsencode(source)
+    def unknown(self, tokens: Iterable[str]) -> set[str]:
+        """Those of the tokens that have no page on record."""
+        return {token for token in tokens if not self._query("SELECT 1 FROM pages WHERE token = ?", token)}
+
+    def show(self, page: Page, member: Member) -> None:
+        """Records a shown link. Its photo is recorded too, since after a power cut it may get another series."""
+        row = member.sha256, page.token, member.stem, member.extension, os.fsencode(member.source) or None
         self._write(
             (
                 "INSERT INTO pages (token, stand_id, bucket, day) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT DO UPDATE SET open = 1",
                 (page.token, page.stand_id, page.bucket, page.day),
             ),
-            ("INSERT OR IGNORE INTO members VALUES (?, ?, ?, ?, ?, 0)", member),
+            ("INSERT OR IGNORE INTO members VALUES (?, ?, ?, ?, ?, 0)", row),
         )
 
     def renew(self, page: Page, day: int | None) -> None:
-        """All of it is published again, and so lasts the full time."""
-        sql = "UPDATE pages SET day = ?, manifest = NULL, missing = '[]', published_at = NULL, open = 1 WHERE token = ?"
+        """Has the whole page published again, so that the bucket's expiry rule counts from now."""
+        sql = """UPDATE pages SET day = ?, look = NULL, manifest = NULL, missing = '[]', published_at = NULL, open = 1
+            WHERE token = ?"""
         self._write((sql, (day, page.token)))
 
     def save(self, page: Page, members: Iterable[Member]) -> None:
@@ -166,7 +180,7 @@ class GuestRecords:
                 "UPDATE pages SET look = ?, manifest = ?, missing = ?, published_at = ? WHERE token = ?",
                 (*published, page.token),
             ),
-            *((save_member, (each.sha256, page.token, each.stem, each.extension, each.removed)) for each in members),
+            *((save_member, (each.sha256, page.token, each.stem, each.extension, _removal(each))) for each in members),
         )
 
     def close_page(self, page: Page) -> None:
@@ -178,26 +192,35 @@ class GuestRecords:
         )"""
         self._write(*((sql, (photo.series, photo.sha256)) for photo in photos))
 
-    def reopen_for_removals(self, records: Records) -> None:
+    def closed_before_removals(self, records: Records) -> list[Page]:
+        """The closed pages that still list a photo that has since been withdrawn or erased."""
         removed = records.query("SELECT sha256 FROM photos WHERE withdrawn UNION SELECT sha256 FROM erased")
-        sql = """UPDATE pages SET open = 1 WHERE NOT open AND token IN (
-            SELECT token FROM members WHERE NOT removed AND sha256 IN (SELECT value FROM json_each(?))
-        )"""
-        self._write((sql, (json.dumps([sha256 for (sha256,) in removed]),)))
+        listing = "SELECT token FROM members WHERE NOT removed AND sha256 IN (SELECT value FROM json_each(?))"
+        return self._pages(f"NOT open AND token IN ({listing})", json.dumps([sha256 for (sha256,) in removed]))
 
-    def reopen_for_looks(self, looks: Iterable[Look], published_since: float) -> None:
-        sql = "UPDATE pages SET open = 1 WHERE published_at > ? AND json_extract(look, '$[0]') = ? AND look != ?"
-        self._write(*((sql, (published_since, look.event, json.dumps(look))) for look in looks))
+    def reopen(self, pages: Iterable[Page]) -> None:
+        self._write(*(("UPDATE pages SET open = 1 WHERE token = ?", (page.token,)) for page in pages))
 
     def members(self, page: Page, records: Records) -> list[Member]:
-        """The pictures of its series, and any others that were shown under it, in the order of pick-up."""
+        """The pictures of the page's series, and any others for which its link was shown, in the order of pick-up."""
         named = {
-            sha256: Member(sha256, stem, extension, source=os.fsdecode(source or b""), removed=bool(removed))
+            sha256: Member(
+                sha256,
+                stem,
+                extension,
+                source=os.fsdecode(source or b""),
+                removed=bool(removed),
+                taken_off=removed == TAKEN_OFF,
+            )
             for sha256, stem, extension, source, removed in self._query(
                 "SELECT sha256, stem, extension, source, removed FROM members WHERE token = ?", page.token
             )
         }
-        members = _on_record(records, page.token, named)
+        taken_off = {member.sha256 for member in named.values() if member.taken_off}
+        members = [
+            member._replace(removed=True, taken_off=True) if member.sha256 in taken_off else member
+            for member in _on_record(records, page.token, named)
+        ]
         for sha256 in named.keys() - {member.sha256 for member in members}:
             member = named[sha256]
             if records.query("SELECT 1 FROM erased WHERE sha256 = ?", sha256):
@@ -233,6 +256,18 @@ class GuestRecords:
 
 def count_removals(records: Records) -> int:
     return int(records.query("SELECT (SELECT count(*) FROM photos WHERE withdrawn) + count(*) FROM erased")[0][0])
+
+
+def _inode_of(file: Path) -> int | None:
+    """None if there is no file, or it is not a whole number of SQLite's pages. Opening it would drop SQLite's locks."""
+    with suppress(OSError):
+        stat = file.stat()
+        return stat.st_ino if stat.st_size >= LEAST_BYTES and stat.st_size % LEAST_BYTES == 0 else None
+    return None
+
+
+def _removal(member: Member) -> int:
+    return TAKEN_OFF if member.taken_off else member.removed
 
 
 def _on_record(records: Records, token: str, named: Collection[str]) -> list[Member]:

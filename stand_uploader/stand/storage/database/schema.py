@@ -8,7 +8,7 @@ from typing import Any
 from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer
 from stand_uploader.stand.core.bookings import Arrival
-from stand_uploader.stand.core.model import Record
+from stand_uploader.stand.core.model import Moment, Record
 
 # Each leads from one version to the next. A row of `shots` is one source file.
 MIGRATIONS = (
@@ -44,11 +44,16 @@ MIGRATIONS = (
     """,
     "ALTER TABLE photos ADD booked INTEGER NOT NULL DEFAULT 0;",
     "ALTER TABLE photos ADD origin TEXT NOT NULL DEFAULT '[]';",
+    """
+    ALTER TABLE photos ADD boot_id TEXT NOT NULL DEFAULT '';  -- these two say when it arrived
+    ALTER TABLE photos ADD uptime_s REAL NOT NULL DEFAULT 0;
+    CREATE INDEX photos_by_arrival ON photos (boot_id, uptime_s);
+    """,
 )
 VERSION = len(MIGRATIONS)
 PHOTO_COLUMNS = ", ".join(f"photos.{name}" for name in Photo.__match_args__)
 STATE_NAMES = ("arrival", "stored", "preview_stored", "withdrawn", "kept_bytes", "progress", "repeated_in")
-RECORD_NAMES = (*Photo.__match_args__, *STATE_NAMES)
+RECORD_NAMES = (*Photo.__match_args__, *STATE_NAMES, *Moment._fields)
 
 
 class NewerRecords(sqlite3.DatabaseError):
@@ -77,7 +82,7 @@ def photo_from(columns: Sequence[Any]) -> Photo:
 
 def record_from(columns: Sequence[Any]) -> Record:
     """From the columns in RECORD_NAMES."""
-    *photo, arrival, stored, preview_stored, withdrawn, kept_bytes, progress, repeated_in = columns
+    *photo, arrival, stored, preview_stored, withdrawn, kept_bytes, progress, repeated_in, boot_id, uptime_s = columns
     return Record(
         photo_from(photo),
         arrival=Arrival(*json.loads(arrival)) if arrival else None,
@@ -86,10 +91,13 @@ def record_from(columns: Sequence[Any]) -> Record:
         withdrawn=bool(withdrawn),
         transfer=Transfer(kept_bytes, progress),
         repeated_in=repeated_in,
+        arrived=Moment(boot_id, uptime_s),
     )
 
 
 def row_of(record: Record) -> tuple[object, ...]:
     *photo, style, origin = record.photo.to_json().values()
     texts = (value and json.dumps(value) for value in (style, origin, record.arrival))
-    return *photo, *texts, record.stored, record.preview_stored, record.withdrawn, *record.transfer, record.repeated_in
+    flags = record.stored, record.preview_stored, record.withdrawn
+    arrived = record.arrived if record.arrived.boot_id else Moment.of(record.arrival)  # a safety copy has only this
+    return *photo, *texts, *flags, *record.transfer, record.repeated_in, *arrived

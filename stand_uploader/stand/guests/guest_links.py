@@ -1,6 +1,5 @@
 """Makes a guest's link, with no network. A link is given only if it is sure to open."""
 
-import functools
 import secrets
 import sqlite3
 import time
@@ -13,19 +12,17 @@ from stand_uploader.protocol.bookings import DAY_S
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.protocol.series import Series
 from stand_uploader.settings import Settings
-from stand_uploader.stand.guests import access, plan
+from stand_uploader.stand.guests import access, plan, shown_links
 from stand_uploader.stand.guests.access import Access, Key
 from stand_uploader.stand.guests.finding import LOOK_AGAIN_S
 from stand_uploader.stand.storage import calendar
-from stand_uploader.stand.storage.database.guests import GuestRecords, Page
+from stand_uploader.stand.storage.database.guests import GuestRecords, Member, Page
 from stand_uploader.stand.storage.database.lookup import PhotoView
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.threads import pause
 from stand_uploader.uptime import uptime_s
 
 if TYPE_CHECKING:
-    import segno
-
     from stand_uploader.s3.client import Bucket
 
 UNSURE = Problem(
@@ -107,7 +104,9 @@ class Links:
             token = photo.series or secrets.token_urlsafe(16)  # an arriving file has no series, nor has an old photo
             page = guests.page_of(photo) or Page(token, photo.stand_id, photo.bucket, today)
             if not guests.has_member(page, photo.sha256):
-                guests.show(page, photo, view.source if view.state == "arriving" else None)
+                source = view.source if view.state == "arriving" else ""
+                guests.show(page, Member(photo.sha256, photo.stem, photo.extension, source=source))
+                shown_links.add(self._state, page.token, photo.sha256)
             if page.published_at and (now or time.time()) - page.published_at > days * DAY_S / 2:
                 guests.renew(page, today)
             return guests.page(page.token)
@@ -117,11 +116,3 @@ class Links:
         if self._bucket and self._bucket.clock.skew_s is not None:
             return self._bucket.clock.now()
         return calendar.load(self._state, None).time_of(calendar.boot_id(), uptime_s())
-
-
-@functools.lru_cache(maxsize=16)
-def qr_code(url: str) -> "segno.QRCode":
-    """With the least error correction: a screen has no smudges, and larger squares scan from further away."""
-    import segno
-
-    return segno.make_qr(url, error="l")
