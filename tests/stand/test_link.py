@@ -12,6 +12,7 @@ from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.protocol.series import parse_link
 from stand_uploader.settings import Source
 from stand_uploader.stand.guests import finding, namesakes
+from stand_uploader.stand.guests.evening import tonight
 from tests.support import photos
 from tests.support.clocks import wrong_clock
 from tests.support.guests import age, beside, manifest, provision
@@ -181,8 +182,9 @@ def test_a_namesake_that_leaves_the_folder_during_the_search_is_not_missed(stand
             stand.run("run", "--once")
         return look_in_folder(*arguments)
 
+    settings = Source(stand.env_file, {}).stand()
     monkeypatch.setattr(namesakes, "is_outdated", look_late)
     try:
-        assert finding.find(Source(stand.env_file, {}).stand(), "photo.jpg", wait_s=60).photo.full_object != first
+        assert finding.find(settings, "photo.jpg", evening=tonight(settings), wait_s=60).photo.full_object != first
     except UploaderError as error:
         assert (error.cause, next_file) == (CommandCause.FAILED, b"not a picture")

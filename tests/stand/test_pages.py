@@ -139,10 +139,14 @@ def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page
     office = provision(stand)
     png = stand.drop("logo.png", logo(), stand.root)
     office.book("fete", "s1", -1, 1, "--title", LONG_TITLE, "--language", "fr", "--logo", png)
-    screens = Screens(stand, HEARTBEAT_S=60, GUEST_SERIES_S=60, READY_TIMEOUT_S=1).start()
+    screens = Screens(stand, HEARTBEAT_S=2, GUEST_SERIES_S=60, READY_TIMEOUT_S=1).start()
     page.goto(f"{screens.url}/guest/")
     expect(page.locator("main[lang=fr] h1")).to_have_text(LONG_TITLE)
     assert screens.get(page.locator(".logo").get_attribute("src")).data == logo()
+    [saved_logo] = (stand.state / "logos").iterdir()
+    saved_logo.write_bytes(logo()[:100])
+    stand.until(lambda: saved_logo.read_bytes() == logo())
+    assert stand.logged("a damaged logo is fetched again")
     assert_fits(page)
 
     names, codes = [f"{number}.jpg" for number in range(4)], set()
@@ -219,6 +223,9 @@ def test_a_code_opens_after_an_outage_a_wrong_clock_a_new_key_and_a_withdrawal(s
     stand.drop("earlier.jpg", photos.jpeg(9))
     assert "#" in screens.link("earlier.jpg")["url"]  # the stand has seen the page
     screens.until_status(stored=1, safe_to_pack_up=True)
+    page.goto(f"{screens.url}/guest")
+    tap(page, "Done")
+    expect(page.locator("#welcome")).to_be_visible()
     stand.stop()
 
     proxy.down()

@@ -11,7 +11,7 @@ from stand_uploader.protocol.series import parse_link
 from tests.support import photos
 from tests.support.disks import Disk, cut_power, write_flushed
 from tests.support.guests import age, beside, manifest, provision, until_listed
-from tests.support.proxy import Proxy, held_until, s3_error
+from tests.support.proxy import Exchange, Proxy, held_until, page, s3_error
 from tests.support.screens import Screens, fetch, preview_of
 
 LOGO = photos.encode(Image.new("RGBA", (60, 20), "white"), "PNG")
@@ -84,6 +84,22 @@ def test_a_photo_that_is_erased_while_its_original_is_on_its_way_stays_off_its_p
     screens.until_status(waiting=0, safe_to_pack_up=True)
     assert (manifest(link)["photos"], published(stand, link)) == ([], ["series.json"])
     assert not proxy.puts(".original.")
+
+
+def test_nothing_is_published_after_an_outage_until_the_office_has_been_heard(stand, proxy):
+    provision(stand).book("smith", "s1", -1, 1)
+    screens = Screens(stand, HEARTBEAT_S=3600).start()
+    stand.drop("a.jpg", photos.jpeg(1))
+    screens.until_status(stored=1, safe_to_pack_up=True)
+    proxy.down()
+    link = screens.link("a.jpg")["url"]
+    stand.until(lambda: "No connection" in screens.text("/"))
+    before = len(proxy.seen)
+    proxy.up(lambda exchange: (page(502) if "/instruction.json" in exchange.path else Exchange.forward)(exchange))
+    stand.until(lambda: sum(each.status == 502 for each in proxy.seen[before:]) > 5)
+    assert not published(stand, link)
+    proxy.set(None)
+    until_listed(stand, link, 1)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Which kinds of link would open. It is kept on disk, for other processes and for when the stand is offline."""
+"""Which kinds of guest link would open. The answer is kept on disk, for other processes and for outages."""
 
 import hashlib
 import sqlite3
@@ -23,29 +23,29 @@ CLOSED = Problem(
 )
 
 
-class Key(StrEnum):
-    """Whether the stand's key may read its previews."""
+class Reading(StrEnum):
+    """Whether the stand's access key may read its previews."""
 
     UNKNOWN = "unknown"
-    READS = "reads"
-    UNPROVEN = "unproven"  # denied a name that no object has, as AWS denies even a key that may read
-    CANNOT_READ = "cannot-read"
-    REFUSED = "refused"
+    ALLOWED = "reads"
+    UNPROVEN = "unproven"  # a missing object was denied, which AWS does even if reading is allowed
+    DENIED = "cannot-read"
+    REFUSED = "refused"  # the server does not accept the access key at all
 
 
 class Access(NamedTuple):
-    key: Key = Key.UNKNOWN
+    reading: Reading = Reading.UNKNOWN
     page_url: str = ""
     page_days: int = 0  # how long a guest's page lasts; 0 if pages cannot be published or opened
     previews_closed: bool | None = None  # at GUEST_BASE_URL; None until the stand has been online
 
     @property
     def has_page(self) -> bool:
-        """A refused key can be replaced, and the page then opens under the same link."""
-        return self.page_days > 0 and self.key != Key.CANNOT_READ
+        """True even with a refused access key: once that is replaced, the page opens under the same link."""
+        return self.page_days > 0 and self.reading != Reading.DENIED
 
     def after_silence(self) -> "Access":
-        """The server answers, and GUEST_BASE_URL does not. If it never has, it is likely a typo."""
+        """For when the server answers and GUEST_BASE_URL does not. One that has never answered counts as wrong."""
         return self._replace(previews_closed=True) if self.previews_closed is None else self
 
 
@@ -57,7 +57,7 @@ def remembered(settings: Settings) -> Access:
     except sqlite3.Error:
         return Access()
     return Access(
-        key=Key(facts.get(names["key"], Key.UNKNOWN)),
+        reading=Reading(facts.get(names["reading"], Reading.UNKNOWN)),
         page_url=facts.get(names["page_url"], ""),
         page_days=facts.get(names["page_days"], 0),
         previews_closed=facts.get(names["previews_closed"]),
@@ -70,7 +70,7 @@ def problem_with(settings: Settings, access: Access) -> Problem | None:
         return None
     if settings.guest_base_url:
         return CLOSED if access.previews_closed else None
-    return UNREADABLE if access.key in (Key.CANNOT_READ, Key.REFUSED) else None
+    return UNREADABLE if access.reading in (Reading.DENIED, Reading.REFUSED) else None
 
 
 def remember(settings: Settings, access: Access) -> None:
@@ -81,9 +81,10 @@ def remember(settings: Settings, access: Access) -> None:
 
 
 def _fact_names(settings: Settings) -> dict[str, str]:
-    """Each fact is kept under the settings that it depends on. So a new key forgets only what the old one could do."""
+    """A fact's stored name has a hash of the settings that it depends on, so changing one forgets only its facts."""
     store = settings.store
     place = store.endpoint, store.bucket, settings.stand_id, settings.guest_base_url
     depends_on: dict[str, object] = dict.fromkeys(Access._fields, place)
-    depends_on["key"] = place, store.access_key, store.secret_key
-    return {field: f"{field} {hashlib.sha256(repr(on).encode()).hexdigest()[:16]}" for field, on in depends_on.items()}
+    depends_on["reading"] = place, store.access_key, store.secret_key
+    hashes = {field: hashlib.sha256(repr(on).encode()).hexdigest()[:16] for field, on in depends_on.items()}
+    return {field: f"{'key' if field == 'reading' else field} {digest}" for field, digest in hashes.items()}

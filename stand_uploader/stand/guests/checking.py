@@ -13,27 +13,27 @@ from stand_uploader.s3.inspection import is_there
 from stand_uploader.s3.probe import try_writing
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.model import made_up_photo
-from stand_uploader.stand.guests.access import Access, Key, remembered
+from stand_uploader.stand.guests.access import Access, Reading, remembered
 
 
 def check_access(settings: Settings, bucket: Bucket, stored: Photo | None) -> Access:
     """Writes nothing to the bucket. `stored` is a photo whose preview is there. Raises RetryableError.
 
-    The signed request goes first. Until S3 has answered it, a refusal of the others might come from a login page.
+    The signed request goes first: until S3 has answered one, a refusal might come from the Wi-Fi's login page.
     """
     before = remembered(settings)
     photo = stored or made_up_photo(settings)
     try:
-        key, exists = Key.READS, is_there(bucket, photo.bucket, photo.low_object, photo)
+        reading, exists = Reading.ALLOWED, is_there(bucket, photo.bucket, photo.low_object, photo)
     except RefusedError as error:
-        key, exists = _refused(error, before.key, is_stored=stored is not None), False
-    access = before._replace(key=key)
+        reading, exists = _refused(error, before.reading, is_stored=stored is not None), False
+    access = before._replace(reading=reading)
 
     page_url = _page_url(settings, bucket)
     if answer := get_as_guest(bucket, page_url, page.HEAD_BYTES):
         if not (days := page.days_in(answer.body)):
             access = access._replace(page_days=0)
-        elif key == Key.READS:  # any other key proves nothing, so what was known stays
+        elif reading == Reading.ALLOWED:  # otherwise nothing can be proven, so what was known stays
             access = access._replace(page_url=page_url, page_days=days if _may_publish(settings, bucket) else 0)
     base_url = settings.guest_base_url
     if base_url and (answer := get_as_guest(bucket, base_url + quote(photo.low_object), 2)):
@@ -50,12 +50,12 @@ def _page_url(settings: Settings, bucket: Bucket) -> str:
     return bucket.url(settings.store.bucket, layout.GUEST_PAGE).geturl()
 
 
-def _refused(error: RefusedError, before: Key, *, is_stored: bool) -> Key:
+def _refused(error: RefusedError, before: Reading, *, is_stored: bool) -> Reading:
     if error.cause != ServerCause.NO_READ:
-        return Key.REFUSED
+        return Reading.REFUSED
     if is_stored:
-        return Key.CANNOT_READ
-    return before if before in (Key.READS, Key.CANNOT_READ) else Key.UNPROVEN
+        return Reading.DENIED
+    return before if before in (Reading.ALLOWED, Reading.DENIED) else Reading.UNPROVEN
 
 
 def _may_publish(settings: Settings, bucket: Bucket) -> bool:

@@ -13,7 +13,7 @@ from stand_uploader.protocol.photo import Photo
 from stand_uploader.protocol.series import Series
 from stand_uploader.settings import Settings
 from stand_uploader.stand.guests import access, plan, shown_links
-from stand_uploader.stand.guests.access import Access, Key
+from stand_uploader.stand.guests.access import Access, Reading
 from stand_uploader.stand.guests.finding import LOOK_AGAIN_S
 from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.database.guests import GuestRecords, Member, Page
@@ -45,7 +45,7 @@ class Links:
         self._bucket = bucket
 
     def show(self, view: PhotoView, *, wait_s: float = 0, known: Access | None = None) -> GuestLink:
-        """The link for a guest. From now on its page is published, whatever happens to the stand.
+        """The link for a guest. It is recorded first, so that its page gets published even after a crash.
 
         Raises UploaderError. `wait_s` is for a service that has just started, and is still finding out what opens.
         """
@@ -76,9 +76,9 @@ class Links:
             if not known.previews_closed:
                 return base_url + quote(view.photo.low_object)
             if not known.has_page:
-                return None  # the setting suggests that phones cannot reach MINIO_ENDPOINT
+                return None  # with GUEST_BASE_URL set, phones may not reach MINIO_ENDPOINT, so no link is signed
         now = self._server_time()
-        return self._presigned(view.photo, now) if known.key == Key.READS and now is not None else None
+        return self._presigned(view.photo, now) if known.reading == Reading.ALLOWED and now is not None else None
 
     def _link(self, view: PhotoView, known: Access) -> GuestLink | None:
         settings, photo = self._settings, view.photo
@@ -112,7 +112,7 @@ class Links:
             return guests.page(page.token)
 
     def _server_time(self) -> float | None:
-        """If the server has told it since the stand was switched on."""
+        """None unless the server has told the time since the stand was switched on."""
         if self._bucket and self._bucket.clock.skew_s is not None:
             return self._bucket.clock.now()
         return calendar.load(self._state, None).time_of(calendar.boot_id(), uptime_s())

@@ -22,7 +22,7 @@ JUST_WRITTEN_S = 60
 
 
 def is_outdated(settings: Settings, name: str, found: PhotoView) -> bool:
-    """The next file of that name may lie in the same place or, with a subfolder for each guest, in another."""
+    """Whether a newer file of that name waits: in the same place or, with a subfolder for each guest, elsewhere."""
     elsewhere = (each for each in settings.folders if each.recursive or os.path.dirname(found.source) != str(each.dir))
     return _is_overwritten(found) or any(
         # Both times must be newer: a camera may set a wrong mtime, and a chmod moves the ctime.
@@ -34,7 +34,7 @@ def is_outdated(settings: Settings, name: str, found: PhotoView) -> bool:
 
 
 def arriving(settings: Settings, name: str, least_stable_s: float) -> PhotoView | None:
-    """A whole picture that has just been written, in a folder that leaves new files alone for that long.
+    """A whole picture that has just been written, in a folder whose WATCH_STABLE_MS is `least_stable_s` or more.
 
     Its link belongs to its bytes, so another guest's photo under the same name never opens there.
     """

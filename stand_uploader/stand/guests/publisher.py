@@ -28,7 +28,8 @@ NEVER_COMING_S = 900  # a file that was shown and has not been picked up by now 
 class Publisher:
     """For one thread. Every method may raise sqlite3.Error.
 
-    `hear_office` brings the records up to date with the office's orders, and returns the stand's bookings.
+    `hear_office` is called before each step, and told whether it offers an original. If it has then read the
+    office's word, it returns the bookings, and otherwise None.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class Publisher:
         bucket: Bucket,
         guests: GuestRecords,
         records: Callable[[], Records],
-        hear_office: Callable[[], Sequence[Booking]],
+        hear_office: Callable[[bool], Sequence[Booking] | None],
     ) -> None:
         self._settings, self._bucket, self._guests, self._records = settings, bucket, guests, records
         self._state, self._hear_office = StateDir(settings.state_dir), hear_office
@@ -91,11 +92,11 @@ class Publisher:
         has_changed = False
         self._changed_at.setdefault(page.token, time.monotonic())
 
-        def is_plan_current() -> bool:
-            """The next heartbeat may be a minute away, and an erased photo's original must never be offered."""
+        def is_plan_current(offers_original: bool) -> bool:
             nonlocal bookings
-            bookings = self._hear_office()
-            now = self._members(page, just_online)
+            if (heard := self._hear_office(offers_original)) is None:
+                return True
+            bookings, now = heard, self._members(page, just_online)
             return plan.wanted(page, now, plan.look_for(page, now, bookings)) == plan.wanted(page, members, look)
 
         for step in itertools.count():

@@ -24,18 +24,18 @@ def advance(
     page: Page,
     members: Sequence[Member],
     look: Look,
-    may_offer_originals: Callable[[], bool],
+    is_plan_current: Callable[[bool], bool],
 ) -> bool:
     """Says whether there was a step to take. Raises UploaderError.
 
     Copies come before the manifest that lists them, and the record comes last, so any step can be repeated.
-    `may_offer_originals` is asked before an original is copied. If it says no, the step has to be planned again.
+    `is_plan_current` is asked first, and told whether the step offers an original. After a no, nothing is done.
     """
     before, goal = plan.published(page), plan.wanted(page, members, look)
     if page.manifest and goal == before and look == page.look:
         return False
     step, series, etag = plan.next_step(page, goal), Series(page.stand_id, page.token), None
-    if plan.adds_originals(before, step) and not may_offer_originals():
+    if not is_plan_current(plan.adds_originals(before, step)):
         return True
     if before.photos:  # the office can take nothing off an empty page, so the first picture needs no extra request
         found, etag = get_with_etag(bucket, page.bucket, series.folder + MANIFEST, MAX_MANIFEST_BYTES)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from stand_uploader import disk
@@ -14,6 +15,13 @@ def save_logo(state: StateDir, data: bytes) -> None:
     path = state.logo(hashlib.sha256(data).hexdigest())
     disk.make_folder(path.parent)
     disk.replace_file(path, data)
+
+
+def has_logo(state: StateDir, sha256: str) -> bool:
+    """False for a damaged file too."""
+    with suppress(OSError):
+        return hashlib.sha256(state.logo(sha256).read_bytes()).hexdigest() == sha256
+    return False
 
 
 def save(state: StateDir, instruction: Instruction) -> None:

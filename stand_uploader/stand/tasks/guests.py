@@ -1,12 +1,11 @@
-"""Publishes guests' pages, and checks which links would open. Each job has a thread of its own."""
+"""Publishes guests' pages, on a thread of its own."""
 
-import math
 import sqlite3
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -17,17 +16,14 @@ from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.stand.core.effects import Step
-from stand_uploader.stand.guests import access, plan
-from stand_uploader.stand.guests.access import Key
-from stand_uploader.stand.guests.checking import check_access
+from stand_uploader.stand.guests import plan
 from stand_uploader.stand.guests.publisher import Publisher
 from stand_uploader.stand.service import Service
-from stand_uploader.stand.storage.database import lookup
 from stand_uploader.stand.storage.database.guests import FILE, GuestRecords
+from stand_uploader.stand.tasks.guest_access import AccessChecker
 from stand_uploader.threads import pause, spawn
 
-CHECK_S, CHECK_WITHOUT_PAGE_S, CHECK_AGAIN_S = 300, 60, 15
-FIRST_CHECK_S = 3  # `run --once` waits so long for it
+OPEN_AGAIN_S = 15  # after guests.db could not be written
 # Another process records each shown link, so the records are polled: often just after a photo, and rarely otherwise.
 BUSY_FOR_S, BUSY_POLL_S, IDLE_POLL_S = 5, 0.05, 0.5
 POLLS_BETWEEN_PASSES = 5  # at most
@@ -44,10 +40,13 @@ def attach(service: Service) -> None:
     pages = PageTask(service, bucket, ask_for_check=checker.check_soon)
     service.listeners.extend([checker.on_step, pages.on_step])
     service.unfinished.extend([checker.is_unfinished, pages.is_unfinished])
+    has_started = threading.Event()
+    service.on_tick.append(has_started.set)
 
     def run() -> None:
         _set_aside_if_damaged(service)
-        spawn("guest access", checker.run)
+        checker.start()
+        has_started.wait()  # until then, the office's word cannot be read
         pages.run()
 
     spawn("guest pages", run)
@@ -64,68 +63,6 @@ def _set_aside_if_damaged(service: Service) -> bool:
         log.warning("guests' records set aside", reason=str(error), folder=str(place))
         return True
     return False
-
-
-class AccessChecker:
-    def __init__(self, service: Service, bucket: Bucket) -> None:
-        self._service, self._bucket = service, bucket
-        self._asked = threading.Event()
-        self._just_online: Photo | None = None
-        self._is_sure = False  # the page opens and the key reads, so a new preview needs no new check
-        # A stand with no screen and no office may never give a link, so it asks only once its photos are stored.
-        self._can_wait = not (service.settings.http_listen or service.settings.heartbeat_s)
-        self._first_check_until = -math.inf if self._can_wait else time.monotonic() + FIRST_CHECK_S
-
-    def on_step(self, step: Step) -> None:
-        if step.name == "preview stored" and step.state and self._is_ours(step.state.photo):
-            self._just_online = step.state.photo
-            if not (self._is_sure or self._can_wait):
-                self.check_soon()
-        elif step.name == "moved" and self._can_wait and self._just_online and not self._service.waiting:
-            self._can_wait, self._first_check_until = False, time.monotonic() + FIRST_CHECK_S
-            self.check_soon()
-
-    def check_soon(self) -> None:
-        self._asked.set()
-
-    def is_unfinished(self) -> bool:
-        return time.monotonic() < self._first_check_until and not self._service.draining
-
-    def run(self) -> None:
-        if self._can_wait:
-            self._asked.wait()
-        while True:
-            self._asked.clear()
-            stored, pause_s = self._stored_photo(), CHECK_AGAIN_S
-            with suppress(UploaderError):
-                pause_s = self._check(stored)
-            self._first_check_until = -math.inf
-            if stored and pause_s > CHECK_AGAIN_S:
-                pause(CHECK_AGAIN_S)  # the least time between checks, however many previews are stored
-                pause_s -= CHECK_AGAIN_S
-            self._asked.wait(pause_s)
-
-    def _check(self, stored: Photo | None) -> int:
-        """Returns the seconds until the next check."""
-        settings = self._service.settings
-        found = check_access(settings, self._bucket, stored)
-        access.remember(settings, found)
-        self._is_sure = found.has_page and found.key == Key.READS
-        # A refused key is reported with the uploads, and a stand with no screen may have no use for links.
-        if settings.http_listen and found.key != Key.REFUSED:
-            self._service.report("links", access.problem_with(settings, found))
-        return CHECK_S if self._is_sure else CHECK_WITHOUT_PAGE_S
-
-    def _stored_photo(self) -> Photo | None:
-        settings, just_online, self._just_online = self._service.settings, self._just_online, None
-        with suppress(sqlite3.Error):
-            records = self._service.database.records
-            return just_online or lookup.last_online(records, settings.store.bucket, settings.stand_id)
-        return None
-
-    def _is_ours(self, photo: Photo) -> bool:
-        settings = self._service.settings
-        return (photo.bucket, photo.stand_id) == (settings.store.bucket, settings.stand_id)
 
 
 class PageTask:
@@ -166,14 +103,14 @@ class PageTask:
                 with closing(GuestRecords.open(self._service.state, write=True)) as guests:
                     self._run(guests)
                 _set_aside_if_damaged(self._service)
-                self._ask_for_check()  # what was known of it has gone with the file
+                self._ask_for_check()  # the file also held the last check's result
             except sqlite3.Error as error:
                 if self._failures < MOST_FAILURES:
                     log.warning("guests' records cannot be saved", reason=str(error))
                 self._failures = MOST_FAILURES
                 self._changed.clear()
                 if not _set_aside_if_damaged(self._service):
-                    pause(CHECK_AGAIN_S)
+                    pause(OPEN_AGAIN_S)
 
     def _run(self, guests: GuestRecords) -> None:
         """Returns if guests.db is emptied or replaced under its connection."""
@@ -200,7 +137,14 @@ class PageTask:
                 if self._has_work(guests, generation):
                     break
 
-    def _hear_office(self) -> Sequence[Booking]:
+    def _hear_office(self, offers_original: bool) -> Sequence[Booking] | None:
+        """A photo may have been erased during an outage, or since the last heartbeat while its original was sent.
+
+        The engine need not have noticed an outage that only a page ran into, so any failure counts as one.
+        """
+        if self._service.snapshot.has_heard_office and not (offers_original or self._failures):
+            return None
+        self._service.hear_office()
         return self._service.snapshot.calendar.bookings or ()
 
     def _poll_s(self) -> float:
@@ -232,7 +176,7 @@ class PageTask:
         hint = error.hint
         if isinstance(error, RefusedError):
             self._failures = max(self._failures, MOST_FAILURES)
-            hint = "Ask the office to check the stand's key, and to run `stand-uploader provision --update`."
+            hint = "Ask the office to check the stand's access key, and to run `stand-uploader provision --update`."
             self._ask_for_check()
         if self._service.snapshot.link in ("down", "refused"):
             self._service.clear("guest pages")  # the uploads already say why

@@ -68,7 +68,9 @@ class Instructions:
                 self._fetch_logo(booking.logo)
 
     def _fetch_logo(self, sha256: str | None) -> None:
-        if sha256 and not self._state.logo(sha256).exists():
+        if sha256 and not bookings.has_logo(self._state, sha256):
+            if self._state.logo(sha256).exists():
+                log.warning("a damaged logo is fetched again", path=str(self._state.logo(sha256)))
             bookings.save_logo(self._state, self._reader.logo(sha256))
 
     def _apply_bookings(self, instruction: Instruction) -> None:
@@ -98,5 +100,5 @@ class Instructions:
         """Of the bookings that the stand could follow offline, logos included."""
         if not (saved := self.saved):
             return None
-        logos = (self._state.logo(each.logo) for each in saved.bookings or () if each.logo)
-        return saved.revision if all(logo.exists() for logo in logos) else None
+        logos = {each.logo for each in saved.bookings or () if each.logo}
+        return saved.revision if all(bookings.has_logo(self._state, logo) for logo in logos) else None

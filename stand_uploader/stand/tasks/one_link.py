@@ -82,7 +82,7 @@ def _publish(settings: Settings, bucket: Bucket, found: PhotoView) -> None:
     ):
         if (page := guests.page_of(found.photo)) and not _has_news_from_office(settings, bucket, records):
             booked = bookings.load(state) or ()
-            Publisher(settings, bucket, guests, lambda: records, lambda: booked).publish_one(page, booked, {})
+            Publisher(settings, bucket, guests, lambda: records, lambda _: None).publish_one(page, booked, {})
 
 
 def _has_news_from_office(settings: Settings, bucket: Bucket, records: Records) -> bool:
