@@ -11,12 +11,13 @@ from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.settings import Settings, Source
 from stand_uploader.stand.status import assess
 from stand_uploader.stand.status.watched import LISTING_S
-from stand_uploader.stand.storage import forgotten, retention
+from stand_uploader.stand.storage import retention
 from stand_uploader.stand.storage.database import accounts
+from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.owner import become_owner
 from stand_uploader.stand.storage.state_dir import StateDir
-from stand_uploader.stand.verifier import Result, Verifier
+from stand_uploader.stand.verifier import FORGOTTEN, Result, Verifier
 from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import within
 
@@ -48,7 +49,7 @@ def main(arguments: Namespace, source: Source) -> int:
         lines += [f"{status.verdict} See `stand-uploader status`."]
     if deleted:
         become_owner(settings.state_dir)
-        forgotten.add(state, deleted)
+        Ledger(state).change(FORGOTTEN, frozenset(deleted).union)
     if forget is not None:
         lines += [
             f"From now on, {count(len(deleted), 'missing photo')} of that event will count as deleted on purpose."

@@ -210,7 +210,7 @@ def _open_state(state: StateDir) -> int:
     """Returns the lock."""
     state.root.mkdir(mode=0o750, parents=True, exist_ok=True)
     lock = lock_state(state.root)
-    for folder in (state.copies, state.attempts, state.buckets):
+    for folder in (state.copies, state.attempts):
         folder.mkdir(exist_ok=True)
     disk.remove_unfinished(state.root)
     disk.flush(state.root)

@@ -5,12 +5,13 @@ sent nor erased, so the service does not start while one is there. Once the earl
 takes over its withdrawals and what it knew of the watched folders, and forgets it.
 """
 
+import errno
 import os
 import shlex
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from stand_uploader import disk
@@ -20,7 +21,7 @@ from stand_uploader.stand.guests.plan import unpublished
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.storage import copies, failure_files, seen_files, state_history
 from stand_uploader.stand.storage.database import withdrawals
-from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger, Withdrawal
+from stand_uploader.stand.storage.database.ledger import DISMISSED, Ledger, Withdrawal
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.locks import is_running
 from stand_uploader.stand.storage.state_dir import StateDir, path_hash
@@ -73,7 +74,7 @@ def take_over(settings: Settings, ledger: Ledger) -> None:
         if is_running(old.root) or left_in(old):
             continue
         copied_by_0_2_0 = state.root / "earlier.v1" / path_hash(old.root)
-        with suppress(*CANNOT_WRITE):  # the folder then stays on the list, for `status` and the next start
+        with suppress(OSError):  # the folder then stays on the list, for `status` and the next start
             ledger.add(_withdrawals_in(old))
             if not copied_by_0_2_0.is_symlink():
                 for folder in settings.folders:
@@ -91,23 +92,33 @@ def _photos_put_aside(state: StateDir) -> Iterator[Path]:
 
 
 def _withdrawals_in(state: StateDir) -> list[Withdrawal]:
-    """From whichever of its two files can be read."""
+    """From the records and the ledger, of which one may be damaged. Raises OSError if the disk keeps them from us."""
     found: dict[str, Withdrawal] = {}
-    with suppress(sqlite3.Error), closing(Records.open(state.records)) as records:
+    with _unless_damaged(state.records), closing(Records.open(state.records)) as records:
         for sha256, photo in withdrawals.recorded(records).items():
             found[sha256] = Withdrawal(photo, is_sent=records.is_erased(sha256))
-    with suppress(sqlite3.Error):
+    with _unless_damaged(state.ledger):
         found |= {each.photo.sha256: each for each in Ledger(state).withdrawals()}
     return list(found.values())
 
 
+@contextmanager
+def _unless_damaged(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if isinstance(error, sqlite3.OperationalError) and file.exists():
+            raise OSError(errno.EIO, str(error), str(file)) from None
+
+
 def _copy_knowledge(folder: Folder, old: StateDir, new: StateDir) -> None:
     """Without the list of seen files, a kept folder's old photos would go to today's event."""
-    if not os.path.isdir(source := old.of(folder)):
-        return
+    Ledger(new).change(DISMISSED.of(folder), Ledger(old).get(DISMISSED.of(folder)).union)
+    Ledger(new).change(mounts.DISKS.of(folder), lambda disks: disks | Ledger(old).get(mounts.DISKS.of(folder)))
     # Failures come before the seen files, or a power cut could leave a failed file that passes for stored.
-    seen, target = old.seen_files(folder), new.of(folder)
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns(seen.name), dirs_exist_ok=True)
-    for path in (*target.rglob("*"), target, target.parent):
-        disk.flush(path)
-    seen_files.append(new.seen_files(folder), seen_files.read(seen) - seen_files.read(new.seen_files(folder)))
+    if folder.keep and os.path.isdir(old.failed(folder)):
+        failed = shutil.copytree(old.failed(folder), new.failed(folder), dirs_exist_ok=True)
+        for path in (*failed.rglob("*"), failed, *failed.parents[:3]):
+            disk.flush(path)
+    if seen := seen_files.read(old.seen_files(folder)) - seen_files.read(new.seen_files(folder)):
+        seen_files.append(new.seen_files(folder), seen)

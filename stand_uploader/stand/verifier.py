@@ -13,9 +13,10 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import Settings
-from stand_uploader.stand.storage import bookings, forgotten, order_log, retention
+from stand_uploader.stand.storage import bookings, order_log, retention
 from stand_uploader.stand.storage.database import history
 from stand_uploader.stand.storage.database import orders as sql
+from stand_uploader.stand.storage.database.ledger import Entry, Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.stand.tasks.instruction_reader import InstructionReader
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from stand_uploader.media.preview import PreviewRenderer
 
 SIDE_BY_SIDE = 8
+FORGOTTEN = Entry("forgotten", frozenset[str], frozenset[str]())  # photos that were deleted on purpose, by hash
 GONE = Problem(
     FileCause.LOST, "The stand has no intact file of it.", "Copy it from the camera's card into the watched folder."
 )
@@ -44,7 +46,7 @@ class Verifier:
         self._bucket = Bucket(settings.store, connections=SIDE_BY_SIDE)
         self._inspector = Inspector(self._bucket)
         self._reader = InstructionReader(self._bucket, settings.stand_id)
-        self._left_out = {short_hash(each) for each in (*forgotten.load(self._state), *sql.withdrawn(records))}
+        self._left_out = {short_hash(each) for each in (*Ledger(self._state).get(FORGOTTEN), *sql.withdrawn(records))}
         self._moves: dict[str, list[MoveOrder]] = {}
         self._orders_problem: Problem | None = None  # why the office's latest orders are not known
         try:

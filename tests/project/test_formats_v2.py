@@ -1,11 +1,20 @@
 """What release 2 left on a stand, in the bucket and in the office must open in every later release."""
 
 import json
+import os
 
 import pytest
 
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.photo import short_hash
+from stand_uploader.settings import Source
+from stand_uploader.stand.core.addresses import Address
+from stand_uploader.stand.ingest.mounts import DISKS
+from stand_uploader.stand.storage import addresses, calendar, failure_files, seen_files
+from stand_uploader.stand.storage.database.ledger import DISMISSED, Ledger
+from stand_uploader.stand.storage.order_log import POSITION
+from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.stand.verifier import FORGOTTEN
 from tests.support import frozen_v2
 from tests.support.frozen_v2 import facts, photo
 from tests.support.guests import manifest, until_listed
@@ -86,7 +95,7 @@ def test_a_stand_of_release_2_carries_on_and_forgets_no_withdrawal_or_erasure(st
         stand.get(name).data for name in stand.objects("jones/full/")
     }
     assert [name for label in ERASED for name in holders(photo(label), stand.inbox, stand.state)] == []
-    assert not (stand.state / "set-aside").exists()
+    assert not {"set-aside", "orders.json", "calendar.json", "buckets"} & set(os.listdir(stand.state))
     verified = stand.run("verify")
     assert verified.returncode == 0, verified.stdout  # it knows where the moved photo is, and skips the forgotten one
 
@@ -94,3 +103,22 @@ def test_a_stand_of_release_2_carries_on_and_forgets_no_withdrawal_or_erasure(st
 def test_a_disk_that_release_2_noted_is_missed(stand):
     frozen_v2.restore_stand(stand, leave_out=())
     assert "/srv" in str([each for each in stand.status()["problems"] if each["cause"] == "disk-out"])
+
+
+def test_each_small_file_of_release_2_becomes_an_entry_of_the_ledger(stand):
+    frozen_v2.restore_stand(stand, leave_out=())
+    settings, state = Source(stand.env_file, {}).stand(), StateDir(stand.state)
+    [folder], address = settings.folders, Address(stand.bucket, "s1")
+    old = {name: json.loads((stand.state / f"{name}.json").read_text()) for name in ("orders", "calendar")}
+    dismissed = seen_files.read(state.of(folder) / "given-up.v1")
+    (ledger := Ledger(state)).prepare()
+
+    assert not [*stand.state.glob("[cfo]*.json"), *stand.state.glob("folders/*/disks.v1")]
+    assert ledger.get(POSITION)[:2] == (old["orders"]["log_id"], old["orders"]["done"])
+    known = calendar.load(state, None)
+    assert (list(known.choice), known.boot_times) == (old["calendar"]["choice"], dict(old["calendar"]["boot_times"]))
+    assert ledger.get(FORGOTTEN) == {sha256(photo("forgotten"))}
+    assert (ledger.get(DISMISSED.of(folder)), len(dismissed)) == (dismissed, 1)
+    assert list(ledger.get(DISKS.of(folder))) == ["/srv"]
+    assert addresses.load(settings)[1:3] == ({address}, {address})
+    assert failure_files.with_refusals(state) == {stand.failed}

@@ -11,8 +11,11 @@ from PIL import Image
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.protocol.series import parse_link
 from stand_uploader.settings import Source
+from stand_uploader.stand.core.bookings import Calendar
 from stand_uploader.stand.guests import finding, namesakes
 from stand_uploader.stand.guests.evening import tonight
+from stand_uploader.stand.storage import calendar
+from stand_uploader.stand.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.clocks import wrong_clock
 from tests.support.guests import age, beside, manifest, provision
@@ -92,7 +95,7 @@ def test_a_terminal_gets_a_qr_code_of_a_public_link(stand):
 def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
     stand.drop("a.jpg", photos.jpeg())
     stand.start()
-    stand.until(lambda: stand.logged("moved to processed") and (stand.state / "calendar.json").exists())
+    stand.until(lambda: stand.logged("moved to processed") and calendar.load(StateDir(stand.state), None).boot_times)
     stand.stop()
     preview = preview_of(stand, "a.jpg")
     for offset in ("-30d", "+30d"):
@@ -102,7 +105,7 @@ def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
     offline = stand.run(
         "link", under=wrong_clock("-10y")
     )  # the server has told the time since the stand was switched on
-    (stand.state / "calendar.json").unlink()  # as if it had been off since
+    calendar.save(StateDir(stand.state), Calendar())  # as if it had been off since
     assert_no_link(stand, because="No link is sure to open", under=wrong_clock("-14d"))
     proxy.up()
     assert fetch(offline.stdout.strip()).data == preview

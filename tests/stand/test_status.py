@@ -231,7 +231,7 @@ def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(idle):
         assert "EVENT and LOW_WATERMARK no longer count" in shown
         assert "stale" not in shown
 
-    state.calendar.unlink()  # as after a boot with no network
+    calendar.save(state, Calendar())  # as after a boot with no network
     status = idle.status()
     assert (status["booked"], status["event"], status["booking"]) == (True, "unsorted", None)
 

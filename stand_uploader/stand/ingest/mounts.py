@@ -1,24 +1,24 @@
 """How a folder is watched, and whether the disks that it lies on are really there."""
 
 import errno
-import json
 import os
 import shlex
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from stand_uploader import disk
 from stand_uploader.errors import Cause, Fixer, Problem, StandCause
 from stand_uploader.settings import Folder
 from stand_uploader.stand.ingest import file_systems
 from stand_uploader.stand.ingest.scanner import Scanner, is_system_name
+from stand_uploader.stand.storage.database.ledger import Entry, Ledger
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.stand.storage.state_history import mount_point_above
 from stand_uploader.text import printable
 
-# By mount point, the device and inode of the disk's top folder. An older note has the device alone.
+# By mount point, the device and inode of the disk's top folder.
+# Release 0.1.0 noted only the device of the watched folder itself, and that comes under the empty string.
 Disks = dict[str, list[int]]
+DISKS = Entry("disks", Disks, Disks())
 
 
 class FolderCause(Cause):
@@ -128,18 +128,9 @@ def _identity(point: str) -> list[int]:
     return [stat.st_dev, stat.st_ino]
 
 
-def _note(folder: Folder, state: StateDir) -> Path:
-    return state.of(folder) / "disks.v1"
-
-
 def _read(folder: Folder, state: StateDir) -> Disks:
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        return dict(json.loads(_note(folder, state).read_bytes()))
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return {str(folder.dir): [int(state.mount_note(folder).read_text())]}
-    return {}
+    return {point or str(folder.dir): identity for point, identity in Ledger(state).get(DISKS.of(folder)).items()}
 
 
 def _write(folder: Folder, state: StateDir, disks: Disks) -> None:
-    disk.make_folder(state.of(folder))
-    disk.replace_file(_note(folder, state), json.dumps(disks).encode())
+    Ledger(state).put(DISKS.of(folder), disks)

@@ -15,7 +15,7 @@ from stand_uploader.stand.screens import wording
 from stand_uploader.stand.screens.advice import may_give_up
 from stand_uploader.stand.screens.site import Site
 from stand_uploader.stand.storage import failure_files, runtime_status
-from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger
+from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.text import duration, printable
 from stand_uploader.uptime import uptime_s
@@ -91,7 +91,7 @@ class Actions:
             )
         try:
             Ledger(self._site.state_dir).withdraw([view.photo])
-        except CANNOT_WRITE:
+        except OSError:
             self._subscriber.send(Withdraw(view.photo.sha256))  # the service still acts on it while it runs
             abort(503, "The stand's disk did not save that. Leave the stand on, and call the office.")
         return self._tell(

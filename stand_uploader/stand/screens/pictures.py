@@ -73,7 +73,7 @@ class Pictures:
             return
         for _, path in copies.listed(self._site.state_dir.copies):
             with suppress(OSError, ValueError, KeyError):
-                if copies.describe(path)["photo"]["sha256"] == views[0].photo.sha256:
+                if copies.describe(path).photo["sha256"] == views[0].photo.sha256:
                     yield path
         with suppress(OSError):
             for failure in failure_files.every_failure(self._site.settings):

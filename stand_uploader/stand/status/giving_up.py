@@ -1,8 +1,10 @@
 """Lets a person give up what cannot be stored. Nothing is deleted, and the verdict goes on counting it."""
 
+import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from stand_uploader.errors import CommandCause, FileCause, UploaderError
@@ -37,6 +39,7 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
     names = [name.rstrip("/") for name in names]
     files = [(file, _spellings(file.name, file.path)) for file in status.unsent]
     disks = {point for doubt in status.doubts if doubt.cause is FolderCause.DISK_OUT for point in doubt.names}
+    disks |= {str(failed) for failed in failure_files.with_refusals(state) if not os.path.isdir(failed)}
     withdrawn = [photo for photo in _withdrawn_elsewhere(settings) if photo.key in names]
     others = {photo.key for photo in withdrawn}.union(*(spellings for _, spellings in files), *map(_spellings, disks))
     failures = choose_failures(settings, names, also_known=others) if names else status.failures
@@ -48,6 +51,7 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
     for point in chosen_disks:
         for folder in settings.folders:
             mounts.forget(folder, state, point)
+        failure_files.forget_refusals(state, Path(point))
         state_history.forget_disk(settings, point)
     for photo in withdrawn:
         Ledger(state).add([Withdrawal(photo, is_sent=True)])

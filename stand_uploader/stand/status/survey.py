@@ -5,6 +5,7 @@ Whatever is not found to be stored, excluded, given up or no photo ends as waiti
 
 import heapq
 import os
+import shlex
 import shutil
 import sqlite3
 import time
@@ -160,10 +161,11 @@ def _state_folder_doubts(settings: Settings) -> Iterator[Problem]:
     if mount_point := state_history.disk_out(state):
         yield mounts.disk_out(mount_point)
     surveyed = [state.root, *(folder.dir for folder in settings.folders)]
-    for failed, note in failure_files.with_refusals(state).items():
+    for failed in sorted(failure_files.with_refusals(state)):
         if not any(map(failed.is_relative_to, surveyed)) and not failed.is_dir():
+            shown = shlex.quote(printable(failed))
             text = f"The folder {printable(failed)} held photos that are not stored, and is missing."
-            fix = f"Plug in its disk. To give those photos up, delete {printable(note)}."
+            fix = f"Plug in its disk. To give those photos up, run `stand-uploader retry --dismiss {shown}`."
             yield Problem(StandCause.NO_FOLDER, text, fix, (str(failed),))
     for copy in state.set_aside.glob("*/*.copy"):
         text = f"The safety copy {printable(copy)} could not be read, and may be a photo's last."

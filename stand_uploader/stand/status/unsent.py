@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from stand_uploader.errors import Problem
@@ -12,7 +11,7 @@ from stand_uploader.media import kinds
 from stand_uploader.settings import Folder
 from stand_uploader.stand.core.model import FileStat
 from stand_uploader.stand.status.causes import StatusCause
-from stand_uploader.stand.storage import seen_files
+from stand_uploader.stand.storage.database.ledger import DISMISSED, Ledger
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import count, listed, printable
 
@@ -47,11 +46,12 @@ class Unsent(NamedTuple):
 
 def give_up(state: StateDir, files: Sequence[Unsent]) -> None:
     for folder in {file.folder for file in files}:
-        seen_files.append(_list(state, folder), [file.fingerprint for file in files if file.folder == folder])
+        new = frozenset(file.fingerprint for file in files if file.folder == folder)
+        Ledger(state).change(DISMISSED.of(folder), new.union)
 
 
 def not_given_up(state: StateDir, files: Sequence[Unsent]) -> list[Unsent]:
-    given_up = {folder: seen_files.read(_list(state, folder)) for folder in {file.folder for file in files}}
+    given_up = {folder: Ledger(state).get(DISMISSED.of(folder)) for folder in {file.folder for file in files}}
     return [file for file in files if file.fingerprint not in given_up[file.folder]]
 
 
@@ -95,7 +95,3 @@ def _how_to_upload(folder: Folder, names: Sequence[str]) -> str:
         "Set the camera to JPEG or RAW+JPEG, and keep its card. Once these files are saved elsewhere, "
         "`stand-uploader retry --dismiss NAME...` stops counting them."
     )
-
-
-def _list(state: StateDir, folder: Folder) -> Path:
-    return state.of(folder) / "given-up.v1"

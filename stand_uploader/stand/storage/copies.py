@@ -8,18 +8,32 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
+
+import msgspec
 
 from stand_uploader import disk
 from stand_uploader.protocol.photo import LARGE_BYTES, Photo
 from stand_uploader.settings import Folder
 from stand_uploader.stand.core.bookings import Arrival
-from stand_uploader.stand.core.model import Record, SourceFile
+from stand_uploader.stand.core.model import FileStat, Record, SourceFile
 from stand_uploader.stand.storage import moves
 
 VERSION = 3  # version 2 has no origin, and version 1 no series, style or arrival either
 WHOLE, PARTIAL = ".copy", ".part"
 MAX_DESCRIPTION_BYTES = 2**16
+
+
+class Description(msgspec.Struct):
+    """What a safety copy's bytes are, and where they came from."""
+
+    version: Annotated[int, msgspec.Meta(ge=1, le=VERSION)]
+    photo: dict[str, Any]
+    folder: str
+    name: str
+    stamp: FileStat
+    seen_at: float
+    arrival: Arrival | None = None
 
 
 class Copies:
@@ -96,44 +110,32 @@ def listed(folder: Path) -> Iterator[tuple[str, str]]:
                 yield name.partition(".")[0], f"{folder}/{name}"
 
 
-def describe(path: str) -> dict[str, Any]:
+def describe(path: str) -> Description:
     """Raises ValueError for a torn copy, or one from a later version."""
     with open(path, "rb") as copy:
         copy.seek(max(copy.seek(0, io.SEEK_END) - MAX_DESCRIPTION_BYTES, 0))
-        description = json.loads(copy.read().rstrip(b"\n").rpartition(b"\n")[2])
-    if not isinstance(description, dict) or description.pop("version", None) not in range(1, VERSION + 1):
-        raise ValueError("unknown version")
-    return description
+        last_line = copy.read().rstrip(b"\n").rpartition(b"\n")[2]
+    return msgspec.convert(json.loads(last_line), Description)  # msgspec's own reader rejects names that are not UTF-8
 
 
 def source_name(path: str) -> str:
     """The name of the file that a safety copy was made from, or else the copy's own."""
-    with suppress(OSError, ValueError, KeyError):
-        return str(describe(path)["name"])
+    with suppress(OSError, ValueError):
+        return describe(path).name
     return os.path.basename(path)
 
 
 def read(path: str, folders: Sequence[Folder]) -> tuple[Record, SourceFile]:
     """Raises OSError or ValueError."""
     said = describe(path)
+    source = SourceFile.restore(Path(path).stem, said.folder, said.name, said.stamp, said.seen_at, folders)
     try:
-        arrival = Arrival(*said["arrival"]) if said.get("arrival") else None
-        source = SourceFile.restore(
-            Path(path).stem, said["folder"], said["name"], said["stamp"], said["seen_at"], folders
-        )
-        return Record(Photo.from_json(said["photo"]), arrival), source
-    except (KeyError, TypeError) as error:
-        raise ValueError("not a copy's description") from error
+        return Record(Photo.from_json(said.photo), said.arrival), source
+    except TypeError as error:
+        raise ValueError("not a photo's description") from error
 
 
 def _description(record: Record, source: SourceFile) -> bytes:
-    description = {
-        "version": VERSION,
-        "photo": record.photo.to_json(),
-        "arrival": record.arrival,
-        "folder": source.former_folder or str(source.folder.dir),
-        "name": source.name,
-        "stamp": source.stat,
-        "seen_at": source.seen_at,
-    }
-    return f"\n{json.dumps(description)}\n".encode()
+    folder, photo = source.former_folder or str(source.folder.dir), record.photo.to_json()
+    description = Description(VERSION, photo, folder, source.name, source.stat, source.seen_at, record.arrival)
+    return f"\n{json.dumps(msgspec.structs.asdict(description))}\n".encode()

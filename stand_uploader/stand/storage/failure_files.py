@@ -2,22 +2,25 @@
 
 import json
 import os
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
+
+import msgspec
 
 from stand_uploader import disk
 from stand_uploader.errors import BadFileError, FileCause, LostError, RefusedError, UploaderError, WithdrawnError
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.settings import Folder, Settings
+from stand_uploader.stand.storage.database.ledger import Entry, Ledger
 from stand_uploader.stand.storage.state_dir import StateDir
 
 VERSION = 3  # version 2 has no origin; version 1 has no series or style either, and fewer kinds and states
 ENDING = ".reason.json"
+WITH_REFUSALS = Entry("failed folders", frozenset[str], frozenset[str]())
 State = Literal["failed", "retry", "dismissed", "replaced"]  # replaced: by a good copy
 KINDS: dict[type, str] = {
     BadFileError: "bad-file",
@@ -81,31 +84,27 @@ def write(place: Path, reason: Reason) -> None:
 
 def read(place: Path) -> Reason | None:
     with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
-        stored: dict[str, Any] = json.loads(beside(place).read_bytes())
+        stored = json.loads(beside(place).read_bytes())
+        reason = msgspec.convert(stored | {"photo": None}, Reason)
         # The name becomes a path, and others can write in failed/.
-        if stored.pop("version") in (1, 2, VERSION) and not {"", ".", ".."} & set(stored["name"].split("/")):
-            photo = stored.pop("photo")
-            if not all(isinstance(stored[text], str) for text in ("kind", "cause", "reason", "hint", "state")):
-                return None
-            return Reason(**stored, photo=Photo.from_json(photo) if photo else None)
+        if stored["version"] in range(1, VERSION + 1) and not {"", ".", ".."} & set(reason.name.split("/")):
+            return replace(reason, photo=Photo.from_json(stored["photo"])) if stored["photo"] else reason
     return None
 
 
 def note_refusal(state: StateDir, failed: Path) -> None:
     """Refused photos must still be found when the settings name another failed folder, or its disk is gone."""
-    link = state.refusals / f"{zlib.crc32(bytes(failed)):08x}"
-    if not link.is_symlink():
-        with suppress(OSError):
-            disk.make_folder(state.refusals)
-            link.symlink_to(failed)
-            disk.flush(state.refusals)
+    with suppress(OSError):
+        Ledger(state).change(WITH_REFUSALS, lambda folders: folders | {str(failed)})
 
 
-def with_refusals(state: StateDir) -> dict[Path, Path]:
-    """Each failed folder that was noted, and its note."""
-    with suppress(FileNotFoundError):
-        return {link.readlink(): link for link in state.refusals.iterdir()}
-    return {}
+def forget_refusals(state: StateDir, failed: Path) -> None:
+    Ledger(state).change(WITH_REFUSALS, lambda folders: folders - {str(failed)})
+
+
+def with_refusals(state: StateDir) -> set[Path]:
+    """The failed folders that are noted as holding refused photos."""
+    return set(map(Path, Ledger(state).get(WITH_REFUSALS)))
 
 
 def every_failure(settings: Settings) -> list[Failure]:
@@ -115,7 +114,7 @@ def every_failure(settings: Settings) -> list[Failure]:
 
 def failures(state: StateDir, folder: Folder, among: Sequence[Folder] = ()) -> list[Failure]:
     """The first folder also answers for former failed folders. Raises OSError if one cannot be read."""
-    former = with_refusals(state).keys() - map(state.failed, among) if folder in among[:1] else ()
+    former = with_refusals(state) - set(map(state.failed, among)) if folder in among[:1] else ()
     return [failure for root in (state.failed(folder), *former) for failure in _failures_in(root, folder)]
 
 

@@ -18,13 +18,9 @@ class StateDir:
         self.ledger = root / "ledger.db"
         self.copies = root / "copies"
         self.attempts = root / "attempts"  # decodes that began and never ended
-        self.buckets = root / "buckets"  # those that have accepted a write
-        self.refusals = root / "refusals"  # links to the failed folders that hold refused photos
         self.set_aside = root / "set-aside"  # state that could not be read
         self.reserve = root / "reserve"  # space that the database can fall back on
         self.logos = root / "logos"
-        self.calendar = root / "calendar.json"
-        self.addresses = root / "addresses"  # what the server has said of each bucket and stand id
         self.live = root / "live.json"
         self.nudge = root / "nudge"  # a command asks the service to sweep now
 
@@ -40,6 +36,3 @@ class StateDir:
 
     def seen_files(self, folder: Folder) -> Path:
         return self.of(folder) / "kept.v1"
-
-    def mount_note(self, folder: Folder) -> Path:
-        return self.of(folder) / "mounted"

@@ -90,5 +90,5 @@ def _has_served(state: StateDir, settings: Settings) -> bool:
         return True
     watched = {str(folder.dir) for folder in settings.folders}
     with suppress(OSError, ValueError):
-        return any(copies.describe(path).get("folder") in watched for _, path in copies.listed(state.copies))
+        return any(copies.describe(path).folder in watched for _, path in copies.listed(state.copies))
     return False

@@ -15,7 +15,7 @@ from stand_uploader.stand.core.messages import Withdraw
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import addresses
 from stand_uploader.stand.storage.database import withdrawals
-from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Withdrawal
+from stand_uploader.stand.storage.database.ledger import Withdrawal
 from stand_uploader.threads import spawn
 
 FORMAT = 1
@@ -26,7 +26,7 @@ MOST_FAILURES = 3  # in a row, before a stop and `run --once` no longer wait
 
 def attach(service: Service) -> None:
     # Either file may have been damaged and started afresh, and release 0.2.0 had only the records.
-    with suppress(*CANNOT_WRITE):
+    with suppress(sqlite3.Error, OSError):
         service.database.write(withdrawals.restoring(service.ledger, service.database.records))
         service.ledger.withdraw(withdrawals.recorded(service.database.records).values())
     sender = WithdrawalSender(service)
@@ -101,9 +101,9 @@ class WithdrawalSender:
             service.send(Withdraw(photo.sha256))  # the page's process may have died before it told the engine
         try:
             self._ledger.add([Withdrawal(photo, is_sent=True)])
-        except CANNOT_WRITE as error:
+        except OSError as error:
             fix = f"Make room on the disk that holds {service.state.root}."
-            return Problem(StandCause.RECORDS, f"A withdrawal cannot be saved: {error}.", fix)
+            return Problem(StandCause.RECORDS, f"A withdrawal cannot be saved: {error.strerror}.", fix)
         return None
 
 

@@ -84,10 +84,10 @@ class FailedFolder:
 
     def _forget_emptied(self, found: list[Failure]) -> None:
         others = {self._state_dir.failed(other) for other in self._among if other is not self._folder}
-        for root, link in failure_files.with_refusals(self._state_dir).items():
+        for root in failure_files.with_refusals(self._state_dir):
             is_ours = root == self._policy.failed or (self._folder is self._among[0] and root not in others)
             if is_ours and root.is_dir() and not any(each.counts and each.place.is_relative_to(root) for each in found):
-                disk.remove(link)
+                failure_files.forget_refusals(self._state_dir, root)
 
 
 def _resend(failure: Failure, file: Path, photo: Photo, *, was_asked: bool) -> Resend:

@@ -1,33 +1,67 @@
 """The ledger: one small SQLite file with what a stand could learn again from neither its photos nor the bucket.
 
 It stands apart from the records, which are large, busy, and simply started afresh when they are damaged.
+It holds the withdrawals, and a few named entries, each of which is JSON of a declared type.
 
-It can be written on a full disk, because it holds spare pages and keeps its journal file between writes.
+There is one rule for damage. An entry that cannot be read has its default value, `status` reports a file that
+cannot be read, and the service sets such a file aside at its next start.
+
+It can be written on a full disk, because the file and its write-ahead log both keep spare room.
 Each call opens the file anew, so any thread and any process may use it. A write is flushed on return.
 """
 
+import errno
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from stand_uploader import disk
+import msgspec
+
 from stand_uploader.protocol.photo import Photo
-from stand_uploader.stand.storage.database.schema import version_of
-from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.settings import Folder
+from stand_uploader.stand.storage import old_files
+from stand_uploader.stand.storage.database import schema
+from stand_uploader.stand.storage.state_dir import StateDir, path_hash
+
+T = TypeVar("T")
 
 VERSION = 1
-SCHEMA = f"""
+TABLES = f"""
 CREATE TABLE withdrawals (sha256 TEXT PRIMARY KEY, photo TEXT NOT NULL, sent INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE entries (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA user_version = {VERSION};
 """
-SPARE_BYTES, JOURNAL_BYTES = 2**17, 2**16
-ADD_SPARE_PAGES = f"CREATE TABLE spare AS SELECT zeroblob({SPARE_BYTES}); DROP TABLE spare;"
-CANNOT_WRITE = (sqlite3.Error, OSError)
+SPARE_PAGES = 32
+ADD_SPARE_PAGES = f"CREATE TABLE spare AS SELECT zeroblob({SPARE_PAGES} * 4096); DROP TABLE spare;"
+LOG_PAGES, LOG_BYTES = 32, 2**18  # the log starts over after this many pages, which fill half of its room
+
+
+@dataclass(frozen=True)
+class Entry(Generic[T]):
+    name: str
+    kind: Any  # the type T, for msgspec
+    default: T
+
+    def of(self, folder: Folder) -> Self:
+        """For an entry that each watched folder has."""
+        return replace(self, name=f"{self.name} {path_hash(folder.dir)}")
+
+    def decode(self, rows: list[tuple[str]]) -> T:
+        with suppress(IndexError, ValueError):
+            # msgspec's own JSON reader rejects paths that are not UTF-8.
+            value: T = msgspec.convert(json.loads(rows[0][0]), self.kind)
+            return value
+        return self.default
+
+
+MACHINE = Entry("machine", str, "")
+DISMISSED = Entry("dismissed", frozenset[int], frozenset[int]())  # fingerprints of unsent files that were given up
+READ_ENTRY = "SELECT value FROM entries WHERE name = ?"
+WRITE_ENTRY = "REPLACE INTO entries VALUES (?, ?)"
 
 
 class Withdrawal(NamedTuple):
@@ -36,32 +70,44 @@ class Withdrawal(NamedTuple):
 
 
 class Ledger:
-    """Reading raises sqlite3.Error if the file is unreadable. Writing raises one of CANNOT_WRITE."""
+    """Methods that write raise OSError."""
 
     def __init__(self, state: StateDir) -> None:
         self._state, self._file = state, state.ledger
-        self._journal = Path(f"{state.ledger}-journal")
 
     def prepare(self) -> None:
-        """Makes the file if need be, checks it, and tops up its spare room."""
-        with self._writing() as connection:
-            if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
+        """For the service: makes the file if need be, checks it, and tops up its spare room."""
+        connection = self._open_to_write()
+        try:
+            schema.check(connection)
             self.withdrawals()
-            free_pages, page_bytes = connection.execute(
-                "SELECT * FROM pragma_freelist_count, pragma_page_size"
-            ).fetchone()
-            if free_pages * page_bytes < SPARE_BYTES / 2:
-                connection.executescript(f"BEGIN; {ADD_SPARE_PAGES} COMMIT;")
-        if not self._journal.exists():
-            with self._journal.open("xb") as journal:
-                journal.write(bytes(JOURNAL_BYTES))  # SQLite takes a journal of zeros for an unused one
+        except (sqlite3.Error, UnicodeError):
+            connection.close()
+            raise
+        self._kept_open = connection  # SQLite deletes the log, and so its room, when the last connection closes
+        with open(f"{self._file}-wal", "ab") as log:
+            os.posix_fallocate(log.fileno(), 0, LOG_BYTES)
+        if connection.execute("PRAGMA freelist_count").fetchone()[0] < SPARE_PAGES / 2:
+            connection.executescript(f"BEGIN; {ADD_SPARE_PAGES} COMMIT; PRAGMA wal_checkpoint;")
+
+    def get(self, entry: Entry[T]) -> T:
+        with suppress(sqlite3.Error):
+            return entry.decode(self._query(READ_ENTRY, entry.name))
+        return entry.default
+
+    def put(self, entry: Entry[T], value: T) -> None:
+        self.change(entry, lambda _: value)
+
+    def change(self, entry: Entry[T], changed: Callable[[T], T]) -> None:
+        """No other writer comes between reading and writing. An unchanged value costs no flush."""
+        with self._transaction() as connection:
+            before = entry.decode(connection.execute(READ_ENTRY, [entry.name]).fetchall())
+            if (after := changed(before)) != before:
+                connection.execute(WRITE_ENTRY, (entry.name, json.dumps(msgspec.to_builtins(after))))
 
     def machine(self) -> str:
         """A random id that was made with this state folder. Empty for a folder that an earlier release made."""
-        with suppress(sqlite3.Error):
-            return "".join(value for (value,) in self._query("SELECT value FROM entries WHERE name = 'machine'"))
-        return ""
+        return self.get(MACHINE)
 
     def withdraw(self, photos: Iterable[Photo]) -> None:
         self.add(Withdrawal(photo, is_sent=False) for photo in photos)
@@ -70,14 +116,15 @@ class Ledger:
         """A withdrawal that was marked as sent stays so."""
         rows = [(each.photo.sha256, json.dumps(each.photo.to_json()), each.is_sent) for each in withdrawals]
         sql = "INSERT INTO withdrawals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET sent = 1 WHERE excluded.sent > sent"
-        with self._writing() as connection:
+        with self._transaction() as connection:
             connection.executemany(sql, rows)
 
     def withdrawals(self) -> list[Withdrawal]:
+        """Raises sqlite3.Error, since no default can stand in for these."""
         rows = self._query("SELECT photo, sent FROM withdrawals ORDER BY rowid")
         try:
             return [Withdrawal(Photo.from_json(json.loads(photo)), bool(sent)) for photo, sent in rows]
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             raise sqlite3.DatabaseError(f"a withdrawal is damaged: {error}") from None
 
     def _query(self, sql: str, *values: object) -> list[Any]:
@@ -85,19 +132,25 @@ class Ledger:
             return connection.execute(sql, values).fetchall()
 
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction."""
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(self._open_to_write()) as connection, connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+        except sqlite3.Error as error:
+            raise OSError(errno.EIO, str(error), str(self._file)) from None
+
+    def _open_to_write(self) -> sqlite3.Connection:
         if not self._file.exists():
             self._create()
-        with closing(self._open("rw")) as connection:
-            connection.executescript("PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL;")
-            with connection:
-                yield connection
+        connection = self._open("rw")
+        connection.executescript(f"PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = {LOG_PAGES};")
+        return connection
 
     def _open(self, mode: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{self._file.as_uri()}?mode={mode}", uri=True)
+        connection = sqlite3.connect(f"{self._file.as_uri()}?mode={mode}", uri=True, check_same_thread=False)
         try:
-            if version_of(connection, VERSION) == 0:
+            if schema.version_of(connection, VERSION) == 0:
                 raise sqlite3.DatabaseError("the file is empty")
         except sqlite3.Error:
             connection.close()
@@ -106,14 +159,15 @@ class Ledger:
 
     def _create(self) -> None:
         with closing(self._first_contents()) as contents:
-            if not self._state.records.exists():  # else the folder's photos went out with no id, or a lost one
-                contents.execute("INSERT INTO entries VALUES ('machine', ?)", (os.urandom(8).hex(),))
+            if not (self._state.records.exists() or self._state.live.exists()):  # no service has run here yet
+                contents.execute(WRITE_ENTRY, (MACHINE.name, json.dumps(os.urandom(8).hex())))
             contents.executescript(ADD_SPARE_PAGES)
-            disk.make_folder(self._state.root)
-            disk.replace_file(self._file, contents.serialize())
+            schema.save_new(contents, self._file)
+        old_files.delete(self._state)
 
     def _first_contents(self) -> sqlite3.Connection:
-        """In memory, what the file will start with."""
+        """In memory, what the file will start with. So commands can read a folder that no new service has used."""
         connection = sqlite3.connect(":memory:", isolation_level=None)
-        connection.executescript(SCHEMA)
+        connection.executescript(TABLES)
+        connection.executemany(WRITE_ENTRY, ((name, json.dumps(value)) for name, value in old_files.read(self._state)))
         return connection

@@ -3,8 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from stand_uploader import disk
 from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer
 from stand_uploader.stand.core.bookings import Arrival
@@ -65,6 +67,21 @@ def version_of(connection: sqlite3.Connection, newest: int = VERSION) -> int:
     if version > newest:
         raise NewerRecords("they were written by a later version of stand-uploader")
     return version
+
+
+def check(connection: sqlite3.Connection) -> None:
+    if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(verdict)
+
+
+def save_new(contents: sqlite3.Connection, file: Path) -> None:
+    """Saves a database from memory, in WAL mode. That takes two flushes, where building it in the file takes seven."""
+    image = bytearray(contents.serialize())
+    image[18:20] = 2, 2  # how SQLite's header says "WAL", a mode that a database in memory cannot be put in
+    disk.make_folder(file.parent)
+    for ending in ("-wal", "-shm"):  # of a deleted database, which SQLite would apply to this one
+        disk.remove(f"{file}{ending}")
+    disk.replace_file(file, bytes(image))
 
 
 def migrate(connection: sqlite3.Connection) -> None:

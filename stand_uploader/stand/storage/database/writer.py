@@ -11,9 +11,9 @@ from stand_uploader import disk
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.stand.storage.database.changes import Change
-from stand_uploader.stand.storage.database.ledger import CANNOT_WRITE, Ledger
+from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.database.schema import migrate, version_of
+from stand_uploader.stand.storage.database.schema import check, migrate, save_new, version_of
 from stand_uploader.stand.storage.state_dir import StateDir
 
 DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
@@ -104,11 +104,14 @@ class Database:
             self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
 
     def _open(self) -> None:
+        if not self._state.records.exists():
+            with suppress(OSError), closing(sqlite3.connect(":memory:")) as contents:
+                migrate(contents)
+                save_new(contents, self._state.records)
         writer = sqlite3.connect(self._state.records, check_same_thread=False)
         try:
             version_of(writer)
-            if (verdict := writer.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
+            check(writer)
             writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             migrate(writer)
             self.records = Records.open(self._state.records)
@@ -134,7 +137,7 @@ class Database:
 def open_ledger(state: StateDir) -> Ledger:
     """Call it before the records are made: only a state folder without records gets a machine id."""
     ledger = Ledger(state)
-    with suppress(*CANNOT_WRITE):  # a full disk stops nothing, and the next write tries again
+    with suppress(sqlite3.Error, OSError):  # a full disk stops nothing, and the next write tries again
         _open_or_replace(state, state.ledger, ledger.prepare)
     return ledger
 
