@@ -2,14 +2,15 @@
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from tests.support.simulator.simulation import Simulation
-
-TROUBLED_STEPS = 1000
+from tests.support.simulator.simulation import TROUBLED_STEPS, Simulation
 
 
 def steps_of(seed):
-    return Simulation(seed).run(TROUBLED_STEPS).steps
+    with TemporaryDirectory() as scratch:
+        return Simulation(seed, Path(scratch)).run().steps
 
 
 def main():

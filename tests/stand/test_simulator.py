@@ -1,46 +1,59 @@
-from dataclasses import replace
+from collections import Counter
+from typing import get_args
 
 import pytest
 
-from stand_uploader.stand.core import lifecycle
-from stand_uploader.stand.core.addresses import AddressBook
-from stand_uploader.stand.core.photo_table import PhotoTable
+from stand_uploader.stand.core import connection, lifecycle
+from stand_uploader.stand.core.engine import Engine
+from stand_uploader.stand.core.messages import Message
+from tests.support.mutants import MUTANTS
 from tests.support.simulator.simulation import Simulation
+from tests.support.simulator.world import BOOKINGS
+
+SEEDS = range(80)
 
 
-def simulate(seeds):
-    for seed in seeds:
-        Simulation(seed).run(800)
+def spy(monkeypatch, owner, name, describe):
+    """The set that gets a description of each call."""
+    seen, original = set(), getattr(owner, name)
+
+    def spying(self, argument, *others):
+        seen.add(describe(self, argument))
+        return original(self, argument, *others)
+
+    monkeypatch.setattr(owner, name, spying)
+    return seen
 
 
-def test_the_promises_hold():
-    simulate(range(25))
+def test_the_promises_hold(tmp_path, monkeypatch):
+    """It also checks that these seeds reach all that there is to reach."""
+    to_engine = spy(monkeypatch, Engine, "handle", lambda _, message: type(message))
+    to_photo = spy(monkeypatch, lifecycle._Change, "handle", lambda _, message: type(message))
+    ways = spy(monkeypatch, connection.Connection, "_enter", lambda machine, state: (machine.state, state))
+    events, verdicts = set(), Counter()
+    for seed in SEEDS:
+        run = Simulation(seed, tmp_path).run()
+        events |= {event for places in run.world.originals.values() for _, event in places}
+        verdicts += run.verdicts
+    assert to_engine | to_photo == set(get_args(Message))
+    assert ways == connection.TRANSITIONS.keys()
+    assert events >= {"unsorted", *(booking.event for booking in BOOKINGS)}
+    assert verdicts[True] and verdicts[False]
 
 
-def store_after_the_first_object(change, server_time):
-    if change.state.record.preview_stored:
-        change._store(server_time)
-
-
-def next_client_is_a_correction(book, photo):
-    return replace(photo, bucket=book.present.bucket)
-
-
-def rest_for_ever(change, job, _seconds):
-    change.state = change.state._replace(resting=change.state.resting | {job})
-
-
-FAULTS = {
-    "a file is moved unproven": (lifecycle._Change, "_end_if_done", store_after_the_first_object),
-    "a photo is doubled|another client's bucket": (AddressBook, "corrected", next_client_is_a_correction),
-    "memory grows with the backlog": (PhotoTable, "_let_go", lambda table, state: None),
-    "it never finishes": (lifecycle._Change, "_rest", rest_for_ever),
-    "an unwanted photo is sent": (lifecycle._Change, "_stop_if_unwanted", lambda change: None),
-}
-
-
-@pytest.mark.parametrize("finding", FAULTS)
-def test_it_catches_a_planted_fault(monkeypatch, finding):
-    monkeypatch.setattr(*FAULTS[finding])
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [
+        ("a file is moved before its proof is saved", "moved before its proof is saved"),
+        ("the result of a stale job counts", "an object is missing|its old name"),
+        ("the drain never waits", "the drain does not wait"),
+        ("a repeat trusts an object that is missing", "an object is missing"),
+        ("no contact is made after an outage", "before the office is heard"),
+        ("waiting photos count as safe", '"safe" is wrong'),
+    ],
+)
+def test_it_catches_a_planted_fault(tmp_path, monkeypatch, fault, finding):
+    MUTANTS[fault].plant(monkeypatch.setattr)
     with pytest.raises(AssertionError, match=finding):
-        simulate(range(25))
+        for seed in SEEDS:
+            Simulation(seed, tmp_path).run()

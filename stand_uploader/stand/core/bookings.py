@@ -58,7 +58,7 @@ class ClockReading(NamedTuple):
         return self.uptime_s + own_time - self.own_time
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """A file arrived between these Unix times."""
 
     earliest: float
@@ -100,15 +100,15 @@ class Calendar:
         uptime_s = former_clock.uptime_at(arrival.own_date)
         return arrival._replace(former_boot_id=former_clock.boot_id, former_uptime_s=uptime_s)
 
-    def span_of(self, arrival: Arrival) -> Span:
+    def interval_of(self, arrival: Arrival) -> Interval:
         if (time := self.time_of(arrival.boot_id, arrival.uptime_s)) is None:
-            return Span(arrival.not_before, None)
+            return Interval(arrival.not_before, None)
         if arrival.own_date is None:
-            return Span(time, time)
+            return Interval(time, time)
         readings = [time]
         if arrival.former_boot_id:
             if (former := self.time_of(arrival.former_boot_id, arrival.former_uptime_s)) is None:
-                return Span(0, None)
+                return Interval(0, None)
             readings.append(former)
         if arrival.is_dated_ahead or (arrival.uptime_s < 0 and not arrival.former_boot_id):
             readings.append(arrival.own_date)  # the clock that gave the date was never measured, and may be right
@@ -116,11 +116,11 @@ class Calendar:
             found_at = self.boot_times[arrival.boot_id] + arrival.found_at_s
             readings = [min(each, found_at) for each in readings]
         if max(readings) - min(readings) <= SAME_TIME_S:
-            return Span(readings[0], readings[0])
-        return Span(min(readings), max(readings))
+            return Interval(readings[0], readings[0])
+        return Interval(min(readings), max(readings))
 
     def origin_of(self, arrival: Arrival, machine: str) -> Origin:
-        (earliest, latest), is_chosen = self.span_of(arrival), bool(arrival.chosen_event)
+        (earliest, latest), is_chosen = self.interval_of(arrival), bool(arrival.chosen_event)
         if earliest == latest:
             return Origin(arrived_at=max(earliest, 0), chosen=is_chosen, machine=machine)
         return Origin(arrived_after=max(earliest, 0), chosen=is_chosen, machine=machine)
@@ -129,7 +129,7 @@ class Calendar:
         """The attendant's choice, else the booking that covers each time at which the file may have arrived."""
         if arrival.chosen_event:
             return self._booking_of(arrival.chosen_event)
-        earliest, latest = self.span_of(arrival)
+        earliest, latest = self.interval_of(arrival)
         if latest is None:
             return None
         return next((each for each in self.bookings or () if each.covers(earliest) and each.covers(latest)), None)

@@ -197,6 +197,8 @@ class _Change:
         if (photo := replace(state.photo, original_name=quoted_name(name))) != state.photo:
             todo = state.todo | {Job.ORIGINAL} if state.phase is Phase.UPLOADING else state.todo
             record = state.record._replace(photo=photo, stored=False, transfer=Transfer())
+            if state.record.stored and state.phase is not Phase.STORED:  # a repeat, whose preview may have gone since
+                record = record._replace(preview_stored=False)
             self.state = state._replace(record=record, todo=todo, resting=NO_JOBS)
 
     def _add_file(self, file: FileState) -> None:
@@ -234,7 +236,8 @@ class _Change:
         if replace(state.photo, origin=photo.origin) == photo:  # an origin changes only while nothing has been sent
             self.state = state._replace(record=state.record._replace(photo=photo))
             return
-        record = state.record._replace(photo=photo, preview_stored=state.record.stored, transfer=Transfer())
+        has_preview = state.record.stored and state.phase is not Phase.UPLOADING  # the office moves what is stored
+        record = state.record._replace(photo=photo, preview_stored=has_preview, transfer=Transfer())
         self._cancel_uploads()
         self.state = self.state._replace(record=record, preview=None, resting=NO_JOBS)
         if state.phase in (Phase.CHECKING, Phase.UPLOADING):

@@ -1,67 +1,95 @@
-"""One seed's run: a camera, an operator and faults, then calm until everything is finished."""
+"""One seed's run: people and faults disturb the service, and then it is left calm until everything is finished."""
 
 import heapq
 import itertools
 import random
-from collections import deque
+from collections import Counter, deque
 from dataclasses import replace
-from pathlib import Path
 
 from stand_uploader.settings import Folder, Layout, PreviewSettings, Settings, Store
 from stand_uploader.stand.core import effects as e
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.addresses import Address, AddressBook
+from stand_uploader.stand.core.bookings import ClockReading
 from stand_uploader.stand.core.engine import Engine
-from stand_uploader.stand.core.model import FileStat
 from stand_uploader.stand.ingest.known_files import KnownFiles
-from tests.support.simulator import promises, workers
-from tests.support.simulator.world import BOOKINGS, File, Row, World
+from stand_uploader.stand.storage.database.changes import adopting
+from tests.support.simulator import people, workers
+from tests.support.simulator.promises import Promises
+from tests.support.simulator.world import BOOKINGS, STALE, START, TYPO, History, World
 
-FAULTS = ("outage", "flaky", "refusals", "too large", "full disk", "read-only folder", "read errors")
-WORKERS = {e.Load: workers.load, e.Run: workers.run, e.Contact: workers.contact}
+TROUBLED_STEPS = 800
+FAULTS = (
+    *("outage", "outage", "flaky", "office unreachable", "server full", "refusals", "too large"),
+    *("full disk", "read-only folder", "read errors"),
+)
+SIDE_BY_SIDE = {e.Load: workers.load, e.Run: workers.run}
 IN_ORDER = {
+    e.Contact: ("office", workers.contact),
     e.Save: ("writer", workers.save),
     e.Move: ("mover", workers.move),
+    e.Reject: ("mover", workers.reject),
     e.FindFailures: ("mover", workers.find_failures),
 }
 
 
 class Simulation:
-    def __init__(self, seed):
-        self.seed, self.rng, self.world = seed, random.Random(seed), World()
-        self.now, self.steps, self.faults = 0.0, 0, set()
-        self.window, self.is_booked = self.rng.choice([1, 2, 8]), self.rng.random() < 0.5
-        self._numbers = itertools.count(1)
+    def __init__(self, seed, scratch):
+        """`scratch` is an empty folder, in which the product's verdict is asked."""
+        self.seed, self.rng, self.world, self.history = seed, random.Random(seed), World(), History()
+        self.now, self.steps, self.verdicts = float(START), 0, Counter()
+        self.faults = set(self.rng.sample(FAULTS, self.rng.randrange(2)))
+        self.window, self.is_booked = self.rng.choice([1, 2, 8]), self.rng.random() < 0.7
+        self._clock_error_s = self.rng.choice([0, 0, 500, -500])
+        self.new_number = itertools.count(1).__next__
         self.settings = Settings(
-            store=Store(endpoint="", access_key="", secret_key="", bucket=self.rng.choice(["a", "a", workers.TYPO])),
-            layout=Layout(event="stale"),
+            store=Store(endpoint="", access_key="", secret_key="", bucket=self.rng.choice([*"aaaaa", TYPO])),
+            layout=Layout(event=STALE),
             preview=PreviewSettings(),
-            folders=(Folder(dir=Path("/inbox")),),
+            folders=(Folder(dir=scratch / "inbox"),),
             stand_id="s1",
-            state_dir=Path("/state"),
+            state_dir=scratch / "state",
             max_concurrent_uploads=self.rng.choice([1, 2, 4]),
             heartbeat_s=60 if self.is_booked else None,
         )
         self.world.addresses = AddressBook(Address("", ""))
         if self.is_booked:
-            self.world.calendar = replace(self.world.calendar, bookings=BOOKINGS[:1])
+            self.world.calendar = replace(self.world.calendar, bookings=self.rng.choice([None, BOOKINGS[:1], BOOKINGS]))
         self._start(is_new_boot=True)
 
-    def run(self, steps):
+    own_time = property(lambda self: self.now - self._clock_error_s)
+    uptime_s = property(lambda self: self.now - self.booted_at)
+    snapshot = property(lambda self: self.engine.snapshot(self.now))
+
+    def run(self):
         try:
-            for _ in range(steps):
+            for _ in range(TROUBLED_STEPS):
                 self._step(is_calm=False)
             self._finish()
         except AssertionError as error:
             error.add_note(f"seed {self.seed}, step {self.steps}")
             raise
+        finally:
+            self.world.database.close()
         return self
 
     def new_id(self):
-        return f"{next(self._numbers):016x}"
+        return f"{self.new_number():016x}"
 
     def send(self, message):
-        self._inbox.append(message)
+        self.inbox.append(message)
+
+    def order(self, order):
+        self.world.orders.append(order)
+        if self.rng.random() < 0.7:
+            self._in_order["office"].append(workers.heartbeat(self))
+
+    def read(self, name, *, fresh, found_at_start=False):
+        def look():
+            if (file := self.world.folder.get(name)) and (fresh or file.stat.fingerprint(name) not in self.known):
+                yield from workers.read(self, name, file, fresh=fresh, found_at_start=found_at_start)
+
+        self._in_order["reader"].append(look())
 
     # The service.
 
@@ -69,68 +97,67 @@ class Simulation:
         world = self.world
         if is_new_boot:
             self.boot_id, self.booted_at = self.new_id(), self.now
-        self._inbox, self._timers, self._busy = deque(), [], []
-        self._in_order = {"writer": deque(), "mover": deque(), "reader": deque()}
-        self.known, self._is_draining, waiting = KnownFiles(None), False, {}
+        self.inbox, self._timers, self._busy = deque(), [], []
+        self.is_cancelled = {}  # for each running job
+        self._in_order = {"writer": deque(), "mover": deque(), "reader": deque(), "office": deque()}
+        self.known, self._is_draining, waiting = KnownFiles(None), False, Counter()
         for copy_id, copy in list(world.copies.items()):
-            sha256 = copy.record.photo.sha256
-            if copy_id in world.rows and world.rows[copy_id].is_done:
+            if world.records.is_done(copy_id):
                 del world.copies[copy_id]
-                continue
-            world.copies[copy_id] = copy._replace(is_flushed=True)
-            world.records.setdefault(sha256, copy.record)
-            world.rows.setdefault(copy_id, Row(sha256, copy.source, None, False))
-        for row in (row for row in world.rows.values() if not row.is_done):
-            waiting[row.sha256] = waiting.get(row.sha256, 0) + 1
-            if row.source.id in world.copies or row.proven_at or "full disk" in self.faults:
-                self.known.add(row.source, row.sha256)
+            else:
+                world.copies[copy_id] = copy._replace(is_flushed=True)
+                world.write(adopting(copy.record, copy.source))
+        for sha256, source, is_proven in world.records.unfinished(self.settings.folders):
+            waiting[sha256] += 1
+            if source.id in world.copies or is_proven or "full disk" in self.faults:
+                self.known.add(source, sha256)
         addresses = world.addresses._replace(present=Address(self.settings.store.bucket, "s1"))
         self.engine = Engine(
-            self.settings, world.calendar, addresses, boot_id=self.boot_id, cores=2, window=self.window
+            self.settings, world.calendar, addresses, boot_id=self.boot_id, cores=2, machine="m", window=self.window
         )
+        self.promises = Promises(self)
         self.send(m.Recovered(waiting))
-        self._sweep()
+        self.send(m.ClockRead(ClockReading(self.boot_id, self.uptime_s, self.own_time)))
+        self._sweep(is_first=True)
 
     def _crash(self):
-        world = self.world
+        world, history = self.world, self.history
+        flushed = {copy_id: copy for copy_id, copy in world.copies.items() if copy.is_flushed}
+        durable = {*world.on_record(), *(copy.record.photo.sha256 for copy in flushed.values())}
+        picked_up = {each.sha256 for each in self.inbox if isinstance(each, m.PickedUp)} | history.pick_ups.keys()
+        history.forgotten |= picked_up - durable
         if is_power_cut := self.rng.random() < 0.5:
-            before = world.on_disk()
-            world.copies = {copy_id: copy for copy_id, copy in world.copies.items() if copy.is_flushed}
-            world.excused |= before - world.on_disk()
-        copied = {copy.record.photo.sha256 for copy in world.copies.values()}
-        world.forgotten |= world.arrivals.keys() - world.records.keys() - copied
-        if self.rng.random() < 0.3 and (self.settings.store.bucket != workers.TYPO or world.addresses.turned_down):
+            before, world.copies = world.on_disk(), flushed
+            history.excused |= before - world.on_disk()
+        if self.rng.random() < 0.3 and (self.settings.store.bucket != TYPO or world.addresses.turned_down):
             self._set_bucket(self.rng.choice("ab"))
+        self.now += self.rng.random()
         self._start(is_new_boot=is_power_cut)
 
     def _set_bucket(self, bucket):
         self.settings = replace(self.settings, store=replace(self.settings.store, bucket=bucket))
 
-    def _sweep(self):
+    def _sweep(self, *, is_first=False):
         if not self._is_draining:
             for name in self.world.folder:
-                self._read(name, fresh=False)
+                self.read(name, fresh=False, found_at_start=is_first)
         self.send(m.Swept(self.settings.folders[0]))
 
-    def _read(self, name, *, fresh):
-        def look():
-            file = self.world.folder.get(name)
-            if file and file.stat.fingerprint(name) not in self.known:
-                yield from workers.read(self, name, file, fresh)
-
-        self._in_order["reader"].append(look())
-
     def _handle(self, message):
+        self.promises.before(message)
         for effect in self.engine.handle(message, self.now):
+            self.promises.effect(effect, message)
             kind = type(effect)
-            if kind is e.Run and effect.job is not m.Job.RENDER:
-                assert not (effect.state.record.erased or effect.state.record.withdrawn), "an unwanted photo is sent"
-            if kind in WORKERS:
-                self._busy.append(WORKERS[kind](self, effect))
+            if kind is e.Run:
+                self.is_cancelled[effect.state.photo.sha256, effect.job] = False
+            if kind in SIDE_BY_SIDE:
+                self._busy.append(SIDE_BY_SIDE[kind](self, effect))
             elif kind in IN_ORDER:
                 self._in_order[IN_ORDER[kind][0]].append(IN_ORDER[kind][1](self, effect))
+            elif kind is e.Cancel:
+                self.is_cancelled |= {key: True for key in self.is_cancelled if key[0] == effect.photo.sha256}
             elif kind is e.Timer:
-                heapq.heappush(self._timers, (self.now + effect.after_s, next(self._numbers), effect.message))
+                heapq.heappush(self._timers, (self.now + effect.after_s, self.new_number(), effect.message))
             elif kind is e.Release:
                 self.known.release(effect.source, effect.sha256)
             elif kind in (e.DeleteCopy, e.SaveCalendar, e.SaveAddresses):
@@ -154,11 +181,11 @@ class Simulation:
             self._disturb()
         else:
             self._work()
-        promises.hold_always(self)
+        self.promises.hold_always()
 
     def _work(self):
         queues = [queue for queue in self._in_order.values() if queue]
-        choice = self.rng.randrange(3 * bool(self._inbox) + len(queues) + len(self._busy) or 1)
+        choice = self.rng.randrange(3 * bool(self.inbox) + len(queues) + len(self._busy) or 1)
         if self._timers and self._timers[0][0] <= self.now:
             self._handle(heapq.heappop(self._timers)[2])
         elif choice < len(queues):
@@ -167,93 +194,45 @@ class Simulation:
         elif choice < len(queues) + len(self._busy):
             if next(self._busy[choice - len(queues)], "over"):
                 del self._busy[choice - len(queues)]
-        elif self._inbox:
-            self._handle(self._inbox.popleft())
+        elif self.inbox:
+            self._handle(self.inbox.popleft())
         else:
-            self.now += 1
+            self.now += 0.5
             self.send(m.ProbeDue())
             if self.rng.random() < 0.2:
                 self._sweep()
 
     def _disturb(self):
-        rng, world = self.rng, self.world
-        what = rng.choices(
-            ["shoot", "burst", "fault", "calm", "crash", "drain", "touch", "rename", "delete", "order", "check"],
-            [30, 1, 8, 10, 3, 1, 3, 2, 1, 3, 1],
-        )[0]
-        name = rng.choice(list(world.folder)) if world.folder else None
-        if what in ("shoot", "burst"):
-            for _ in range(1 if what == "shoot" else 12):
-                self._shoot(is_noticed=what == "shoot" or rng.random() < 0.5)
+        weights = people.WEIGHTS | {"fault": 8, "calm": 12, "crash": 2.5, "drain": 2}
+        [what] = self.rng.choices(list(weights), weights.values())
+        if callable(what):
+            what(self)
         elif what == "fault":
-            self.faults.add(rng.choice(FAULTS))
+            self.faults.add(self.rng.choice(FAULTS))
         elif what == "calm" and self.faults:
-            self.faults.remove(rng.choice(sorted(self.faults)))
-        elif what == "crash" or (what == "drain" and self._is_draining):
-            self._crash()
+            self.faults.remove(self.rng.choice(sorted(self.faults)))
         elif what == "drain":
             self._is_draining = True
             self.send(m.Drain())
-        elif what == "touch" and name:
-            file = world.folder[name]
-            self._put(name, file._replace(stat=file.stat._replace(changed_ns=next(self._numbers))))
-        elif what == "rename" and name:
-            self._put(f"{self.new_id()}.jpg", world.folder.pop(name))
-        elif what == "delete" and name:
-            self._put(name, None)
-        elif what == "order" and world.records:
-            self._order(rng.choice(list(world.records)))
-        elif what == "check":
-            self.send(m.CheckConnection())
-
-    def _shoot(self, *, is_noticed):
-        rng, world = self.rng, self.world
-        sha256 = f"{rng.choices(['abc', 'bad'], [20, 1])[0]}{next(self._numbers):017x}".ljust(64, "0")
-        if world.files_written and rng.random() < 0.1:
-            sha256 = rng.choice(list(world.files_written))
-        name = rng.choice(["capt.jpg", f"tmp{self.new_id()}.jpg", *[f"{self.new_id()}.jpg"] * 3])
-        world.files_written[sha256] += 1
-        stat = FileStat(next(self._numbers), 100, round(self.now * 1e9), next(self._numbers))
-        self._put(name, File(sha256, stat), is_noticed=is_noticed)
-
-    def _put(self, name, file, *, is_noticed=True):
-        world = self.world
-        earlier = world.folder.pop(name, None)
-        if file:
-            world.folder[name] = file
-        # Only a safety copy that stays can save a photo whose file is gone.
-        if earlier and not (file and file.sha256 == earlier.sha256) and not self._has_lasting_copy(earlier.sha256):
-            world.excused.add(earlier.sha256)
-        if file and is_noticed:
-            self._read(name, fresh=True)
-
-    def _has_lasting_copy(self, sha256):
-        return any(copy.record.photo.sha256 == sha256 for copy in self.world.copies.values())
-
-    def _order(self, sha256):
-        world, order = self.world, self.rng.choice(["withdraw", "erase", "reassign"])
-        if order == "reassign":
-            world.reassigned.add(sha256)
-            self.send(m.Reassign(sha256, world.records[sha256].photo.event, "moved"))
-            return
-        world.unwanted.add(sha256)
-        if order == "erase":
-            world.erased.add(sha256)
-        self.send(m.Erase(sha256) if order == "erase" else m.Withdraw(sha256))
+        if what == "crash" or (self._is_draining and what != "drain" and self.snapshot.is_drained):
+            self._crash()
 
     def _finish(self):
         self.faults.clear()
-        if self.settings.store.bucket == workers.TYPO or self._is_draining:
+        if self._is_draining:
+            self._crash()
+        if self.settings.store.bucket == TYPO:
             self._set_bucket("a")
-            self._start(is_new_boot=False)
-        self.send(m.AddressesChanged(self.world.addresses._replace(given_up=frozenset({Address(workers.TYPO, "s1")}))))
-        limit = self.steps + 2000 + 400 * self.world.files_written.total()
+            self._crash()
+        self.send(m.AddressesChanged(self.world.addresses._replace(given_up=frozenset({Address(TYPO, "s1")}))))
+        limit = self.steps + 2000 + 400 * self.history.written.total()
         while not self._is_finished():
             assert self.steps < limit, "it never finishes"
             self._step(is_calm=True)
-        promises.hold_in_the_end(self)
+        self.promises.hold_in_the_end()
 
     def _is_finished(self):
-        is_quiet = not (self._inbox or self._busy or any(self._in_order.values()) or self.world.folder)
-        is_refused = any(failure.kind == "refused" for failure in self.world.failed.values())
-        return is_quiet and not is_refused and self.engine.snapshot(self.now).is_idle
+        is_quiet = not (self.inbox or self._busy or any(self._in_order.values()) or self.world.folder)
+        is_refused = any(failure.reason.kind == "refused" for failure in self.world.failed.values())
+        is_rejecting = any(isinstance(message, m.BadFileFound) for *_, message in self._timers)
+        return is_quiet and not (is_refused or is_rejecting) and self.snapshot.is_idle

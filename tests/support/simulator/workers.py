@@ -12,31 +12,38 @@ from stand_uploader.errors import (
     RetryableError,
     ServerCause,
     StandCause,
-    WithdrawnError,
 )
-from stand_uploader.protocol.photo import PreviewStyle, Transfer
+from stand_uploader.protocol.orders import EraseOrder
+from stand_uploader.protocol.photo import PreviewStyle, Transfer, short_hash
 from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.bookings import Arrival
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.model import Record, SourceFile, new_photo
 from stand_uploader.stand.core.state import Stage
-from tests.support.simulator.world import BOOKINGS, Copy, Failure, Row, event_at
+from stand_uploader.stand.storage.database import orders as sql
+from stand_uploader.stand.storage.database.changes import saving
+from stand_uploader.stand.storage.failure_files import Reason
+from tests.support.simulator.world import BOOKINGS, TYPO, Copy, Failure
 
-TYPO = "phtoos"
 NO_ROOM = Problem(StandCause.NO_SAFETY_COPY, "The disk is full.", "Make room.")
-KINDS = {RefusedError: "refused", LostError: "lost", BadFileError: "bad-file", WithdrawnError: "withdrawn"}
+READ_ONLY = Problem(StandCause.CANNOT_MOVE, "Read-only.", "")
+OUTAGES = (ServerCause.NO_ROUTE, ServerCause.DNS, ServerCause.STALLED, ServerCause.PORTAL, ServerCause.SERVER)
 
 
-def read(sim, name, file, fresh):
+def read(sim, name, file, *, fresh, found_at_start):
     world, sha256 = sim.world, file.sha256
-    source = SourceFile(sim.new_id(), sim.settings.folders[0], name, file.stat, sim.now)
+    source = SourceFile(sim.new_id(), sim.settings.folders[0], name, file.stat, sim.own_time)
     if overwritten := sim.known.add(source, sha256):
         sim.send(m.Overwritten(overwritten, source.path))
+    if not sha256:
+        sim.send(m.BadFileFound(source, BadFileError(FileCause.NOT_A_PICTURE, "No picture.", "")))
+        return
     photo = new_photo(sim.settings, name=name, stat=file.stat, sha256=sha256, extension="jpg")
     photo = replace(photo, series=source.id, style=PreviewStyle())
-    own_date = None if fresh else file.stat.modified_ns / 1e9
-    arrival = Arrival(sim.boot_id, (sim.now if fresh else own_date) - sim.booted_at, own_date)
-    world.arrivals.setdefault(sha256, set()).add((photo.bucket, event_at(sim.now if fresh else own_date)))
+    arrival = Arrival(sim.boot_id, sim.uptime_s)
+    if found_at_start:
+        own_date = file.stat.modified_ns / 1e9
+        arrival = Arrival(sim.boot_id, sim.uptime_s - (sim.own_time - own_date), own_date, found_at_s=sim.uptime_s)
     sim.send(m.PickedUp(sha256, source, photo, arrival, b"bytes", fresh, sim.now, {}))
     if has_room := "full disk" not in sim.faults:
         world.copies[source.id] = Copy(Record(photo, arrival), source, is_flushed=False)
@@ -45,10 +52,10 @@ def read(sim, name, file, fresh):
 
 
 def load(sim, effect):
-    world, sha256 = sim.world, effect.sha256
+    records, sha256 = sim.world.records, effect.sha256
     yield
-    rows = [(row.source, row.proven_at) for row in world.rows.values() if row.sha256 == sha256 and not row.is_done]
-    sim.send(m.Loaded(sha256, world.records.get(sha256), rows, sha256 in world.erased))
+    sources = records.unfinished_files(sha256, sim.settings.folders)
+    sim.send(m.Loaded(sha256, records.record(sha256), sources, records.is_erased(sha256)))
 
 
 def save(sim, effect):
@@ -57,11 +64,7 @@ def save(sim, effect):
         if world.copies.pop(file.new_copy, None):
             world.copies[file.source.id] = Copy(Record(record.photo, record.arrival), file.source, is_flushed=True)
     yield
-    world.records[state.photo.sha256] = record._replace(erased=False)
-    for file in state.files:
-        is_done = file.stage is Stage.FINISHING
-        if (is_done and not file.failure) if file.source.failed_at else is_done or file.stage is Stage.SAVING:
-            world.rows[file.source.id] = Row(state.photo.sha256, file.source, file.proven_at, is_done)
+    world.write(saving(state))
     yield
     for file in state.files:
         if file.stage is Stage.FINISHING:
@@ -82,7 +85,7 @@ def run(sim, effect):
             done = done._replace(preview=repr(photo.style).encode())
         elif job is Job.CHECK:
             _reach_server(sim, photo)
-            done = done._replace(is_missing=not sim.world.holds(photo))
+            done = done._replace(is_missing=not all(sim.world.objects_of(photo)))
         else:
             yield from _upload(sim, job, state)
     except (RetryableError, RefusedError, LostError, BadFileError) as error:
@@ -90,6 +93,7 @@ def run(sim, effect):
     else:
         answer = done._replace(server_time=sim.now)
     yield
+    del sim.is_cancelled[photo.sha256, job]
     sim.send(answer)
 
 
@@ -104,20 +108,22 @@ def _has_bytes(world, state):
     def is_there(source):
         if source.failed_at:
             return str(source.failed_at) in world.failed
-        return source.id in world.copies or _holds(world, source, state.photo)
+        return source.id in world.copies or _holds(world, source, state.photo.sha256)
 
     return any(map(is_there, state.sources))
 
 
-def _holds(world, source, photo):
-    return source.name in world.folder and world.folder[source.name].sha256 == photo.sha256
+def _holds(world, source, sha256):
+    return source.name in world.folder and world.folder[source.name].sha256 == sha256
 
 
 def _reach_server(sim, photo):
     if "outage" in sim.faults:
-        raise RetryableError(sim.rng.choice([ServerCause.NO_ROUTE, ServerCause.STALLED, ServerCause.PORTAL]), "", "")
+        raise RetryableError(sim.rng.choice(OUTAGES), "", "")
+    if "server full" in sim.faults:
+        raise RetryableError(ServerCause.SERVER_FULL, "", "")
     if "refusals" in sim.faults:
-        raise RefusedError(ServerCause.KEY, "The key is wrong.", "")
+        raise RefusedError(ServerCause.KEY, "The access key is wrong.", "")
     if photo.bucket == TYPO:
         raise RetryableError(ServerCause.NO_BUCKET, "No such bucket.", "")
 
@@ -127,46 +133,76 @@ def _upload(sim, job, state):
     _reach_server(sim, photo)
     if job is Job.PREVIEW:
         assert state.preview == repr(photo.style).encode(), "a preview has another event's logo"
-        world.previews.setdefault(photo.sha256, set()).add((photo.bucket, photo.low_object))
     else:
-        place, (kept, progress) = (photo.bucket, photo.full_object), state.record.transfer
-        assert not kept or (progress == repr(place) and kept <= world.kept[place]), "it resumes from bytes never kept"
+        name, (kept, progress) = f"{photo.bucket}/{photo.full_object}", state.record.transfer
+        assert not kept or (progress == name and kept <= world.kept[name]), "it resumes from bytes never kept"
         while (kept := kept + sim.rng.randrange(30, 200)) < photo.size:
-            world.kept[place] = max(kept, world.kept.get(place, 0))
-            sim.send(m.Kept(photo.sha256, Transfer(kept, repr(place))))
+            world.kept[name] = max(kept, world.kept.get(name, 0))
+            sim.send(m.Kept(photo.sha256, Transfer(kept, name)))
+            sim.send(m.Sending(photo.sha256, kept))
             yield
+            if sim.is_cancelled[photo.sha256, job]:
+                raise RetryableError(FileCause.WITHDRAWN, "The upload was cancelled.", "")
             if "outage" in sim.faults or "flaky" in sim.faults:
                 raise RetryableError(ServerCause.BROKEN, "The connection broke.", "")
         if "too large" in sim.faults and photo.taken_ms % 2:
             raise RetryableError(ServerCause.TOO_LARGE, "413", "")
-        world.originals.setdefault(photo.sha256, set()).add(place)
-    world.just_stored.append(photo.sha256)
+    objects = world.previews if job is Job.PREVIEW else world.originals
+    objects.setdefault(photo.sha256, {})[photo.bucket, photo.event] = photo
+    sim.promises.object_stored(photo)
     if "flaky" in sim.faults and sim.rng.random() < 0.3:
         raise RetryableError(ServerCause.BROKEN, "The answer was lost.", "")
 
 
 def contact(sim, _effect):
     began = sim.now
+    sim.send(m.Contacted(began, (yield from _hear_office(sim))))
+
+
+def heartbeat(sim):
+    yield from _hear_office(sim)
+
+
+def _hear_office(sim):
+    """Returns the error that broke it off, if any."""
+    world = sim.world
+
+    def is_cut():
+        return {"outage", "office unreachable"} & sim.faults or ("flaky" in sim.faults and sim.rng.random() < 0.3)
+
     yield
-    if "outage" in sim.faults:
-        sim.send(m.Contacted(began, RetryableError(ServerCause.NO_ROUTE, "No route.", "")))
-        return
-    if sim.is_booked:
-        sim.send(m.BookingsChanged(BOOKINGS))
+    if is_cut():
+        return RetryableError(sim.rng.choice(OUTAGES), "", "")
     sim.send(m.TimeTold(sim.booted_at))
-    sim.send(m.Contacted(began))
+    if not sim.is_booked:
+        return None
+    if "refusals" in sim.faults:
+        sim.promises.was_denied = True
+        return None
+    sim.send(m.BookingsChanged(BOOKINGS))
+    for order in world.orders[world.orders_done :]:
+        yield
+        if is_cut():
+            return RetryableError(sim.rng.choice(OUTAGES), "", "")
+        hashes = frozenset(sql.full_hashes(world.records, {short_hash(each.ljust(64, "0")) for each in order.photos}))
+        if isinstance(order, EraseOrder):
+            world.write(sql.erasing(order.photos))
+        sim.send(message := m.OrderRead(order, hashes))
+        while message in sim.inbox or sim.snapshot.has_unsaved_orders:
+            yield
+        world.orders_done += 1
+        sim.promises.order_done(order)
+    return None
 
 
 def move(sim, effect):
     world, file, photo, source = sim.world, effect.file, effect.state.photo, effect.file.source
     yield
-    has_source = not source.failed_at and _holds(world, source, photo)
+    has_source = not source.failed_at and _holds(world, source, photo.sha256)
     stat = world.folder[source.name].stat if has_source else None
     if "read-only folder" in sim.faults or (stat != file.good_stat and sim.rng.random() < 0.5):
-        problem = Problem(StandCause.CANNOT_MOVE, "Read-only.", "") if "read-only folder" in sim.faults else None
-        sim.send(m.NotMoved(photo.sha256, source.id, 1, stat, problem))
+        sim.send(m.NotMoved(photo.sha256, source.id, 1, stat, READ_ONLY if "read-only folder" in sim.faults else None))
         return
-    assert file.failure or world.holds(photo) or photo.sha256 in world.reassigned, "a file is moved unproven"
     has_bytes, place = _has_bytes(world, effect.state), None
     if has_source:
         del world.folder[source.name]
@@ -174,8 +210,10 @@ def move(sim, effect):
         world.failed.pop(file.place or str(source.failed_at), None)
         world.processed[photo.sha256] -= file.place == "processed"
     elif file.failure:
-        place = str(source.failed_at or f"failed/{sim.new_id()}")
-        world.failed[place] = Failure(photo, source, KINDS[type(file.failure)] if has_bytes else "lost", has_bytes)
+        place, reason = str(source.failed_at or f"failed/{sim.new_id()}"), Reason.of(file.failure, source.name, photo)
+        if not has_bytes or reason.kind == "lost":
+            reason = replace(reason, kind="refused" if has_bytes else "lost")
+        world.failed[place] = Failure(source, reason)
         place = None if source.failed_at else place
     else:
         was_failed = world.failed.pop(str(source.failed_at), None)
@@ -185,11 +223,23 @@ def move(sim, effect):
     sim.send(m.Moved(photo.sha256, source.id, place))
 
 
+def reject(sim, effect):
+    source, folder = effect.source, sim.world.folder
+    yield
+    if not _holds(sim.world, source, "") or folder[source.name].stat != source.stat:
+        sim.send(m.Rejected(*effect, is_done=False))
+    elif "read-only folder" in sim.faults:
+        sim.send(m.Rejected(*effect, is_done=False, problem=READ_ONLY))
+    else:
+        del folder[source.name]
+        sim.send(m.Rejected(*effect))
+
+
 def find_failures(sim, effect):
     yield
     resends = [
-        m.Resend(each.photo.sha256, each.source._replace(id=sim.new_id(), failed_at=Path(place)), each.photo, False)
-        for place, each in sim.world.failed.items()
-        if each.kind == "refused"
+        m.Resend(reason.photo.sha256, source._replace(id=sim.new_id(), failed_at=Path(place)), reason.photo, False)
+        for place, (source, reason) in sim.world.failed.items()
+        if reason.kind == "refused"
     ]
     sim.send(m.FailuresFound(effect.folder, resends))

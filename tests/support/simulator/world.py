@@ -1,18 +1,25 @@
-"""All that outlives a crash: the stand's disk and the server. A photo's bytes are its hash."""
+"""All that outlives a crash: the stand's disk, the server and the office. A photo's bytes are its hash."""
 
+import sqlite3
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stand_uploader.protocol.bookings import Booking
-from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.core.bookings import Calendar
 from stand_uploader.stand.core.model import FileStat, Record, SourceFile
+from stand_uploader.stand.storage.database import schema
+from stand_uploader.stand.storage.database.records import Records
+from stand_uploader.stand.storage.failure_files import Reason
 
+START = 10_000
+# Short, so that most runs reach each booking and the gap between two.
 BOOKINGS = (
-    Booking(event="friday", starts_at=0, ends_at=300, logo="f" * 64),
-    Booking(event="saturday", starts_at=400, ends_at=10**6, logo="5" * 64),
+    Booking(event="friday", starts_at=0, ends_at=START + 5, logo="f" * 64),
+    Booking(event="saturday", starts_at=START + 8, ends_at=START + 20, logo="5" * 64),
+    Booking(event="sunday", starts_at=START + 20, ends_at=10**6),
 )
+STALE, TYPO = "stale", "phtoos"  # the stand's EVENT, and a bucket that does not exist
 
 
 class File(NamedTuple):
@@ -26,62 +33,87 @@ class Copy(NamedTuple):
     is_flushed: bool
 
 
-class Row(NamedTuple):
-    sha256: str
-    source: SourceFile
-    proven_at: float | None
-    is_done: bool
-
-
 class Failure(NamedTuple):
-    photo: Photo
     source: SourceFile
-    kind: str
-    has_bytes: bool
+    reason: Reason
+
+    @property
+    def has_bytes(self):
+        return self.reason.kind != "lost"
 
 
-@dataclass
+class PickUp(NamedTuple):
+    """The truth about one file that brought a photo."""
+
+    bucket: str
+    at: float
+    chosen_event: str
+    boot_id: str
+
+
 class World:
-    # The disk.
-    folder: dict[str, File] = field(default_factory=dict)
-    copies: dict[str, Copy] = field(default_factory=dict)
-    records: dict[str, Record] = field(default_factory=dict)
-    rows: dict[str, Row] = field(default_factory=dict)
-    erased: set[str] = field(default_factory=set)
-    processed: Counter = field(default_factory=Counter)
-    failed: dict[str, Failure] = field(default_factory=dict)
-    calendar: Calendar = field(default_factory=Calendar)
-    addresses: object = None
-    # The server.
-    originals: dict[str, set] = field(default_factory=dict)  # for each hash, every (bucket, name) that holds it
-    previews: dict[str, set] = field(default_factory=dict)
-    kept: dict[tuple, int] = field(default_factory=dict)  # bytes of unfinished originals
-    just_stored: list[str] = field(default_factory=list)
-    # What really happened, which only the checks read.
-    files_written: Counter = field(default_factory=Counter)
-    arrivals: dict[str, set] = field(default_factory=dict)  # for each hash, the bucket and true event of each pick-up
-    excused: set[str] = field(default_factory=set)  # overwritten with no safety copy, which no promise covers
-    unwanted: set[str] = field(default_factory=set)  # withdrawn or erased
-    reassigned: set[str] = field(default_factory=set)
-    forgotten: set[str] = field(default_factory=set)  # read, and then a crash left neither a copy nor a record
+    def __init__(self):
+        # The disk. The records are the product's own, in SQLite.
+        self.folder: dict[str, File] = {}
+        self.copies: dict[str, Copy] = {}
+        self.database = sqlite3.connect(":memory:")
+        schema.migrate(self.database)
+        self.records = Records(self.database)
+        self.processed = Counter()
+        self.failed: dict[str, Failure] = {}
+        self.calendar, self.addresses, self.orders_done = Calendar(), None, 0
+        # The server. For each hash, the photo as it was uploaded to each (bucket, event).
+        self.originals, self.previews = {}, {}
+        self.kept = {}  # bytes of unfinished originals
+        self.orders = []
+
+    def write(self, changes):
+        with self.database:
+            for statement, values in changes:
+                self.database.execute(statement, values)
+
+    def on_record(self):
+        return [sha256 for (sha256,) in self.records.query("SELECT sha256 FROM photos ORDER BY rowid")]
 
     def on_disk(self):
         return {
             *(file.sha256 for file in self.folder.values()),
             *(copy.record.photo.sha256 for copy in self.copies.values()),
-            *(failure.photo.sha256 for failure in self.failed.values() if failure.has_bytes),
+            *(failure.reason.photo.sha256 for failure in self.failed.values() if failure.has_bytes),
             *+self.processed,
         }
 
-    def holds(self, photo):
-        """Whether the bucket has both objects where this photo belongs."""
-        has_original = (photo.bucket, photo.full_object) in self.originals.get(photo.sha256, ())
-        return has_original and (photo.bucket, photo.low_object) in self.previews.get(photo.sha256, ())
+    def objects_of(self, photo):
+        """The original and the preview where this photo belongs. Each is None if it is not there."""
+        return [each.get(photo.sha256, {}).get((photo.bucket, photo.event)) for each in (self.originals, self.previews)]
 
-    def is_safe(self):
-        """What `status` would say, from the disk alone."""
-        is_waiting = self.folder or self.copies or any(not row.is_done for row in self.rows.values())
-        return not is_waiting and all(failure.kind == "withdrawn" for failure in self.failed.values())
+    def places_of(self, sha256):
+        return {*self.originals.get(sha256, ()), *self.previews.get(sha256, ())}
+
+
+@dataclass
+class History:
+    """What really happened, which only the checks read. The sets hold hashes."""
+
+    written: Counter = field(default_factory=Counter)
+    pick_ups: dict[str, list[PickUp]] = field(default_factory=dict)
+    proven: set[str] = field(default_factory=set)
+    excused: set[str] = field(default_factory=set)  # overwritten with no safety copy, which no promise covers
+    erased: set[str] = field(default_factory=set)
+    withdrawn: set[str] = field(default_factory=set)
+    vanished: set[str] = field(default_factory=set)  # deleted from the bucket behind the stand's back
+    forgotten: set[str] = field(default_factory=set)  # picked up, and then a crash left nothing durable of that
+    uninformed: set[str] = field(default_factory=set)  # sent while the server denied the stand its bookings
+    moved_to: dict[str, str] = field(default_factory=dict)
+    moved_from: set[tuple[str, str]] = field(default_factory=set)  # hash and event, once the stand has the order
+
+    @property
+    def owed(self):
+        return self.written.keys() - self.excused - self.erased
+
+    @property
+    def due_in_bucket(self):
+        return self.owed - self.withdrawn - self.vanished
 
 
 def event_at(time):
