@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from stand_uploader.errors import RetryableError, ServerCause
+from stand_uploader.errors import RefusedError, RetryableError, ServerCause
 from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.orders import MoveOrder
 from stand_uploader.protocol.origin import Origin
-from stand_uploader.protocol.photo import Photo, PreviewStyle
+from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer, short_hash
 from stand_uploader.settings import Source
 from stand_uploader.stand.core import connection
 from stand_uploader.stand.core import effects as e
@@ -202,6 +203,46 @@ def test_a_photo_takes_its_true_event_unless_part_of_it_may_have_left(cause, eve
     stand.finish("a", Job.ORIGINAL, cause)
     stand.send(m.BookingsChanged((FRIDAY, SATURDAY)))
     assert (stand.photos["a"].event, stand.photos["a"].style.logo) == (event, SATURDAY.logo * (event == "saturday"))
+
+
+def test_a_refused_photo_takes_its_true_event_once_the_bookings_can_be_read():
+    stand = Driver(HEARTBEAT_S="60", EVENT="stale")
+    stand.shoot("a", after_s=19 * HOUR)
+    photo = stand.running["a", Job.ORIGINAL]
+    stand.send(m.JobFailed(photo.sha256, Job.ORIGINAL, photo, stand.now, RefusedError(ServerCause.KEY, "", "")))
+    stand.send(m.BookingsChanged((FRIDAY,)))
+    source = SourceFile("again", stand.settings.folders[0], "a", FileStat(0, 100, 0, 0), 0, failed_at=Path("/a"))
+    stand.send(m.Resend(photo.sha256, source, photo, was_asked=False))
+    assert (photo.event, stand.running["a", Job.ORIGINAL].event) == ("stale", "friday")
+
+
+def test_a_moved_photo_starts_afresh_with_its_new_logo():
+    stand = Driver(EVENT="smith")
+    stand.shoot("a")
+    sha256 = stand.photos["a"].sha256
+    stand.finish("a", Job.RENDER)
+    stand.send(m.Kept(sha256, Transfer(50, "pieces")))
+    stand.send(m.OrderRead(MoveOrder("smith", "jones", [short_hash(sha256)], FRIDAY.logo), frozenset()))
+    stand.finish("a", Job.PREVIEW)
+    stand.finish("a", Job.ORIGINAL)
+    assert {job: (photo.event, photo.style.logo) for (_, job), photo in stand.running.items()} == {
+        Job.RENDER: ("jones", FRIDAY.logo),
+        Job.ORIGINAL: ("jones", FRIDAY.logo),
+    }
+    assert stand.engine.photos.states[sha256].record.transfer == Transfer()
+
+
+def test_a_contact_that_began_before_an_outage_does_not_end_it():
+    stand = Driver(HEARTBEAT_S="60")
+    stand.shoot("a", after_s=60)
+    stand.send(m.CheckConnection())
+    began, stand.now = stand.now, stand.now + 1
+    stand.finish("a", Job.ORIGINAL, ServerCause.STALLED)
+    stand.send(m.ProbeDue())
+    stand.send(m.Contacted(began))
+    assert ("a", Job.ORIGINAL) not in stand.running
+    stand.send(m.Contacted(stand.now))
+    assert ("a", Job.ORIGINAL) in stand.running
 
 
 def test_photos_that_fail_by_themselves_do_not_use_up_an_outage_s_tries():

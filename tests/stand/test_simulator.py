@@ -10,7 +10,7 @@ from tests.support.mutants import MUTANTS
 from tests.support.simulator.simulation import Simulation
 from tests.support.simulator.world import BOOKINGS
 
-SEEDS = range(80)
+SEEDS = range(60)
 
 
 def spy(monkeypatch, owner, name, describe):

@@ -124,7 +124,16 @@ def _recent(sim, hashes):
 
 
 WEIGHTS = {
-    shoot: 30, burst: 1, write_junk: 1, touch: 3, rename: 3, delete: 1,
-    choose_event: 2, withdraw: 1.5, tell_the_engine: 3,
-    erase: 1.5, move_to_another_event: 3, delete_from_the_bucket: 2,
+    shoot: 20,
+    burst: 1,
+    write_junk: 1,
+    touch: 3,
+    rename: 3,
+    delete: 1,
+    choose_event: 2,
+    withdraw: 1.5,
+    tell_the_engine: 3,
+    erase: 1.5,
+    move_to_another_event: 3,
+    delete_from_the_bucket: 2,
 }

@@ -75,6 +75,8 @@ class Promises:
         assert sha256 not in self._unwanted, "an unwanted photo is sent"
         is_old_event = (sha256, photo.event) in history.moved_from and sha256 not in history.forgotten
         assert not is_old_event, "a photo is sent to the event that it was moved from"
+        if record := self._world.records.record(sha256):
+            assert (record.photo, record.arrival) == (photo, None), "a crash could send a photo somewhere else too"
         if (sha256, job) not in self._held_back:
             assert self._has_heard or not sim.is_booked, "a photo is sent before the office is heard"
         if self.was_denied:
@@ -140,8 +142,9 @@ class Promises:
             assert not sound, "the drain does not wait for an original"
         if sim.is_booked and not self._has_heard:
             assert not sim.snapshot.has_heard_office, "pages may be published before the office is heard"
-        # A photo in the watched folder is plain to see, so the verdict is asked when the only ones are elsewhere.
-        if sim.steps >= self._next_verdict and not world.folder and history.due_in_bucket - world.originals.keys():
+        # The verdict is slow. After the first, it is asked only when no photo lies in plain sight in the folder.
+        is_due = sim.steps >= self._next_verdict and not (world.folder and sim.verdicts)
+        if is_due and history.due_in_bucket - world.originals.keys():
             self._next_verdict = sim.steps + STEPS_BETWEEN_VERDICTS
             sim.verdicts[is_safe := status_of(world, sim.settings).safe_to_pack_up] += 1
             assert not is_safe, '"safe" is wrong'

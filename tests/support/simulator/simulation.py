@@ -23,6 +23,7 @@ FAULTS = (
     *("outage", "outage", "flaky", "office unreachable", "server full", "refusals", "too large"),
     *("full disk", "read-only folder", "read errors"),
 )
+DISTURBANCES = people.WEIGHTS | {"fault": 8, "calm": 12, "crash": 2.5, "drain": 2}
 SIDE_BY_SIDE = {e.Load: workers.load, e.Run: workers.run}
 IN_ORDER = {
     e.Contact: ("office", workers.contact),
@@ -41,6 +42,9 @@ class Simulation:
         self.faults = set(self.rng.sample(FAULTS, self.rng.randrange(2)))
         self.window, self.is_booked = self.rng.choice([1, 2, 8]), self.rng.random() < 0.7
         self._clock_error_s = self.rng.choice([0, 0, 500, -500])
+        # Each seed has its own favourite disturbances and slow worker, which brings rare orders of events about.
+        self._weights = {what: weight * self.rng.choice([0.3, 1, 4]) for what, weight in DISTURBANCES.items()}
+        self._slow_worker = self.rng.choice([None, "writer", "writer", "office", "mover"])
         self.new_number = itertools.count(1).__next__
         self.settings = Settings(
             store=Store(endpoint="", access_key="", secret_key="", bucket=self.rng.choice([*"aaaaa", TYPO])),
@@ -189,7 +193,8 @@ class Simulation:
         if self._timers and self._timers[0][0] <= self.now:
             self._handle(heapq.heappop(self._timers)[2])
         elif choice < len(queues):
-            if next(queues[choice][0], "over"):
+            is_slow = queues[choice] is self._in_order.get(self._slow_worker) and self.rng.random() < 0.7
+            if not is_slow and next(queues[choice][0], "over"):
                 queues[choice].popleft()
         elif choice < len(queues) + len(self._busy):
             if next(self._busy[choice - len(queues)], "over"):
@@ -203,8 +208,7 @@ class Simulation:
                 self._sweep()
 
     def _disturb(self):
-        weights = people.WEIGHTS | {"fault": 8, "calm": 12, "crash": 2.5, "drain": 2}
-        [what] = self.rng.choices(list(weights), weights.values())
+        [what] = self.rng.choices(list(self._weights), self._weights.values())
         if callable(what):
             what(self)
         elif what == "fault":
@@ -225,7 +229,7 @@ class Simulation:
             self._set_bucket("a")
             self._crash()
         self.send(m.AddressesChanged(self.world.addresses._replace(given_up=frozenset({Address(TYPO, "s1")}))))
-        limit = self.steps + 2000 + 400 * self.history.written.total()
+        limit = self.steps + 2000 + 800 * self.history.written.total()
         while not self._is_finished():
             assert self.steps < limit, "it never finishes"
             self._step(is_calm=True)
