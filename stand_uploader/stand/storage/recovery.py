@@ -24,7 +24,8 @@ def recover(state: StateDir, database: Database, folders: Sequence[Folder]) -> N
 
 
 def _unrecorded(state: StateDir, database: Database, folders: Sequence[Folder]) -> Iterator[tuple[Record, SourceFile]]:
-    for copy_id, path in copies.listed(state.copies):
+    # Of two copies of one photo, the flushed one has the destination that an upload may already have used.
+    for copy_id, path in sorted(copies.listed(state.copies), key=lambda each: each[1].endswith(copies.PARTIAL)):
         is_done, is_partial = database.records.is_done(copy_id), path.endswith(copies.PARTIAL)
         if is_done or not os.path.getsize(path):
             disk.remove(path)

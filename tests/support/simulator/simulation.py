@@ -105,7 +105,7 @@ class Simulation:
         self.is_cancelled = {}  # for each running job
         self._in_order = {"writer": deque(), "mover": deque(), "reader": deque(), "office": deque()}
         self.known, self._is_draining, waiting = KnownFiles(None), False, Counter()
-        for copy_id, copy in list(world.copies.items()):
+        for copy_id, copy in sorted(world.copies.items(), key=lambda each: not each[1].is_flushed):
             if world.records.is_done(copy_id):
                 del world.copies[copy_id]
             else:
