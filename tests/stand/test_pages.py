@@ -194,12 +194,15 @@ def test_two_groups_stay_apart_through_a_slow_write_a_second_camera_and_a_restar
         return screens.link(stand.drop(name, photos.numbered(small, next(numbers))).name)["url"]
 
     other_camera, first_group = shoot("right/r1.jpg"), shoot("left/a1.jpg")
+    temporary = stand.drop("left/tmpfile7Qx", photos.numbered(small, 99))
     with open(stand.inbox / "left/a2.jpg", "wb", buffering=0) as camera:
         camera.write(small[:300])
         expect(page.locator(".series .coming")).to_be_visible()
         page.get_by_role("button", name="Done").dblclick()
         expect(page.locator("#welcome")).to_be_visible()
         next_group = shoot("left/b1.jpg")
+        assert screens.link(temporary.rename(stand.inbox / "left/a3.jpg").name)["url"] == first_group
+        assert code_for(page, 1) == next_group
         stand.stop()
         screens.start()
         camera.write(small[300:])
@@ -207,7 +210,7 @@ def test_two_groups_stay_apart_through_a_slow_write_a_second_camera_and_a_restar
     assert {shoot(f"left/b{number}.jpg") for number in range(2, 15)} == {next_group}
     expect(page.locator("#earlier")).to_have_text("+3")
     assert code_for(page, 11) == next_group
-    assert [len(until_listed(stand, *each)["photos"]) for each in ((first_group, 2), (next_group, 14))] == [2, 14]
+    assert [len(until_listed(stand, *each)["photos"]) for each in ((first_group, 3), (next_group, 14))] == [3, 14]
 
     stand.drop("left/broken.jpg", b"not a picture")
     expect(page.locator(".series li").last).to_have_text("That photo did not work")

@@ -69,9 +69,10 @@ class FileQueue:
     def has_urgent(self) -> bool:
         return bool(self._urgent)
 
-    def offer(self, name: str, *, finished: bool = False, fresh: bool = True) -> None:
+    def offer(self, name: str, *, finished: bool = False, fresh: bool = True, begun: float | None = None) -> None:
+        """`begun` is when the file appeared under a temporary name, if it had one."""
         with self._changed:
-            candidate = self._by_name.setdefault(name, Candidate(name))
+            candidate = self._by_name.setdefault(name, Candidate(name, first_noticed=begun or time.monotonic()))
             candidate.fresh |= fresh
             candidate.found_at_start &= not fresh
             candidate.finishes += finished

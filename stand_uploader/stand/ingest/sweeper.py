@@ -122,15 +122,11 @@ class Sweeper:
 
         earlier, self._watch = self._watch, None
         try:
-            self._watch = Watch(self.folder, self._on_file, self.sweep_soon)
+            self._watch = Watch(self.folder, self._scanner.wants, self.reader.queue, self.sweep_soon)
         except OSError as error:
             log.warning("no file events, polling instead", path=str(self.folder.dir), reason=str(error))
         if earlier:
             earlier.stop()
-
-    def _on_file(self, name: str, finished: bool) -> None:
-        if self._scanner.wants(name):
-            self.reader.queue.offer(name, finished=finished)
 
     def _sweep(self) -> None:
         self._next_sweep = time.monotonic() + self._interval_s

@@ -119,6 +119,7 @@ function showSeries() {
 function showTitle(title) {
   document.title = title || say("title");
   setText($("#title"), title || say("title"));
+  $("#title").classList.toggle("long", title.length > 60);
   setText($("#subtitle"), title ? say("title") : "");
 }
 
