@@ -36,7 +36,7 @@ RATE_TICKS = 30
 
 
 class Service:
-    """Tasks attach themselves through its lists of callbacks, before `start`."""
+    """Tasks attach themselves through the service's lists of callbacks, before `start`."""
 
     def __init__(self, settings: Settings, *, once: bool = False) -> None:
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent when a writer opens a file that we hold a lease on
@@ -92,7 +92,7 @@ class Service:
         log.info("stopped", waiting=self.waiting)
 
     def follow_office(self, read_instruction: Callable[[], None]) -> None:
-        """It is called before the first upload, and before each try in an outage."""
+        """`read_instruction` is called before the first upload, and before each try in an outage."""
         self._pipeline.reconnector.read_instruction = read_instruction
 
     def hear_office(self) -> None:
@@ -129,7 +129,7 @@ class Service:
 
     @property
     def is_idle(self) -> bool:
-        """Readers tell the engine of a file before they count it as read, so nothing slips between the two."""
+        """A reader tells the engine of a file before it counts the file as read, so one of the two always has it."""
         before = self.snapshot
         if not (before.is_idle and self._pipeline.has_read_all):
             return False

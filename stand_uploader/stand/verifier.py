@@ -36,7 +36,7 @@ class Result(NamedTuple):
     outcome: Literal["fine", "repaired", "wrong", "unchecked", "forgotten"]
     faults: str = ""
     obstacle: Problem | None = None
-    is_missing: bool = False  # its original is
+    is_missing: bool = False  # the bucket lacks the original
 
 
 class Verifier:

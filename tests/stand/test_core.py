@@ -18,10 +18,9 @@ from stand_uploader.stand.core import messages as m
 from stand_uploader.stand.core.addresses import Address, AddressBook
 from stand_uploader.stand.core.bookings import Arrival, Calendar, Choice, ClockReading
 from stand_uploader.stand.core.engine import Engine
-from stand_uploader.stand.core.lifecycle import TRANSITIONS
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.model import FileStat, SourceFile, new_photo
-from stand_uploader.stand.core.state import Phase
+from stand_uploader.stand.core.state import TRANSITIONS, Phase
 
 HOUR = 3600
 FRIDAY = Booking(event="friday", starts_at=18 * HOUR, ends_at=24 * HOUR, logo="f" * 64)

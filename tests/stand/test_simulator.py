@@ -17,9 +17,9 @@ def spy(monkeypatch, owner, name, describe):
     """The set that gets a description of each call."""
     seen, original = set(), getattr(owner, name)
 
-    def spying(self, argument, *others):
-        seen.add(describe(self, argument))
-        return original(self, argument, *others)
+    def spying(first, second, *others):
+        seen.add(describe(first, second))
+        return original(first, second, *others)
 
     monkeypatch.setattr(owner, name, spying)
     return seen
@@ -28,7 +28,7 @@ def spy(monkeypatch, owner, name, describe):
 def test_the_promises_hold(tmp_path, monkeypatch):
     """It also checks that these seeds reach all that there is to reach."""
     to_engine = spy(monkeypatch, Engine, "handle", lambda _, message: type(message))
-    to_photo = spy(monkeypatch, lifecycle._Change, "handle", lambda _, message: type(message))
+    to_photo = spy(monkeypatch, lifecycle, "step", lambda _, message: type(message))
     ways = spy(monkeypatch, connection.Connection, "_enter", lambda machine, state: (machine.state, state))
     events, verdicts = set(), Counter()
     for seed in SEEDS:

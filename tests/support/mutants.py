@@ -39,30 +39,38 @@ def in_module(module, faults):
     return {name: Mutant(module, *change) for name, change in faults.items()}
 
 
-LIFECYCLE = {
+PHOTO_FILES = {
     "a file is moved before its proof is saved": (
         "if file.stage is Stage.SAVED and file.has_outcome",
         "if file.stage in (Stage.SAVED, Stage.UNSAVED) and file.has_outcome",
     ),
+    "a record is saved ahead of its safety copy": ("state.saving or Stage.COPYING in stages or", "state.saving or"),
+    "a renamed file keeps its old name": ("state.todo | {Job.ORIGINAL} if", "state.todo if"),
+}
+PHOTO_JOBS = {
     "the result of a stale job counts": (
-        "        return job not in state.todo and state.phase",
-        "        self.state = state._replace(todo=state.todo - {job})\n        return state.phase",
+        "    return job not in state.todo and state.phase",
+        "    change.state = state._replace(todo=state.todo - {job})\n    return state.phase",
     ),
     "a repeat trusts an object that is missing": ("if done.is_missing or not record.stored:", "if not record.stored:"),
-    "one object counts as the whole photo": ("if self.state.todo or self.state.running - {Job.CHECK}:", "if False:"),
-    "an upload does not wait for its destination to be saved": (" and state.is_destination_final:", ":"),
-    "a record is saved ahead of its safety copy": ("state.saving or Stage.COPYING in stages or", "state.saving or"),
+    "one object counts as the whole photo": (
+        "if change.state.todo or change.state.running - {Job.CHECK}:",
+        "if False:",
+    ),
     "a withdrawn photo is sent": ("if not (record.erased or record.withdrawn):", "if not record.erased:"),
     "an unwanted photo's upload is not cancelled": (
-        "self.effects.append(Cancel(state.photo, state.record.transfer))",
+        "change.effects.append(Cancel(state.photo, state.record.transfer))",
         "pass",
     ),
     "a moved photo resumes from its old pieces": ("has_preview, transfer=Transfer())", "has_preview)"),
     "a moved photo keeps its old preview": ("record=record, preview=None, resting", "record=record, resting"),
     "a broken upload leaves its event open": ("if job in UPLOADS and error.cause not in NOT_DELIVERED", "if False"),
-    "a renamed file keeps its old name": ("state.todo | {Job.ORIGINAL} if", "state.todo if"),
-    "a job rests for ever": ("self.effects.append(Timer(seconds, m.RetryDue(self.state.photo.sha256, job)))", "pass"),
+    "a job rests for ever": (
+        "change.effects.append(Timer(seconds, m.RetryDue(change.state.photo.sha256, job)))",
+        "pass",
+    ),
 }
+LIFECYCLE = {"an upload does not wait for its destination to be saved": (" and state.is_destination_final:", ":")}
 ENGINE = {
     "the drain never waits": ("state.begun and (not state.failures", "False and (not state.failures"),
     "no contact is made after an outage": (
@@ -128,6 +136,8 @@ RULE = {
     ),
 }
 MUTANTS = {
+    **in_module("stand.core.photo_files", PHOTO_FILES),
+    **in_module("stand.core.photo_jobs", PHOTO_JOBS),
     **in_module("stand.core.lifecycle", LIFECYCLE),
     **in_module("stand.core.engine", ENGINE),
     **in_module("stand.core.connection", CONNECTION),

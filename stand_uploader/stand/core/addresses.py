@@ -1,4 +1,8 @@
-"""When a waiting photo may take a corrected bucket or stand id. A new client's bucket is no correction."""
+"""When a waiting photo may take a corrected bucket or stand id, which together are its address.
+
+A photo keeps the address that was set when it arrived, since a changed setting may mean the next client. It takes the
+present address only if the server turned the old one down and never accepted it, or a person has given the old one up.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -7,7 +11,7 @@ from stand_uploader.errors import Cause, Problem, ServerCause
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.text import printable
 
-# A wrong key says nothing about the address.
+# A wrong access key says nothing about the address.
 TURNS_ADDRESS_DOWN = (ServerCause.NO_BUCKET, ServerCause.BUCKET_NAME, ServerCause.DENIED)
 
 
@@ -24,7 +28,7 @@ class AddressBook(NamedTuple):
     present: Address
     accepted: frozenset[Address] = frozenset()
     turned_down: frozenset[Address] = frozenset()  # while it was the present one
-    stuck: frozenset[Address] = frozenset()  # turned down later
+    stuck: frozenset[Address] = frozenset()  # turned down after the settings had changed
     given_up: frozenset[Address] = frozenset()  # by `retry --readdress`
 
     def corrected(self, photo: Photo) -> Photo:

@@ -1,4 +1,4 @@
-"""All that the engine can ask for. Each effect names the message that answers it."""
+"""All that the engine can ask of its workers."""
 
 from typing import Literal, NamedTuple
 
@@ -13,19 +13,19 @@ from stand_uploader.stand.core.state import FileState, PhotoState
 
 
 class Load(NamedTuple):
-    """Reads a photo from the database. Loaded."""
+    """Reads a photo from the database. The answer is Loaded."""
 
     sha256: str
 
 
 class Save(NamedTuple):
-    """Flushes new safety copies, then saves the record, then deletes finished files' copies. Saved."""
+    """Flushes new safety copies, saves the record, then deletes finished files' copies. The answer is Saved."""
 
     state: PhotoState
 
 
 class Run(NamedTuple):
-    """JobDone or JobFailed."""
+    """Renders, uploads or checks. The answer is JobDone or JobFailed."""
 
     job: Job
     state: PhotoState
@@ -39,28 +39,28 @@ class Cancel(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Moved or NotMoved."""
+    """Moves a finished file out of its watched folder. The answer is Moved or NotMoved."""
 
     file: FileState
     state: PhotoState
 
 
 class Reject(NamedTuple):
-    """Moves a file that never became a photo to failed/. Rejected."""
+    """Moves a file that never became a photo to failed/. The answer is Rejected."""
 
     source: SourceFile
     error: BadFileError
 
 
 class FindFailures(NamedTuple):
-    """FailuresFound."""
+    """Looks in failed/ for photos to send again. The answer is FailuresFound."""
 
     folder: Folder
-    claims: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()  # files that a crash left under a hidden name in mid-move
 
 
 class Contact(NamedTuple):
-    """Hears the office's instructions and the server's time. Contacted."""
+    """Hears the office's instructions and the server's time. The answer is Contacted."""
 
 
 class Timer(NamedTuple):
@@ -129,7 +129,7 @@ class Step(NamedTuple):
     state: PhotoState | None = None  # None for a file that is no photo, or not yet
     file: FileState | None = None
     error: UploaderError | None = None
-    job: Job | None = None  # that is tried again
+    job: Job | None = None  # for a "retry"
 
 
 Effect = (

@@ -1,4 +1,4 @@
-"""The one owner of all that changes. A message goes in and effects come out; it never waits for anything."""
+"""The engine owns all of the service's state. A message goes in and effects come out; it never waits for anything."""
 
 from dataclasses import replace
 from itertools import islice
@@ -19,7 +19,7 @@ from stand_uploader.stand.core.snapshot import MOST_PROBLEMS, Snapshot
 from stand_uploader.stand.core.state import FileState, PhotoState, Stage
 
 REJECT_AGAIN_S = 3
-DRAIN_PATIENCE_S = 3  # for an upload that has failed before and is silent again
+DRAIN_PATIENCE_S = 3  # how long a drain waits for a silent upload that has failed before
 
 
 class Engine:
@@ -58,10 +58,10 @@ class Engine:
         self.photos.unpark()
         if self.connection.state is State.DOWN and self.scheduler.has_new_preview:
             self.connection.try_again(now)  # a guest is waiting, so the delay is cut short
-        while key := self.scheduler.next(self.connection.allowance):
-            if key[1] is not Job.RENDER:
+        while job_id := self.scheduler.next(self.connection.allowance):
+            if job_id[1] is not Job.RENDER:
                 self.connection.upload_started()
-            self.photos.tell(m.Started(*key))
+            self.photos.tell(m.Started(*job_id))
         return self._effects
 
     def _dispatch(self, message: m.Message) -> None:
@@ -224,10 +224,11 @@ class Engine:
             self.photos.tell(resend)
 
     def _look_for_more_failures(self, folder: Folder) -> None:
+        """A refused photo has got through, so the others are tried without waiting for the next sweep."""
         if not any(source.folder is folder for state in self._resending() for source in state.sources):
             self._ask(e.FindFailures(folder))
 
-    # What others may know.
+    # Problems, and the snapshot that other threads read.
 
     def _report(self, report: m.Report) -> None:
         if not report.problem:

@@ -79,6 +79,8 @@ class Sending(NamedTuple):
 
 
 class Kept(NamedTuple):
+    """The server has kept another piece of an original."""
+
     sha256: str
     transfer: Transfer
 
@@ -118,7 +120,7 @@ class Moved(NamedTuple):
 
 
 class NotMoved(NamedTuple):
-    """Its writer may not be done with it, or the disk will not have it."""
+    """The file's writer may not be done with it, or the disk refuses the move."""
 
     sha256: str
     source_id: str
@@ -202,7 +204,7 @@ class Rejected(NamedTuple):
 
 class Swept(NamedTuple):
     folder: Folder
-    claims: tuple[str, ...] = ()  # files under a hidden name, which a crash may have left so
+    claims: tuple[str, ...] = ()  # files that a crash left under a hidden name in mid-move
 
 
 class FailuresFound(NamedTuple):
@@ -219,7 +221,7 @@ class OriginalsAtOnce(NamedTuple):
 
 
 class CheckConnection(NamedTuple):
-    """Someone is looking at the connection's state."""
+    """Asks for a contact, since a page shows the connection's state or a heartbeat has failed."""
 
 
 class Contacted(NamedTuple):
@@ -264,11 +266,11 @@ class Report(NamedTuple):
 
     topic: str
     problem: Problem | None
-    holds_up: bool = False  # waiting alone will not end it, so its fix is the thing to do next
+    holds_up: bool = False  # photos wait because of it, so `status` gives its fix as the next step
 
 
 class Drain(NamedTuple):
-    """No further original sets off."""
+    """The service is stopping, so no further original sets off."""
 
 
 Message = (

@@ -1,4 +1,4 @@
-"""What a stand knows of a photo. A source file is one file that held the photo's bytes."""
+"""What a stand records of a photo, and of each file that brought it."""
 
 import hashlib
 import os
@@ -107,7 +107,7 @@ def new_photo(settings: Settings, *, name: str, stat: FileStat, sha256: str, ext
 
 
 def made_up_photo(settings: Settings) -> Photo:
-    """For trying the key's rights, which may cover nothing but names like a real photo's."""
+    """For trying an access key's rights, which may cover only names like a real photo's."""
     return new_photo(settings, name="", stat=FileStat(0, 0, 0, 0), sha256="0" * 64, extension="jpg")
 
 

@@ -133,7 +133,7 @@ class PhotoTable:
             self._emit(effect)
 
     def _review(self, sha256: str) -> None:
-        """Gives a waiting photo its turn if there is room, and lets go of one that need not be in memory."""
+        """Gives a waiting photo its turn if there is room, and drops one that need not be in memory."""
         state = self.states[sha256]
         if state.is_saved:
             self._ordered.discard(sha256)
@@ -147,6 +147,7 @@ class PhotoTable:
             self._let_go(state)
 
     def _let_go(self, state: PhotoState) -> None:
+        """Drops the photo from memory, and parks it if it has unfinished files."""
         sha256 = state.photo.sha256
         del self.states[sha256]
         self._scheduler.forget(state)

@@ -7,7 +7,7 @@ from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.core.addresses import Address, AddressBook
 from stand_uploader.stand.core.messages import Resend
 
-Destination = tuple[Address, str]  # a key's rights may differ by event
+Destination = tuple[Address, str]  # an access key's rights may differ by event
 
 
 def _destination(photo: Photo) -> Destination:
@@ -35,7 +35,7 @@ class Refusals:
             self.problem = error.problem
 
     def choose(self, resends: list[Resend], addresses: AddressBook, trying: list[Photo]) -> list[Resend]:
-        """All whose destination accepts writes, and for each other destination one, in turn, to find out."""
+        """All photos whose destination accepts writes. For each other destination one photo, in turn, as a test."""
         chosen: list[Resend] = []
         doubtful: dict[Destination, list[Resend]] = {}
         for resend in resends:

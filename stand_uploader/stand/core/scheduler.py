@@ -10,9 +10,9 @@ from stand_uploader.protocol.photo import LARGE_BYTES
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.state import NO_JOBS, PhotoState
 
-MOST_AHEAD = 8  # previews that a backlog has ready before they can be sent
+MOST_AHEAD = 8  # a backlog's previews that may be rendered and not yet sent
 
-Key = tuple[str, Job]  # a photo's hash, and one of its jobs
+JobId = tuple[str, Job]  # a photo's hash, and one of its jobs
 Kind = Literal["render", "preview", "original", "large"]  # each has its own queue
 Rank = tuple[int, float]  # the lowest goes first
 FRESH, BACKLOG = 0, 1
@@ -31,20 +31,20 @@ class Queue:
     """Jobs by rank. One can be taken out of the middle, or given a new rank."""
 
     def __init__(self) -> None:
-        self.ranks: dict[Key, Rank] = {}
-        self._heap: list[tuple[Rank, Key]] = []  # it also holds outdated entries, until they reach the top
+        self.ranks: dict[JobId, Rank] = {}
+        self._heap: list[tuple[Rank, JobId]] = []  # it also holds outdated entries, until they reach the top
 
     def __len__(self) -> int:
         return len(self.ranks)
 
-    def put(self, key: Key, rank: Rank) -> None:
+    def put(self, job_id: JobId, rank: Rank) -> None:
         if len(self._heap) > 2 * len(self.ranks):
-            self._heap = sorted((rank, key) for key, rank in self.ranks.items())
-        if self.ranks.get(key) != rank:
-            self.ranks[key] = rank
-            heapq.heappush(self._heap, (rank, key))
+            self._heap = sorted((rank, job_id) for job_id, rank in self.ranks.items())
+        if self.ranks.get(job_id) != rank:
+            self.ranks[job_id] = rank
+            heapq.heappush(self._heap, (rank, job_id))
 
-    def first(self) -> Key:
+    def first(self) -> JobId:
         while self.ranks.get(self._heap[0][1]) != self._heap[0][0]:
             heapq.heappop(self._heap)
         return self._heap[0][1]
@@ -57,9 +57,9 @@ class Scheduler:
         self.originals_at_once = slots  # the uploader lowers it where more would not raise the total
         self._slots, self._cores = slots, cores
         self._queues: dict[Kind, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
-        self._running: dict[Key, tuple[Kind, int]] = {}
-        self._probes: set[Key] = set()  # uploads that are running as an outage's tries
-        self._tried: dict[Key, int] = {}  # the order in which jobs failed during this outage
+        self._running: dict[JobId, tuple[Kind, int]] = {}
+        self._probes: set[JobId] = set()  # uploads that are running as an outage's tries
+        self._tried: dict[JobId, int] = {}  # the order in which jobs failed during this outage
         self._order = itertools.count(1)
 
     @property
@@ -87,7 +87,7 @@ class Scheduler:
             self._queues[_kind(job, after)].ranks.pop((sha256, job), None)
         for job in ready:
             self._queues[kind := _kind(job, after)].put((sha256, job), _rank(kind, after))
-        for job in (before.running | before.todo) - after.running:  # with `todo`, one that was called off as it began
+        for job in (before.running | before.todo) - after.running:  # `todo` covers a job cancelled as it began
             self._running.pop((sha256, job), None)
             self._probes.discard((sha256, job))
 
@@ -96,52 +96,52 @@ class Scheduler:
         for job in Job:
             self._tried.pop((state.photo.sha256, job), None)
 
-    def note_failed_try(self, key: Key) -> None:
+    def note_failed_try(self, job_id: JobId) -> None:
         """The other jobs get their try before this one goes again."""
-        self._tried[key] = next(self._order)
+        self._tried[job_id] = next(self._order)
 
     def note_failed_contact(self) -> None:
         """A failed contact counts as a try for each waiting preview, so that they back off too."""
-        for key in self._queues["preview"].ranks.keys() - self._tried.keys():
-            self._tried[key] = 0
+        for job_id in self._queues["preview"].ranks.keys() - self._tried.keys():
+            self._tried[job_id] = 0
 
     def forget_tries(self) -> None:
         self._tried.clear()
 
-    def next(self, allowance: Allowance) -> Key | None:
+    def next(self, allowance: Allowance) -> JobId | None:
         """The caller must start what it gets."""
-        if key := self._next_render():
-            return self._begin(key, "render")
+        if job_id := self._next_render():
+            return self._begin(job_id, "render")
         kinds = [kind for kind in self._open_kinds() if self._queues[kind]]
         if not kinds or allowance is Allowance.NONE:
             return None
         if allowance is Allowance.ALL:
             return self._begin(self._queues[kinds[0]].first(), kinds[0])
-        kind, key = self._next_probe(kinds)
-        if not self._is_new_preview(key):
+        kind, job_id = self._next_probe(kinds)
+        if not self._is_new_preview(job_id):
             # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
             if allowance is not Allowance.ONE_TRY or len(self._probes) >= max(self._slots - 2, 1):
                 return None
-            self._probes.add(key)
-        return self._begin(key, kind)
+            self._probes.add(job_id)
+        return self._begin(job_id, kind)
 
-    def _begin(self, key: Key, kind: Kind) -> Key:
-        self._running[key] = kind, self._queues[kind].ranks.pop(key)[0]
-        return key
+    def _begin(self, job_id: JobId, kind: Kind) -> JobId:
+        self._running[job_id] = kind, self._queues[kind].ranks.pop(job_id)[0]
+        return job_id
 
-    def _next_render(self) -> Key | None:
+    def _next_render(self) -> JobId | None:
         """A guest's preview never waits for an old one. A backlog is rendered only as fast as it is sent."""
         if not self._queues["render"]:
             return None
         running = [urgency for kind, urgency in self._running.values() if kind == "render"]
         if running.count(FRESH) >= self._cores:
             return None
-        key = self._queues["render"].first()
-        if self._queues["render"].ranks[key][0] == FRESH:
-            return key
+        job_id = self._queues["render"].first()
+        if self._queues["render"].ranks[job_id][0] == FRESH:
+            return job_id
         # One more than there are cores, so that a thread that finishes has its next picture at hand.
         has_room = len(running) <= self._cores and len(self._queues["preview"]) < MOST_AHEAD
-        return key if has_room and FRESH not in running else None
+        return job_id if has_room and FRESH not in running else None
 
     def _open_kinds(self) -> Iterator[Kind]:
         """The queues that may start an upload now, the most deserving first."""
@@ -156,17 +156,17 @@ class Scheduler:
             yield from [*large, "original"] if most_originals > 1 else ["original", *large]
         yield "preview"
 
-    def _next_probe(self, kinds: list[Kind]) -> tuple[Kind, Key]:
-        """The job that has gone longest without a try, and a preview before an original."""
-        *_, kind, key = min(
-            (self._tried.get(key, 0), kind != "preview", rank, kind, key)
+    def _next_probe(self, kinds: list[Kind]) -> tuple[Kind, JobId]:
+        """For an outage's try: the job that has gone longest without one, and a preview before an original."""
+        *_, kind, job_id = min(
+            (self._tried.get(job_id, 0), kind != "preview", rank, kind, job_id)
             for kind in kinds
-            for key, rank in self._queues[kind].ranks.items()
+            for job_id, rank in self._queues[kind].ranks.items()
         )
-        return kind, key
+        return kind, job_id
 
-    def _is_new_preview(self, key: Key) -> bool:
-        return key not in self._tried and self._queues["preview"].ranks.get(key, (BACKLOG,))[0] == FRESH
+    def _is_new_preview(self, job_id: JobId) -> bool:
+        return job_id not in self._tried and self._queues["preview"].ranks.get(job_id, (BACKLOG,))[0] == FRESH
 
 
 def _kind(job: Job, state: PhotoState) -> Kind:

@@ -46,7 +46,7 @@ def attach(service: Service) -> None:
 
 
 class CloneDetector:
-    """A cloned card has the same files and ids, so it is known by overwriting this stand's heartbeat.
+    """A cloned card has the same files and ids, so its only sign is that it overwrites this stand's heartbeat.
 
     It must do so twice, because the last heartbeat before a restart may arrive late.
     """
@@ -78,7 +78,7 @@ class HeartbeatSender:
         self._boot_id = calendar.boot_id()
         self._run_id = os.urandom(8).hex()
         self._clones = CloneDetector()
-        self._in_bucket: Heartbeat | None = None  # ours, until we have looked whether it is still there
+        self._in_bucket: Heartbeat | None = None  # the last one sent, to see whether a clone overwrites it
         self._beating = threading.Lock()
         self._rounds = Periodic("heartbeat", self._round)
         self._rest_s = 0.0
@@ -108,7 +108,7 @@ class HeartbeatSender:
         """Tells the office that the silence to come is meant, if that takes no more than a moment."""
 
         def last_beat() -> None:
-            self._beating.acquire()  # for good: no beat may follow this one
+            self._beating.acquire()  # never released, so that no beat follows this one
             self._beat(stopped=True)
 
         if self._is_reachable and self._service.snapshot.link != "down":
@@ -172,7 +172,7 @@ class HeartbeatSender:
         ours, self._in_bucket = self._in_bucket, None
         if ours:
             answer = self._bucket.request("GET", self._settings.store.bucket, self._name)
-            with suppress(ValueError):  # a key that may not read gets an error page, and beats all the same
+            with suppress(ValueError):  # an access key that may not read gets an error page, and beats all the same
                 if (theirs := Heartbeat.decode(answer.body)).run_id != self._run_id:
                     self._clones.overwritten(ours, theirs)
         if (host := self._clones.twin_host) is None:

@@ -1,4 +1,4 @@
-"""Reads what the office has left for one stand, with that stand's key."""
+"""Reads what the office has left for one stand, with that stand's access key."""
 
 import hashlib
 from collections.abc import Callable
@@ -37,7 +37,7 @@ class InstructionReader:
         self._latest: Answer | None = None
 
     def instruction(self) -> Instruction | None:
-        """None if there is none, or the key is too old to read it. An unchanged one is not downloaded again."""
+        """None if there is none, or the access key may not read it. An unchanged one is not downloaded again."""
         unless_same = {"If-None-Match": self._latest.headers["etag"]} if self._latest else {}
         answer = self._get(bookings.instruction_object(self._stand_id), bookings.MAX_BYTES, unless_same)
         if not answer or answer.status != NOT_MODIFIED:
@@ -45,7 +45,7 @@ class InstructionReader:
         return _decoded("instruction", Instruction.decode, self._latest) if self._latest else None
 
     def order(self, number: int) -> tuple[orders.Order, float]:
-        """With the server's time when it was written."""
+        """The order, and the server's time when it was written."""
         answer = self._get(orders.object_name(self._stand_id, number), orders.MAX_BYTES, {})
         order, written_at = _decoded(f"instruction (order {number})", orders.decode, answer), self._bucket.clock.now()
         with suppress(ValueError):

@@ -14,7 +14,7 @@ from stand_uploader.stand.core.messages import BookingsChanged
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import bookings
 from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, InstructionReader
-from stand_uploader.stand.tasks.orders import OrderFollower
+from stand_uploader.stand.tasks.order_follower import OrderFollower
 
 TOPIC = "instruction"
 LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
@@ -97,7 +97,7 @@ class Instructions:
 
     @property
     def revision(self) -> str | None:
-        """Of the bookings that the stand could follow offline, logos included."""
+        """Names the bookings that the stand has saved. None until it has their logos too."""
         if not (saved := self.saved):
             return None
         logos = {each.logo for each in saved.bookings or () if each.logo}

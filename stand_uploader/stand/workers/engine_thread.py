@@ -32,7 +32,7 @@ class EngineThread:
         self._inbox.put(message)
 
     def catch_up(self) -> Snapshot:
-        """The snapshot, once every message that was sent before has been handled. An engine that lags is not done."""
+        """The snapshot after all messages sent so far. If the engine lags, it says that work is unfinished."""
         self._inbox.put(handled := threading.Event())
         if handled.wait(1):
             return self.snapshot

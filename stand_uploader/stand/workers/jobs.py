@@ -11,7 +11,7 @@ from stand_uploader.stand.storage.state_dir import StateDir
 
 
 def attempt(run: Run, state_dir: StateDir, work: Callable[[Run, JobDone], JobDone]) -> JobDone | JobFailed:
-    """`work` gets the plain answer, and returns it with whatever it has to add."""
+    """`work` is given a JobDone to fill in and return. Any error becomes a JobFailed."""
     photo = run.state.photo
     done = JobDone(photo.sha256, run.job, photo, began=time.monotonic())
     try:
@@ -28,6 +28,7 @@ def attempt(run: Run, state_dir: StateDir, work: Callable[[Run, JobDone], JobDon
 
 
 def _unless_folder_is_out(lost: LostError, run: Run, state_dir: StateDir) -> UploaderError:
+    """A photo is not lost while its disk is only unmounted."""
     for source in run.state.sources:
         try:
             mounts.require_disks(source.folder, state_dir)
