@@ -117,6 +117,7 @@ class CommandCause(Cause):
     HASH = "hash"
     NO_STAND = "no-stand"
     NOT_MINIO = "not-minio"
+    NOT_LINUX = "not-linux"
 
 
 class Problem(NamedTuple):
@@ -143,6 +144,14 @@ class UploaderError(Exception):
     @property
     def problem(self) -> Problem:
         return Problem(self.cause, str(self), self.hint)
+
+
+class WrongInput(Exception):
+    """What a person typed cannot be used. `faults` says, for each field, what it must be."""
+
+    def __init__(self, faults: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{field}: {wanted}" for field, wanted in faults.items()))
+        self.faults = faults
 
 
 class RetryableError(UploaderError):

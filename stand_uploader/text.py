@@ -11,9 +11,9 @@ def printable(name: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(name))
 
 
-def listed(names: Sequence[str], total: int | None = None) -> str:
+def listed(names: Sequence[str], total: int | None = None, most: int = MOST_LISTED) -> str:
     """The first few, safe to show. `total` is for names that are only the start of a longer list."""
-    shown, more = ", ".join(map(printable, names[:MOST_LISTED])), (total or len(names)) - MOST_LISTED
+    shown, more = ", ".join(map(printable, names[:most])), (total or len(names)) - most
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 

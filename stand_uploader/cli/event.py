@@ -1,219 +1,170 @@
-"""`event`: books stands, lists events, and moves or erases their photos."""
+"""`event`: books stands, lists events, and says whose photos are."""
 
 import json
-import re
 from argparse import Namespace
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from collections import Counter
+from dataclasses import fields
 
-from stand_uploader.cli.options import check_order, event_option, option, photo_filter
-from stand_uploader.cli.progress_bar import ProgressBar
+from stand_uploader.cli import options
+from stand_uploader.cli.options import carry_out, event_option, goes_ahead, is_asked, photo_filter, show_photos
 from stand_uploader.cli.table import remark, shortened, table
-from stand_uploader.errors import CommandCause, UploaderError
-from stand_uploader.office import dispatch, fleet, schedule, times
-from stand_uploader.office.catalog import Catalog, Item
-from stand_uploader.office.causes import OfficeCause
-from stand_uploader.office.schedule import Event, Schedule
-from stand_uploader.protocol import bookings, layout
-from stand_uploader.protocol.bookings import Booking
-from stand_uploader.protocol.guest_page import catalogues
-from stand_uploader.s3.objects import Objects
-from stand_uploader.settings import Office, Source, WrongSettings, values
+from stand_uploader.office import booking, events, fleet, reading, sorting, times
+from stand_uploader.office.back_office import BackOffice
+from stand_uploader.office.causes import checked
+from stand_uploader.office.decisions import Booked
+from stand_uploader.office.events import Summary
+from stand_uploader.office.finding import Filter
+from stand_uploader.office.rule import State
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.bookings import DAY_S
+from stand_uploader.settings import Source, values
 from stand_uploader.text import count, printable
 
-MAX_LOGO_BYTES = 20 * 10**6
 WIDEST_CELL = 60
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    actions = {"add": _add, "list": _list, "move": _move, "cancel": _cancel, "erase": _erase}
-    return actions[arguments.action](arguments, source.office())
-
-
-def _add(arguments: Namespace, office: Office) -> int:
-    name = _target("NAME", arguments.name)
-    if name.split("/")[0] == layout.UNSORTED:
-        raise WrongSettings([f"NAME: {layout.UNSORTED} is reserved for photos that no booking covers"])
-    changes = _booking_options(arguments)
-    stands = None if arguments.stands is None else option("--stands", _stand_ids, arguments.stands)
-    logo = option("--logo", _logo, arguments.logo) if arguments.logo else None
-    if language := changes.get("language"):
-        _warn_if_untranslated(language, office)
-    objects = Objects(office.store)
-    if arguments.logo is not None:
-        changes["logo"] = schedule.save_logo(objects, logo) if logo else ""
-
-    def book(events: Schedule) -> None:
-        if old := events.get(name):
-            event = Event(replace(old.booking, **changes), stands or old.stands)
-        elif stands and {"starts_at", "ends_at"} <= changes.keys():
-            event = Event(Booking(event=name, **changes), stands)
-        else:
-            raise WrongSettings(["event add: a new booking needs --stands, --from and --until"])
-        check_order(event.booking.starts_at, event.booking.ends_at)
-        schedule.refuse_overlap(events, event)
-        events[name] = event
-        for stand_id in event.stands:
-            dispatch.refuse_too_many(schedule.bookings_of(events, stand_id), stand_id)
-
-    event = schedule.change(objects, book)[name]
-    dispatch.send_bookings(objects)
-    when = times.span(event.booking.starts_at, event.booking.ends_at)
-    print(printable(f"{name} is booked on {', '.join(event.stands)}, {when}."))
-    print("A stand receives it with its next heartbeat. Check that in `fleet` before the stand leaves.")
-    if silent := sorted(set(event.stands) - fleet.heard_from(objects)):
-        remark("Warning", f"No heartbeat has come from {', '.join(silent)} yet. Check the name, and its HEARTBEAT_S.")
-    return 0
-
-
-def _booking_options(arguments: Namespace) -> dict[str, Any]:
-    given: dict[str, tuple[str, Callable[[str], object], str | None]] = {
-        "starts_at": ("--from", times.parse, arguments.since),
-        "ends_at": ("--until", times.parse, arguments.until),
-        "title": ("--title", _title, arguments.title),
-        "language": ("--language", _language, arguments.language),
-        "guests_get": ("--guests-get", str, arguments.guests_get),
+    actions = {
+        "add": _book,
+        "edit": _book,
+        "cancel": _cancel,
+        "list": _list,
+        "accept": _accept,
+        "hold": _hold,
+        "move": _move,
+        "erase": _erase,
     }
-    return {field: option(name, read, text) for field, (name, read, text) in given.items() if text is not None}
+    return actions[arguments.action](arguments, options.open_office(source))
 
 
-def _target(option_name: str, given: str) -> str:
-    name = option(option_name, values.prefix, given)
-    if not bookings.is_event_name(name):
-        raise WrongSettings([f"{option_name}: {name.split('/')[0]} is reserved for one of the product's own folders"])
-    return name
-
-
-def _stand_ids(text: str) -> tuple[str, ...]:
-    return tuple(sorted({values.stand_id(each) for each in values.items(text) or [""]}))
-
-
-def _title(text: str) -> str:
-    if not bookings.is_title(text):
-        raise ValueError(f"must be one line of up to {bookings.MAX_TITLE} characters")
-    return text
-
-
-def _language(text: str) -> str:
-    language = re.sub("^[A-Z]+", lambda found: found[0].lower(), text.replace("_", "-"))
-    if not bookings.LANGUAGE.fullmatch(language):
-        raise ValueError("must be a language's code, such as de")
-    return language
-
-
-def _warn_if_untranslated(language: str, office: Office) -> None:
-    """Not an error, since a stand may have translations that this computer lacks."""
-    known = catalogues.load(office.guest_languages_dir).by_language
-    if not {language.lower(), language.partition("-")[0]} & known.keys():
-        text = f"The languages known here are {', '.join(known)}. A stand that lacks {language} shows English."
-        remark("Warning", text)
-
-
-def _logo(path: str) -> bytes:
-    from stand_uploader.media.logo import prepared
-
-    with values.file(path).open("rb") as file:
-        if len(data := file.read(MAX_LOGO_BYTES + 1)) > MAX_LOGO_BYTES:
-            raise ValueError(f"must be a PNG picture of up to {MAX_LOGO_BYTES // 10**6} MB")
-    return prepared(data)
-
-
-def _cancel(arguments: Namespace, office: Office) -> int:
-    name, objects = event_option("NAME", arguments.name), Objects(office.store)
-    was_booked = name in schedule.read(objects)
-    schedule.change(objects, lambda events: events.pop(name, None))
-    dispatch.send_bookings(objects)  # even so: an earlier run may have been interrupted just here
-    if not was_booked:
-        raise UploaderError(OfficeCause.NO_BOOKING, f"There is no booking called {name}.", "See `event list`.")
-    print(printable(f"The booking of {name} is cancelled. Its photos stay."))
+def _book(arguments: Namespace, office: BackOffice) -> int:
+    given = {each.name: getattr(arguments, each.name) for each in fields(booking.Typed)}
+    if arguments.logo is not None:
+        given["logo"] = checked("logo", _read_logo, arguments.logo) if arguments.logo else b""
+    if arguments.action == "add":
+        plan = booking.plan_add(office, arguments.name, booking.Typed(**given))
+    else:
+        plan = booking.plan_edit(office, event_option("name", arguments.name), booking.Typed(**given))
+    remark("Warning", *plan.warnings)
+    if is_asked(arguments):
+        print(_booked(plan.new, "will be"))
+    for whose, number in Counter(each.verdict.belongs_to for each in plan.newly_held).items():
+        owner = f"By the bookings they would belong to {whose}." if whose else "No booking covers them."
+        print(printable(f"This puts {count(number, 'photo')} on hold. {owner}"))
+    if plan.new != plan.old and not goes_ahead(arguments, "Go ahead?"):
+        return 1
+    booking.confirm(office, plan)
+    print(_booked(plan.new, "is"))
+    carry_out(office)
+    print("A stand receives it with its next heartbeat. Check that in `fleet` before the stand leaves.")
     return 0
 
 
-def _list(arguments: Namespace, office: Office) -> int:
-    objects = Objects(office.store)
-    events = schedule.read(objects)
-    with ProgressBar("Counting photos", None) as progress:
-        originals = Catalog(objects, office.layout).all_originals(progress.tick)
-    names = {*events, *originals} | ({layout.UNSORTED} if events else set())
-    summaries = [Summary(name, events.get(name), originals.get(name, [])) for name in names]
-    summaries.sort(key=lambda each: (each.dates is None, each.dates, each.name))
+def _booked(event: Booked, verb: str) -> str:
+    when = times.span(event.booking.starts_at, event.booking.ends_at, event.zone)
+    text = f"{event.booking.event} {verb} booked on {', '.join(event.stands)}, {when}."
+    if event.keep_days:
+        day = times.local(event.booking.ends_at + event.keep_days * DAY_S, event.zone)
+        text += f" A running `office` erases its photos on {day}, and no sooner than a week after its warning."
+    return printable(text)
+
+
+def _read_logo(path: str) -> bytes:
+    with values.file(path).open("rb") as file:
+        if not (data := file.read(booking.MAX_LOGO_BYTES + 1)):
+            raise ValueError("must be a PNG or JPEG picture")
+        return data
+
+
+def _cancel(arguments: Namespace, office: BackOffice) -> int:
+    booking.cancel(office, name := event_option("name", arguments.name))
+    print(printable(f"The booking of {name} is cancelled. Its photos stay."))
+    carry_out(office)
+    return 0
+
+
+def _list(arguments: Namespace, office: BackOffice) -> int:
+    reading.read_bucket(office)
+    options.finish_earlier_work(office)
+    summaries = events.summaries(office)
     if arguments.json:
         print(json.dumps([summary.to_json() for summary in summaries], indent=2))
     elif summaries:
-        headings = ("EVENT", "BOOKED", "FROM", "UNTIL", "STANDS", "PHOTOS", "TITLE")
-        print("\n".join(table(headings, (summary.cells() for summary in summaries))))
+        headings = ("EVENT", "BOOKED", "FROM", "UNTIL", "STANDS", "PHOTOS", "HELD", "TITLE")
+        print("\n".join(table(headings, map(_cells, summaries))))
     else:
         print("The bucket has no bookings and no photos.")
     return 0
 
 
-class Summary:
-    """An event's dates are its booking's, or else those of its first and last photo."""
-
-    def __init__(self, name: str, event: Event | None, originals: list[Item]) -> None:
-        self.name, self.photos = name, len(originals)
-        self.booking = event.booking if event else None
-        self.stands = sorted(
-            {*(event.stands if event else ()), *(each.photo.stand_id for each in originals if each.photo)}
-        )
-        self.dates: tuple[float, float] | None = None
-        if self.booking:
-            self.dates = self.booking.starts_at, self.booking.ends_at
-        elif moments := [each.time for each in originals]:
-            self.dates = min(moments), max(moments)
-
-    def cells(self) -> list[str]:
-        return [
-            self.name or "(none)",
-            "yes" if self.booking else "no",
-            *(map(times.local, self.dates) if self.dates else ("-", "-")),
-            shortened(",".join(self.stands) or "-", WIDEST_CELL),
-            f"{self.photos:,}",
-            shortened(self.booking.title, WIDEST_CELL) if self.booking else "",
-        ]
-
-    def to_json(self) -> dict[str, Any]:
-        booking = self.booking
-        return {
-            "event": self.name,
-            "booked": booking is not None,
-            "from": self.dates and times.as_json(self.dates[0]),
-            "until": self.dates and times.as_json(self.dates[1]),
-            "stands": self.stands,
-            "photos": self.photos,
-            "title": booking and booking.title,
-            "language": booking and booking.language,
-            "logo": bool(booking and booking.logo),
-            "guests_get": booking and booking.guests_get,
-        }
+def _cells(summary: Summary) -> list[str]:
+    return [
+        summary.name or "(none)",
+        "yes" if summary.booked else "no",
+        *([times.local(each, summary.zone) for each in summary.dates] if summary.dates else ("-", "-")),
+        shortened(",".join(summary.stands) or "-", WIDEST_CELL),
+        f"{summary.originals:,}",
+        f"{summary.photos(State.HELD):,}",
+        shortened(summary.booked.booking.title, WIDEST_CELL) if summary.booked else "",
+    ]
 
 
-def _move(arguments: Namespace, office: Office) -> int:
-    from stand_uploader.office.moving import Move
+def _accept(arguments: Namespace, office: BackOffice) -> int:
+    name = event_option("name", arguments.name)
+    chosen = sorting.choose(office, name, arguments.photos, photo_filter(arguments, office, name))
+    if not chosen and name not in office.schedule.events:
+        raise sorting.no_photos(name)
+    wanted = (State.HELD, State.HANDED_OVER) if arguments.photos else (State.HELD,)
+    if withdrawn := [each.photo.id.number for each in chosen if arguments.photos and each.verdict.is_barred]:
+        remark("Not accepted", *(f"{number} was withdrawn, and stays so." for number in withdrawn))
+    if photos := [each for each in chosen if each.verdict.state in wanted]:
+        if is_asked(arguments):
+            show_photos(office, photos)
+        if not goes_ahead(arguments, printable(f"Hand {count(len(photos), 'photo')} over to {name}?")):
+            return 1
+        sorting.accept(office, name, photos)
+    print(printable(f"{count(len(photos), 'photo')} accepted into {name}."))
+    carry_out(office)
+    return 1 if withdrawn else 0
 
-    source, target = event_option("FROM", arguments.source), _target("TO", arguments.target)
-    if source == target:
-        raise WrongSettings(["TO: must be another event than FROM"])
-    only, objects = photo_filter(arguments), Objects(office.store)
-    with ProgressBar("Listing", None) as progress:
-        move = Move(Catalog(objects, office.layout), source, target, only, progress.tick)
-    if not move.photos and not move.is_target_known:
-        text = f"There are no such photos in {source or 'the top of the bucket'}."
-        raise UploaderError(CommandCause.NO_PHOTOS, text, "Check the names in `event list`, and the options.")
-    with ProgressBar("Moving", len(move.photos)) as progress:
-        for _ in move.run():
-            progress.tick()
-    print(printable(f"{count(len(move.photos), 'photo')} moved from {source or '(none)'} to {target}."))
-    if not move.is_target_known and target != layout.UNSORTED:
-        remark("Note", f"{target} is a new event, with no booking.")
-    for stand in fleet.survey(objects, office.layout, {}):
-        if stand.beat and only.stand_id in ("", stand.stand_id) and (number := stand.beat.holds(source)):
-            remark("Note", f"{stand.stand_id} has yet to send {count(number, 'photo')} of {source}. Move again then.")
+
+def _hold(arguments: Namespace, office: BackOffice) -> int:
+    name = event_option("name", arguments.name)
+    sorting.hold(office, name, photos := sorting.choose(office, name, arguments.photos, Filter()))
+    print(printable(f"{count(len(photos), 'photo')} held back from {name}. `event accept` undoes that."))
+    carry_out(office)
     return 0
 
 
-def _erase(arguments: Namespace, office: Office) -> int:
+def _move(arguments: Namespace, office: BackOffice) -> int:
+    source = event_option("source", arguments.source)
+    target = sorting.target_name(source, arguments.target)
+    only = photo_filter(arguments, office, source, target)
+    if not (photos := sorting.choose(office, source, arguments.photos, only)):
+        unfinished = [each for each in office.index.photos.of_event(source) if each.verdict.belongs_to == target]
+        carry_out(office)
+        if not any(each.verdict.state is State.MOVED for each in unfinished):
+            raise sorting.no_photos(source)
+        print(printable(f"{count(len(unfinished), 'photo')} moved from {source or '(none)'} to {target}."))
+        return 0
+    reading.read_event(office, target)
+    if target != layout.UNSORTED and target not in office.schedule.events and not office.index.photos.counts(target):
+        remark("Note", f"{target} is a new event, with no booking.")
+    if is_asked(arguments):
+        show_photos(office, photos)
+    if not goes_ahead(arguments, printable(f"Move {count(len(photos), 'photo')} to {target}?")):
+        return 1
+    sorting.move(office, source, target, photos)
+    carry_out(office)
+    print(printable(f"{count(len(photos), 'photo')} moved from {source or '(none)'} to {target}."))
+    for stand in fleet.survey(office):
+        if stand.beat and only.stand_id in ("", stand.stand_id) and (number := stand.beat.holds(source)):
+            text = f"{stand.stand_id} has yet to send {count(number, 'photo')} of {source}."
+            remark("Note", f"{text} Those whose previews have not come stay there.")
+    return 0
+
+
+def _erase(arguments: Namespace, office: BackOffice) -> int:
     from stand_uploader.cli.erase import erase_event
 
-    return erase_event(option("NAME", values.prefix, arguments.name), arguments, office)
+    return erase_event(checked("name", values.prefix, arguments.name), arguments, office)

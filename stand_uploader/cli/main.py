@@ -11,14 +11,20 @@ from functools import partial
 from pathlib import Path
 
 from stand_uploader import __version__
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import CommandCause, UploaderError, WrongInput
 from stand_uploader.settings import Source, WrongSettings
 from stand_uploader.text import printable
 
 ENV_HELP = "the settings (default: ./.env, else /etc/stand-uploader/.env)"
 JSON_HELP = "print the facts as JSON"
 YES_HELP = "do not ask first"
-TIME_HELP = "such as 2027-06-19T17:00, in this computer's time zone unless it has an offset"
+TIME_HELP = "such as 2027-06-19T17:00, in the event's time zone unless it has an offset"
+PHOTO_HELP = "a photo number, a key, a file name or a guest's link"
+# What the fields of the office's use cases are called here. Any other is an option of the same name.
+FIELDS = {"name": "NAME", "source": "FROM", "target": "TO", "since": "--from"}
+
+STAND_COMMANDS = ("run", "status", "doctor", "retry", "verify", "link")
+SIGPIPE = 13  # Windows has no such name
 
 AddCommand = Callable[..., argparse.ArgumentParser]
 
@@ -87,7 +93,7 @@ def _add_office_commands(command: AddCommand) -> None:
     export = command(
         "export",
         "back office: download one event's originals, with a contact sheet",
-        all_days="also export photos that a long gap or the booking's dates would keep out",
+        all_days="export an event with no booking although its photos have a long gap",
     )
     export.add_argument("folder", metavar="DIR", type=Path)
     export.add_argument("--event", metavar="E", help="this event's photos (default: the EVENT setting)")
@@ -99,31 +105,48 @@ def _add_office_commands(command: AddCommand) -> None:
         requested="erase the photos that attendants have withdrawn",
         yes=YES_HELP,
     )
-    erase.add_argument("photos", metavar="PHOTO", nargs="*", help="a photo number, a key or a guest's link")
+    erase.add_argument("photos", metavar="PHOTO", nargs="*", help=PHOTO_HELP)
 
 
 def _add_event_commands(command: AddCommand) -> None:
-    add = command("add", "book stands for an event, or change its booking; what is left out stays as it was")
-    add.add_argument("name", metavar="NAME")
-    add.add_argument("--stands", metavar="S[,S]", help="the stands that serve it")
-    add.add_argument("--from", dest="since", metavar="TIME", help=f"when it begins: {TIME_HELP}")
-    add.add_argument("--until", metavar="TIME", help="when it ends")
-    add.add_argument("--title", help="what guests and the client see")
-    add.add_argument("--language", help="of the stand's screens, such as de")
-    add.add_argument("--logo", metavar="PNG", help="laid over previews, and shown to guests ('' for none)")
-    add.add_argument(
-        "--guests-get", choices=("previews", "originals"), help="what a guest may save (default: previews)"
-    )
-
+    _add_booking_options(command("add", "book stands for a new event", yes=YES_HELP))
+    _add_booking_options(command("edit", "change a booking; what is left out stays as it was", yes=YES_HELP))
     command("list", "show each event, booked or only found in the bucket", json=JSON_HELP)
 
-    move = command("move", "move photos to another event, on the server")
+    accept = command("accept", "hand held photos over to the event that they are in", yes=YES_HELP)
+    accept.add_argument("name", metavar="NAME")
+    accept.add_argument("photos", metavar="PHOTO", nargs="*", help=f"{PHOTO_HELP} (default: all that are held)")
+    _add_filters(accept)
+
+    hold = command("hold", "keep photos from the event's client", yes="accepted, though it never asks")
+    hold.add_argument("name", metavar="NAME")
+    hold.add_argument("photos", metavar="PHOTO", nargs="+", help=PHOTO_HELP)
+
+    move = command("move", "move photos to another event, on the server", yes=YES_HELP)
     move.add_argument("source", metavar="FROM")
     move.add_argument("target", metavar="TO")
+    move.add_argument(
+        "--photo", dest="photos", metavar="PHOTO", action="extend", nargs="+", default=[], help=PHOTO_HELP
+    )
     _add_filters(move)
 
     command("cancel", "remove a booking; its photos stay").add_argument("name", metavar="NAME")
     command("erase", "erase all of an event's photos for good", yes=YES_HELP).add_argument("name", metavar="NAME")
+
+
+def _add_booking_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("name", metavar="NAME")
+    command.add_argument("--stands", metavar="S[,S]", help="the stands that serve it")
+    command.add_argument("--from", dest="since", metavar="TIME", help=f"when it begins: {TIME_HELP}")
+    command.add_argument("--until", metavar="TIME", help="when it ends")
+    command.add_argument("--zone", help="the venue's time zone, such as Europe/Berlin (default: this computer's)")
+    command.add_argument("--title", help="what guests and the client see")
+    command.add_argument("--language", help="of the stand's screens and the client's pages, such as de")
+    command.add_argument("--logo", metavar="FILE", help="a PNG or JPEG for previews and pages ('' for none)")
+    command.add_argument(
+        "--guests-get", choices=("previews", "originals"), help="what a guest may save (default: previews)"
+    )
+    command.add_argument("--keep-days", metavar="N", help="erase its photos so long after its end (default: off)")
 
 
 def _add_filters(command: argparse.ArgumentParser) -> None:
@@ -139,7 +162,7 @@ def main() -> int:
     try:
         source = Source(arguments.env_file)
         gc.disable()  # modules are never garbage, and searching them for it takes a tenth of a short command's time
-        command = importlib.import_module(f"stand_uploader.cli.{arguments.command}")
+        command = importlib.import_module(f"stand_uploader.cli.{_module_of(arguments.command, source)}")
         gc.freeze()
         gc.enable()
         if arguments.command != "run":  # which logs them
@@ -149,16 +172,29 @@ def main() -> int:
     except WrongSettings as wrong:
         _complain("The settings are wrong:", *(f"  {fault}" for fault in wrong.faults))
         return 2
+    except WrongInput as wrong:
+        options = {FIELDS.get(field, f"--{field.replace('_', '-')}"): wanted for field, wanted in wrong.faults.items()}
+        _complain("The options are wrong:", *(printable(f"  {name}: {wanted}") for name, wanted in options.items()))
+        return 2
     except UploaderError as error:
         _complain(printable(error), error.hint)
         return 1
     except BrokenPipeError:
-        return 128 + signal.SIGPIPE
+        return 128 + SIGPIPE
     except OSError as error:
         _complain(printable(f"{error.filename}: {error.strerror}" if error.filename else error))
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def _module_of(command: str, source: Source) -> str:
+    if command == "link" and not source.is_for_a_stand:
+        return "link_in_office"
+    if command in STAND_COMMANDS and sys.platform != "linux":
+        text = f"`{command}` is a stand's command, and a stand needs Linux."
+        raise UploaderError(CommandCause.NOT_LINUX, text, "The office's commands work on this computer.")
+    return command
 
 
 def _complain(*lines: str) -> None:

@@ -1,10 +1,16 @@
-"""What can go wrong between the office and its stands."""
+"""What can go wrong in the office."""
 
-from stand_uploader.errors import Cause
+from collections.abc import Callable
+from typing import TypeVar
+
+from stand_uploader.errors import Cause, WrongInput
+
+T = TypeVar("T")
 
 
 class OfficeCause(Cause):
     OVERLAP = "overlap"
+    NAME_IN_USE = "name-in-use"
     NO_BOOKING = "no-booking"
     TOO_MANY_BOOKINGS = "too-many-bookings"
     UNREADABLE_RECORD = "unreadable-record"  # one of the office's own, in the bucket or an export folder
@@ -14,3 +20,14 @@ class OfficeCause(Cause):
     OTHER_EVENT = "other-event"
     SEVERAL_DAYS = "several-days"
     FOLDER_BUSY = "folder-busy"
+    NO_ROOM = "no-room"
+    CONTENDED = "contended"
+    INDEX = "index"
+    NO_GUEST_PAGE = "no-guest-page"
+
+
+def checked(field: str, read: Callable[[str], T], given: str) -> T:
+    try:
+        return read(given)
+    except ValueError as wanted:
+        raise WrongInput({field: str(wanted)}) from None

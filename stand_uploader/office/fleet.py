@@ -1,23 +1,21 @@
 """Reads every stand's heartbeat, and notices what no stand can see of itself."""
 
-import time
+import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field, fields
-from email.utils import parsedate_to_datetime
 from typing import Any
 
-from stand_uploader.errors import BadFileError
-from stand_uploader.office import dispatch, schedule, times
-from stand_uploader.office.catalog import PhotoId, in_parallel
+from stand_uploader.office import reading, times
+from stand_uploader.office.back_office import BackOffice
+from stand_uploader.office.reconcile import instructions
 from stand_uploader.office.schedule import Schedule
-from stand_uploader.protocol import heartbeat, layout
+from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import Booking, Instruction
 from stand_uploader.protocol.heartbeat import Heartbeat
-from stand_uploader.s3.objects import Objects
-from stand_uploader.s3.reader import Download
 from stand_uploader.settings import Layout
 from stand_uploader.text import count
 
+STORES_ORIGINS = (0, 3)  # the first release whose stands say when a photo arrived, and store their withdrawals
 QUIET_BEATS = 3
 ROUNDING_S = 2  # the server tells both times in whole seconds
 
@@ -26,8 +24,11 @@ ROUNDING_S = 2  # the server tells both times in whole seconds
 class Stand:
     stand_id: str
     beat: Heartbeat | None = None
+    now: float = 0  # by the server's clock, as all times here
     last_seen: float | None = None
-    last_seen_s: int | None = None
+    last_photo_at: float | None = None
+    withdrawn: int = 0  # photos that the office has yet to erase
+    has_unsent_orders: bool = False
     instruction: Instruction | None = None
     bookings: list[Booking] = field(default_factory=list)
     flags: dict[str, str] = field(default_factory=dict)  # a stable word for programs, and a phrase for people
@@ -38,8 +39,8 @@ class Stand:
 
     @property
     def safe_to_pack_up(self) -> bool:
-        """A quiet stand may have picked up photos since, and a clone speaks for one of two machines."""
-        return bool(self.beat and self.beat.safe_to_pack_up and not self.flags.keys() & {"quiet", "twin"})
+        """A silent stand may have picked up photos since, and a clone speaks for one of two machines."""
+        return bool(self.beat and self.beat.safe_to_pack_up and not self.flags.keys() & {"quiet", "missing", "twin"})
 
     @property
     def is_booked(self) -> bool:
@@ -47,14 +48,17 @@ class Stand:
 
     @property
     def is_in_service(self) -> bool:
-        """A stand whose heartbeat was deleted is retired, unless a booking still needs it."""
+        """A stand whose heartbeat was deleted is retired, unless a booking or a withdrawal still concerns it."""
         is_heard = self.beat or "unreadable" in self.flags
-        return bool(is_heard or self.booking_at(self.now) or self.next_booking)
+        return bool(is_heard or self.withdrawn or self.booking_at(self.now) or self.next_booking)
 
     @property
-    def now(self) -> float:
-        """By the server's clock, where it has told it."""
-        return time.time() if self.last_seen is None else self.last_seen + (self.last_seen_s or 0)
+    def last_seen_s(self) -> int | None:
+        return None if self.last_seen is None else max(round(self.now - self.last_seen), 0)
+
+    def has_missed(self, booking: Booking) -> bool:
+        """Whether the booking has begun, and the stand has not been heard from since."""
+        return (self.last_seen or 0) < booking.starts_at <= self.now
 
     @property
     def next_booking(self) -> Booking | None:
@@ -70,26 +74,26 @@ class Stand:
             return None
         if not (self.beat and self.instruction and self.beat.bookings_revision == self.instruction.revision):
             return False
-        return dispatch.is_up_to_date(self.instruction, self.bookings)
+        return instructions.has_bookings(self.instruction, self.bookings, self.now)
+
+    @property
+    def orders_done(self) -> int:
+        is_this_log = self.beat and self.instruction and self.beat.log_id == self.instruction.log_id
+        return (self.beat.orders_done or 0) if self.beat and is_this_log else 0
 
     @property
     def has_orders_left(self) -> bool:
-        if not self.instruction:
-            return False
-        done = 0
-        if self.beat and self.beat.log_id == self.instruction.log_id:
-            done = self.beat.orders_done or 0
-        return done < self.instruction.last_order
+        return self.has_unsent_orders or bool(self.instruction and self.orders_done < self.instruction.last_order)
 
     @property
-    def withdrawn(self) -> list[PhotoId]:
-        """A stand can withdraw only its own photos."""
-        return [PhotoId(self.stand_id, each) for each in self.beat.withdrawn] if self.beat else []
+    def is_outdated(self) -> bool:
+        release = re.match(r"([0-9]{1,9})\.([0-9]{1,9})", self.beat.version) if self.beat else None
+        return bool(release and tuple(map(int, release.groups())) < STORES_ORIGINS)
 
     @property
     def has_unnamed_withdrawals(self) -> bool:
-        """More than fit in a heartbeat."""
-        return bool(self.beat and self.beat.withdrawn_count > len(self.beat.withdrawn))
+        """More than fit in a heartbeat, on a stand that has no other way to tell of them."""
+        return bool(self.beat and self.beat.machine is None and self.beat.withdrawn_count > len(self.beat.withdrawn))
 
     def to_json(self) -> dict[str, Any]:
         said = asdict(self.beat) if self.beat else {each.name: None for each in fields(Heartbeat)}
@@ -97,6 +101,7 @@ class Stand:
             "stand_id": self.stand_id,
             "last_seen": None if self.last_seen is None else times.as_json(self.last_seen),
             "last_seen_s": self.last_seen_s,
+            "last_photo_at": None if self.last_photo_at is None else times.as_json(self.last_photo_at),
             "safe_to_pack_up": self.safe_to_pack_up,
             "booking": booking_json(self.booking_at(self.now)),
             "next_booking": booking_json(self.next_booking),
@@ -114,55 +119,36 @@ def booking_json(booking: Booking | None) -> dict[str, Any] | None:
     return {"event": booking.event, "title": booking.title} | dates
 
 
-def survey(objects: Objects, prefixes: Layout, events: Schedule) -> list[Stand]:
-    """Every stand that has sent a heartbeat, is booked, or has been given an order."""
-    heard = heard_from(objects)
-    instructed = set(dispatch.instructed_stands(objects))
-    booked = {stand_id for event in events.values() for stand_id in event.stands}
-
-    def look_at(stand_id: str) -> Stand:
-        stand = Stand(stand_id, bookings=schedule.bookings_of(events, stand_id))
-        if stand_id in heard:
-            _read_heartbeat(objects, stand)
-        if stand_id in instructed:
-            stand.instruction = dispatch.instruction_of(objects, stand_id)
-        return stand
-
-    stands = list(in_parallel(look_at, sorted(heard | booked | instructed)))
-    for stand in stands:
-        _flag_state(stand, prefixes)
-        _flag_against_bookings(stand, events)
-    _flag_against_the_rest([stand for stand in stands if not stand.is_booked], prefixes)
+def survey(office: BackOffice) -> list[Stand]:
+    """Every stand that has sent a heartbeat, is booked, or has been given an order. It makes no request."""
+    index, schedule = office.index, office.schedule
+    heard, instructed, unsent = index.stands.heartbeats(), instructions.known(office), index.stands.with_unsent_orders()
+    withdrawn = Counter(each.stand_id for each in index.decisions.withdrawn())
+    stands = []
+    for name in sorted({*heard, *instructed, *withdrawn, *filter(schedule.bookings_of, schedule.stands)}):
+        stand = Stand(name, now=office.now(), withdrawn=withdrawn[name], has_unsent_orders=name in unsent)
+        stand.instruction, stand.bookings = instructed.get(name), schedule.bookings_of(name)
+        if last := heard.get(name):
+            stand.last_seen = last.written_at
+            try:
+                stand.beat = reading.decode_heartbeat(name, last)
+                stand.last_photo_at = stand.beat.last_photo_at and min(stand.beat.last_photo_at, last.written_at)
+            except ValueError as why:
+                stand.flags["unreadable"] = f"unreadable heartbeat: {why}"
+        _flag_state(stand, office.settings.layout)
+        _flag_against_bookings(stand, schedule)
+        stands.append(stand)
+    _flag_against_the_rest([stand for stand in stands if not stand.is_booked], office.settings.layout)
     return stands
 
 
-def heard_from(objects: Objects) -> set[str]:
-    names = {each.name for each in objects.listing(layout.STATUS, recursive=False)}
-    stand_ids = (name.removeprefix(layout.STATUS).removesuffix(".json") for name in names)
-    return {each for each in stand_ids if schedule.STAND_ID.fullmatch(each) and layout.heartbeat_of(each) in names}
-
-
-def _read_heartbeat(objects: Objects, stand: Stand) -> None:
-    def beginning(download: Download) -> bytes:
-        now, written = (parsedate_to_datetime(download.headers.get(name, "")) for name in ("date", "last-modified"))
-        stand.last_seen, stand.last_seen_s = written.timestamp(), max(round((now - written).total_seconds()), 0)
-        data = b""
-        while len(data) <= heartbeat.MAX_BYTES and (chunk := next(download.chunks, b"")):
-            data += chunk
-        return data
-
-    try:
-        beat = Heartbeat.decode(objects.reader.read(layout.heartbeat_of(stand.stand_id), beginning))
-        if beat.stand_id != stand.stand_id:
-            raise ValueError("it names another stand")
-        stand.beat = beat
-    except (ValueError, BadFileError) as why:
-        stand.flags["unreadable"] = f"unreadable heartbeat: {why}"
-
-
 def _flag_state(stand: Stand, prefixes: Layout) -> None:
+    if stand.withdrawn:
+        stand.flags["withdrawn"] = f"{count(stand.withdrawn, 'photo')} withdrawn: run `erase --requested`"
     if not (beat := stand.beat):
         return
+    if stand.is_outdated:
+        stand.flags["outdated"] = f"it runs release {beat.version}: upgrade it"
     if beat.stopped and not beat.safe_to_pack_up:
         stand.flags["stopped"] = "stopped before it was done"
     if not beat.stopped and (stand.last_seen_s or 0) > QUIET_BEATS * beat.interval_s + ROUNDING_S:
@@ -171,15 +157,17 @@ def _flag_state(stand: Stand, prefixes: Layout) -> None:
         stand.flags["twin"] = f"two machines have this STAND_ID: {beat.host} and {beat.twin_host}"
     if beat.full_prefix != prefixes.full_prefix:
         stand.flags["other-prefix"] = f"its FULL_PREFIX is {beat.full_prefix}, where export does not look"
-    if beat.withdrawn_count and not stand.has_orders_left:
-        stand.flags["withdrawn"] = f"{count(beat.withdrawn_count, 'photo')} withdrawn: run `erase --requested`"
     if beat.erased_files_kept:
         stand.flags["erased-kept"] = (
             f"erased photos are still in {count(beat.erased_files_kept, 'file')}: see its status"
         )
 
 
-def _flag_against_bookings(stand: Stand, events: Schedule) -> None:
+def _flag_against_bookings(stand: Stand, schedule: Schedule) -> None:
+    latest = next((each for each in reversed(stand.bookings) if each.starts_at <= stand.now), None)
+    # A stand that has never sent a heartbeat may not be meant to, so it is missed only while it is booked.
+    if latest and stand.has_missed(latest) and (stand.last_seen or latest.covers(stand.now)):
+        stand.flags["missing"] = f"missing: not heard from since {latest.event} began"
     if stand.has_received is False:
         stand.flags["not-received"] = "has not received its bookings"
     if not (stand.beat and stand.is_live and stand.last_seen):
@@ -189,7 +177,7 @@ def _flag_against_bookings(stand: Stand, events: Schedule) -> None:
     is_its_own = event in (layout.UNSORTED, *(each.event for each in stand.bookings))
     if due and event != due.event:
         stand.flags["other-event"] = f"it is booked for {due.event}"
-    elif not is_its_own and (stand.is_booked or event in events):
+    elif not is_its_own and (stand.is_booked or event in schedule.events):
         stand.flags["other-event"] = "it is not booked for that event"
 
 

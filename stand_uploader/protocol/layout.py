@@ -4,6 +4,9 @@ An event may have been called `guests`, `pieces` or `office`. So these objects l
 and no rule that opens or expires them reaches that event's photos.
 """
 
+import re
+
+STAND_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 UNSORTED = "unsorted"  # the event of photos that no booking covers
 STATUS = "status/"
 GUEST_PAGE = "guests/index.html"
@@ -13,6 +16,7 @@ PIECES = "pieces/v1/"
 # Zeros that a resumed upload appends its pieces to: see s3/resuming.py. They lie outside PIECES, and so never expire.
 PAD, PAD_BYTES = "pieces/pad.v1", 5 * 2**20
 OFFICE = "office/v1/"
+STANDS = f"{OFFICE}stands/"
 DECISIONS = f"{OFFICE}decisions/"
 WITHDRAWALS = f"{OFFICE}withdrawals/"
 LOCKS = f"{OFFICE}locks/"
@@ -31,7 +35,7 @@ def pieces_of(stand_id: str) -> str:
 
 
 def instructions_for(stand_id: str) -> str:
-    return f"{OFFICE}stands/{stand_id}/"
+    return f"{STANDS}{stand_id}/"
 
 
 def withdrawals_of(stand_id: str) -> str:

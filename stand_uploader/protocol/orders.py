@@ -66,8 +66,15 @@ class MoveOrder:
 Order = EraseOrder | MoveOrder
 
 
-def encode(order: Order) -> bytes:
-    return documents.encode(FORMAT, {"kind": "erase" if isinstance(order, EraseOrder) else "move"} | asdict(order))
+def encode(order: Order, order_id: str = "") -> bytes:
+    """By its id the office knows that it has sent the order. Stands ignore it, and release 0.2 wrote none."""
+    kind = "erase" if isinstance(order, EraseOrder) else "move"
+    return documents.encode(FORMAT, {"kind": kind, "id": order_id} | asdict(order))
+
+
+def id_in(data: bytes) -> str:
+    """Raises ValueError."""
+    return field(documents.decode(FORMAT, data, MAX_BYTES), "id", str | None) or ""
 
 
 def decode(data: bytes) -> Order:

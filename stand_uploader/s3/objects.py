@@ -1,52 +1,29 @@
-"""Lists, copies, deletes and rewrites objects, for the back office."""
+"""Lists, copies, deletes and writes objects, for the back office."""
 
 import hashlib
-import io
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 from urllib.parse import quote
 
-from minio.datatypes import Object
 from minio.deleteobjects import DeleteObject
 
 from stand_uploader.errors import Cause, UploaderError
-from stand_uploader.s3 import errors
-from stand_uploader.s3.answers import NO_STORE
+from stand_uploader.s3 import errors, listing
 from stand_uploader.s3.client import Bucket, copy_source, result_field
+from stand_uploader.s3.guest_objects import copy_if_there
+from stand_uploader.s3.listing import Version
+from stand_uploader.s3.multipart import Multipart
 from stand_uploader.s3.reader import Reader, patiently
-from stand_uploader.s3.sdk import ignoring, s3_client
+from stand_uploader.s3.sdk import s3_client
+from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import Store
 
 CONNECTIONS = 16
 COPY_STALL_S = 300  # a server is silent while it copies a long video
-MOST_RACES = 20
-CONFLICT, PRECONDITION_FAILED, NOT_IMPLEMENTED = 409, 412, 501
+MOST_BYTES = 2**28
 
 
 class ObjectCause(Cause):
     NOT_DELETED = "not-deleted"
-    CONTENDED = "contended"
-
-
-class Version(NamedTuple):
-    """One version of an object. On a server without versions, the object itself."""
-
-    name: str
-    size: int = 0
-    etag: str = ""
-    modified: float = 0
-    id: str | None = None
-    is_latest: bool = True
-    is_delete_marker: bool = False
-
-    @property
-    def is_current(self) -> bool:
-        return self.is_latest and not self.is_delete_marker
-
-    @property
-    def older_id(self) -> str | None:
-        """What to ask for when reading it. The latest needs no id, and so no right to read versions."""
-        return None if self.is_latest else self.id
 
 
 class Objects:
@@ -58,23 +35,37 @@ class Objects:
         self._name = store.bucket
         self._s3 = s3_client(store, CONNECTIONS)
 
+    def now(self) -> float:
+        """By the server's clock, once it has answered a listing."""
+        return self.bucket.clock.now()
+
     def listing(
-        self, prefix: str, *, recursive: bool = True, versions: bool = False, tick: Callable[[], None] = lambda: None
+        self, prefix: str, *, recursive: bool = True, versions: bool = False, after: str = "", metadata: bool = False
     ) -> list[Version]:
         """Unless `recursive`, folders further down are given by name, with a slash at the end."""
-
-        def collect(with_versions: bool) -> list[Version]:
-            found = []
-            for each in self._s3.list_objects(self._name, prefix, recursive, include_version=with_versions):
-                found.append(_version(each))
-                tick()
+        options = {"delimiter": "" if recursive else "/", "start-after": after, "metadata": "true" if metadata else ""}
+        query = {"prefix": prefix} | {name: value for name, value in options.items() if value}
+        if versions and (found := self._if_supported(listing.versions, query)) is not None:
             return found
+        return patiently(lambda: list(listing.objects(self.bucket, query)))
 
-        def attempt() -> list[Version]:
-            if versions:
-                with ignoring("NotImplemented"):
-                    return collect(with_versions=True)
-            return collect(with_versions=False)
+    def unfinished_uploads(self, prefix: str) -> list[Version]:
+        """MinIO answers only for an object's whole name, or with no prefix for those begun since it started."""
+        return self._if_supported(listing.unfinished_uploads, {"prefix": prefix}) or []
+
+    def abort(self, upload: Version) -> None:
+        patiently(lambda: Multipart(self.bucket, self._name, upload.name).abort(upload.id or ""))
+
+    def _if_supported(
+        self, listed: Callable[[Bucket, dict[str, str]], Iterator[Version]], query: dict[str, str]
+    ) -> list[Version] | None:
+        def attempt() -> list[Version] | None:
+            try:
+                return list(listed(self.bucket, query))
+            except UploaderError as error:
+                if error.cause == errors.S3Cause.UNSUPPORTED:
+                    return None
+                raise
 
         return patiently(attempt)
 
@@ -90,6 +81,10 @@ class Objects:
             return etag.strip('"')
 
         return patiently(attempt)
+
+    def copy_for_guests(self, source: str, name: str, content_type: str) -> None:
+        """Without the metadata, which names the file. It does nothing if there is no such source."""
+        patiently(lambda: copy_if_there(self.bucket, self._name, source, name, content_type))
 
     def sha256(self, name: str, version: str | None = None) -> str:
         """Downloads the object."""
@@ -111,66 +106,40 @@ class Objects:
                 hint = "Check that this key may delete objects and their versions, and that none is locked."
                 raise UploaderError(ObjectCause.NOT_DELETED, text, hint)
 
-    def get(self, name: str) -> tuple[bytes, str] | None:
-        """A small object's bytes and ETag, or None if there is no such object."""
+    def get(self, name: str, most_bytes: int = MOST_BYTES) -> bytes | None:
+        """A small object's bytes, or None if there is no such object."""
 
-        def attempt() -> tuple[bytes, str] | None:
-            with (
-                ignoring("NoSuchKey"),
-                self._s3.get_object(self._name, name, extra_query_params={**NO_STORE}) as response,
-            ):
-                if "etag" not in response.headers:
-                    raise errors.from_answer(response.status, b"")
-                return response.read(), response.headers["etag"].removeprefix("W/")
-            return None
+        def attempt() -> bytes | None:
+            answer = self.bucket.request("GET", self._name, name, query=listing.uncached(), most_bytes=most_bytes)
+            if answer.is_object:
+                return answer.body
+            if answer.error_code == "NoSuchKey":
+                return None
+            raise errors.from_answer(answer.status, answer.body)
+
+        return patiently(attempt)
+
+    def metadata(self, name: str) -> dict[str, str] | None:
+        """None if there is no such object."""
+
+        def attempt() -> dict[str, str] | None:
+            answer = self.bucket.head(self._name, name)
+            if answer.is_from_s3 and answer.status in (200, 206):
+                return listing.metadata_in(answer.headers)
+            if answer.status == 404:
+                return None
+            raise errors.from_answer(answer.status, answer.body)
 
         return patiently(attempt)
 
     def put(self, name: str, data: bytes, content_type: str) -> None:
+        """Returns only when the server has acknowledged these very bytes."""
+        upload = Upload.of_bytes(self._name, name, data, content_type, {})
+        headers = {"Content-Type": content_type, "Cache-Control": "no-cache", "x-amz-checksum-sha256": upload.checksum}
+
         def attempt() -> None:
-            self._s3.put_object(
-                self._name, name, io.BytesIO(data), len(data), content_type, metadata={"Cache-Control": "no-cache"}
-            )
+            answer = self.bucket.request("PUT", self._name, name, headers, data)
+            if answer.status != 200 or not upload.is_proven_by(answer.headers):
+                raise errors.from_answer(answer.status, answer.body)
 
         patiently(attempt)
-
-    def put_if_unchanged(self, name: str, data: bytes, etag: str | None) -> bool:
-        """Writes JSON unless someone else has written since `etag` was read. None stands for no object."""
-        headers = {
-            "Content-Length": str(len(data)),
-            "Content-Type": "application/json",
-            "Cache-Control": "no-cache",
-        } | ({"If-Match": etag} if etag else {"If-None-Match": "*"})
-        answer = self.bucket.request("PUT", self._name, name, headers, data)
-        if answer.status == CONFLICT:
-            return False
-        if answer.status in (PRECONDITION_FAILED, NOT_IMPLEMENTED):
-            # Some servers turn down every such condition. Then looking just before writing has to do.
-            _, latest = self.get(name) or (None, None)
-            if latest == etag:
-                self.put(name, data, "application/json")
-            return latest == etag
-        if answer.status != 200 or "etag" not in answer.headers:
-            raise errors.from_answer(answer.status, answer.body)
-        return True
-
-    def update(self, name: str, change: Callable[[bytes | None], bytes | None]) -> None:
-        """Rewrites a JSON object, and starts again if another office wrote meanwhile. None from `change` leaves it."""
-        for _ in range(MOST_RACES):
-            old, etag = self.get(name) or (None, None)
-            new = change(old)
-            if new is None or new == old or self.put_if_unchanged(name, new, etag):
-                return
-        raise UploaderError(ObjectCause.CONTENDED, f"Someone else keeps changing {name}.", "Run the command again.")
-
-
-def _version(listed: Object) -> Version:
-    return Version(
-        name=str(listed.object_name),
-        size=listed.size or 0,
-        etag=listed.etag or "",
-        modified=listed.last_modified.timestamp() if listed.last_modified else 0,
-        id=listed.version_id,
-        is_latest=listed.is_latest != "false",
-        is_delete_marker=listed.is_delete_marker,
-    )

@@ -1,15 +1,13 @@
 """Finds out how far a resumed upload got, and removes what it leaves on the server. resuming.py has the theory."""
 
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
-from xml.etree import ElementTree
 
 from stand_uploader.errors import UploaderError
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.layout import PAD_BYTES
 from stand_uploader.s3 import errors
-from stand_uploader.s3.client import Bucket, result_field
+from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.multipart import Multipart
 from stand_uploader.s3.progress import Progress, Span
 from stand_uploader.s3.upload import Upload, joined_etag, plain_etag
@@ -78,22 +76,3 @@ def remove_leftovers(bucket: Bucket, progress: Progress) -> None:
             bucket.delete(progress.bucket, progress.piece_name)
     drop_loose_pieces(bucket, progress)
     abort_final_upload(bucket, progress)
-
-
-def erase_pieces(bucket: Bucket, bucket_name: str, stand_id: str, stem: str, original_names: Iterable[str]) -> None:
-    """Removes all that an unfinished upload of a photo has left. Only the office's access key may list uploads."""
-    for name in (piece_name(stand_id, stem), *original_names):
-        for upload_id in _unfinished_uploads(bucket, bucket_name, name):
-            Multipart(bucket, bucket_name, name).abort(upload_id)
-    if bucket.head(bucket_name, piece_name(stand_id, stem)).status != 404:  # else a versioned bucket gains a marker
-        bucket.delete(bucket_name, piece_name(stand_id, stem))
-
-
-def _unfinished_uploads(bucket: Bucket, bucket_name: str, name: str) -> list[str]:
-    answer = bucket.request("GET", bucket_name, None, query={"uploads": "", "prefix": name}, most_bytes=2**22)
-    if answer.status == 501:
-        return []
-    if not result_field(answer, "Bucket"):
-        raise errors.from_answer(answer.status, answer.body)
-    uploads = ElementTree.fromstring(answer.body.strip()).iterfind("{*}Upload")
-    return [each.findtext("{*}UploadId", "") for each in uploads if each.findtext("{*}Key", "").lstrip("/") == name]

@@ -9,6 +9,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from stand_uploader.errors import BadFileError, RetryableError, UploaderError
 from stand_uploader.s3.answers import NO_STORE
+from stand_uploader.s3.listing import uncached
 from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
 
@@ -53,7 +54,7 @@ class Reader:
 
     def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
         """`consume` may stop early, and is called afresh if the connection breaks."""
-        query = NO_STORE if name.endswith(".json") else {}  # heartbeats change, and photos never do
+        query = NO_STORE | uncached() if name.endswith(".json") else {}  # heartbeats change, and photos never do
 
         def attempt() -> T:
             response = self._s3.get_object(self._bucket, name, version_id=version, extra_query_params={**query})

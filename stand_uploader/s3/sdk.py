@@ -65,6 +65,9 @@ def plain_errors() -> Iterator[None]:
     """Whatever the SDK raises leaves as RetryableError or RefusedError."""
     try:
         yield
+    except UploaderError as error:
+        _for_the_office(error)
+        raise
     except urllib3.exceptions.HTTPError as error:
         raise _for_the_office(errors.from_exception(error)) from error
     except (S3Error, MinioAdminException, InvalidResponseError, ServerError, ParseError, ValueError) as error:

@@ -60,6 +60,10 @@ class Source:
         if self._text("EVENT").strip("/") == UNSORTED:
             self.warnings.append(f"EVENT={UNSORTED} mixes these photos with those that no booking covers")
 
+    @property
+    def is_for_a_stand(self) -> bool:
+        return bool(self._text("STAND_ID") or self._text("WATCH_DIR"))
+
     def office(self) -> Office:
         office = self._group(Office, store=self._store(), layout=self._layout())
         self._raise_faults()

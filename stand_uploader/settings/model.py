@@ -97,6 +97,7 @@ class Office:
     store: Store
     layout: Layout
 
+    guest_base_url: str | None = setting(values.base_url, None)
     guest_languages_dir: Path | None = setting(values.path, None)
 
 
@@ -123,7 +124,6 @@ class Settings(Office):
     log_format: str = setting(one_of("auto", "json", "console"), "auto")
     http_listen: tuple[str, int] | None = setting(or_off(values.address), None)
     http_secret: str | None = setting(values.secret, None, secret=True)
-    guest_base_url: str | None = setting(values.base_url, None)
     guest_series_s: float = setting(number(0), 8.0)
     heartbeat_s: float | None = setting(or_off(number(0.1)), None)
 

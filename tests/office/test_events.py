@@ -2,8 +2,9 @@
 
 import io
 import json
+import os
+import subprocess
 from datetime import timedelta
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from minio.versioningconfig import VersioningConfig
@@ -15,7 +16,7 @@ from stand_uploader.protocol.photo import short_hash
 from stand_uploader.protocol.series import Entry, Manifest, Series
 from tests.support import photos, servers
 from tests.support.office import HOUR_MS, NOON_MS, Office, logo_file, logo_on, photo_of
-from tests.support.proxy import Exchange, Proxy, s3_error
+from tests.support.proxy import Proxy, s3_error
 from tests.support.terminal import on_terminal
 
 JUNE = ("--from", "2031-06-21T17:00+02:00", "--until", "2031-06-22T02:00+02:00")
@@ -61,11 +62,11 @@ def test_a_booking_is_added_changed_listed_and_cancelled(office, tmp_path):
     assert photos.decode(office.get(logo_object("s2", booking.logo)).data).size == (1024, 512)
 
     overlap = office.call(
-        "event", "add", "jones", "--stands", "s2", "--from", "2031-06-21T23:59Z", "--until", "2031-07-01"
+        "event", "add", "jones", "--stands", "s2", "--from", "2031-06-21T23:59Z", "--until", "2031-07-01T00:00"
     )
     assert (overlap.returncode, "s2 is booked for smith" in overlap.stderr) == (1, True)
-    assert "lacks xx shows English" in office.call("event", "add", "smith", "--language", "xx").stderr
-    assert office.call("event", "add", "smith", "--stands", "s1", "--until", "2031-06-22T03:00+02:00").returncode == 0
+    assert "lacks xx shows English" in office.call("event", "edit", "smith", "--language", "xx").stderr
+    assert office.call("event", "edit", "smith", "--stands", "s1", "--until", "2031-06-22T03:00+02:00").returncode == 0
     assert (instruction(office).bookings[0].logo, instruction(office, "s2").bookings) == (booking.logo, ())
 
     for event in ("smith", "2025/old", "", "guests", "low"):
@@ -83,17 +84,23 @@ def test_a_booking_is_added_changed_listed_and_cancelled(office, tmp_path):
 
 
 def test_a_wrong_booking_is_refused_with_its_cause_and_writes_nothing(office, tmp_path):
-    (jpeg := tmp_path / "logo.png").write_bytes(photos.jpeg()[:2000])
+    (text := tmp_path / "logo.png").write_bytes(b"no picture")
     for name, options, words in [
         ("unsorted", (), "reserved"),
         ("guests/v1", (), "reserved"),
         ("../up", (), "NAME: must be a folder name"),
         ("a", ("--stands", "s1,../s2"), "--stands"),
         ("a", ("--from", "Friday"), "--from: must be a time"),
-        ("a", ("--until", "2031-06-21T15:00Z"), "later than --from"),
+        ("a", ("--until", "2031-06-21T15:00Z"), "--until: must be later"),
         ("a", ("--title", "\x1b[2J"), "--title"),
         ("a", ("--language", "../de"), "--language"),
-        ("a", ("--logo", jpeg), "--logo: must be a PNG"),
+        ("a", ("--logo", text), "--logo: must be a PNG"),
+        ("a", ("--zone", "Mars/Olympus"), "--zone: must be a time zone"),
+        ("a", ("--keep-days", "0"), "--keep-days"),
+        ("a", ("--until", "2031-06-23"), "2031-06-24T00:00 to include that day, or 2031-06-23T00:00"),
+        ("a", ("--zone", "Europe/Berlin", "--until", "2031-10-26T02:30"), "twice that night"),
+        ("a", ("--zone", "Europe/Berlin", "--until", "2031-10-26T02:30"), "02:30+02:00 or 2031-10-26T02:30+01:00"),
+        ("a", ("--zone", "Europe/Berlin", "--from", "2031-03-30T02:30"), "never that night"),
     ]:
         result = office.call("event", "add", name, "--stands", "s1", *JUNE, *options)
         assert (result.returncode, words in result.stderr) == (2, True), result.stderr
@@ -110,21 +117,26 @@ def test_two_offices_that_book_at_once_both_succeed(office, proxy, tmp_path):
         exchange.forward()
 
     office.book("first", "s1", -9, -8)
-    proxy.set(let_the_other_in_first, only="bookings.json")
+    proxy.set(let_the_other_in_first, only="/locks/")
     office.book("smith", "s1", 0, 1)
     assert [each.event for each in instruction(office).bookings] == ["first", "smith", "jones"]
 
 
-def test_a_server_that_turns_down_conditional_writes_can_be_booked_on(office, proxy):
-    def refuse_conditions(exchange):
-        is_conditional = {"if-match", "if-none-match"} & {name.lower() for name in exchange.headers}
-        (s3_error(412, "PreconditionFailed") if is_conditional else Exchange.forward)(exchange)
+def test_an_odd_booking_is_pointed_out_and_only_a_terminal_is_asked(office):
+    past = "--from", "2025-01-01T10:00Z", "--until", "2026-01-02T10:00Z"
+    said = office.call("event", "add", "long", "--stands", "s1", *past).stderr
+    assert ("in the past" in said, "lasts 366 days" in said) == (True, True)
+    assert office.call("event", "add", "long", "--stands", "s1", *past).returncode == 0
+    assert len(office.objects("office/v1/decisions/")) == 1
 
-    proxy.set(refuse_conditions)
-    for hour, name in enumerate(("smith", "jones")):
-        office.book(name, "s1", hour, hour + 1)
-    assert [each.event for each in instruction(office).bookings] == ["smith", "jones"]
-    assert 412 in [each.status for each in proxy.seen]
+    add = office.argv("event", "add", "smith", "--stands", "s1", *JUNE)
+    for answer, exit_status in (b"n\n", 1), (b"y\n", 0):
+        primary, secondary = os.openpty()
+        os.write(primary, answer)
+        result = subprocess.run(add, env=office.environment(), stdin=secondary, capture_output=True, text=True)
+        os.close(primary), os.close(secondary)
+        assert (result.returncode, "smith will be booked" in result.stdout) == (exit_status, True)
+        assert ("smith" in office.events()) == (not exit_status)
 
 
 def test_an_instruction_stays_small_after_a_year_of_events(office):
@@ -140,7 +152,7 @@ def test_an_instruction_stays_small_after_a_year_of_events(office):
     assert [each.event for each in instruction(office).bookings][-2:] == ["client-2", "tonight"]
 
 
-def test_a_move_deletes_nothing_until_the_copy_is_proven_and_can_be_run_again(office, proxy):
+def test_a_move_deletes_nothing_until_the_copy_is_proven_and_the_next_command_finishes_it(office, proxy):
     moved = office.put_with_preview(b"real", event="a b+é")
     office.put(moved.full_object, b"forged", moved.metadata)
     office.put_with_preview(b"too late", event="a b+é", taken_ms=NOON_MS + HOUR_MS)
@@ -154,22 +166,21 @@ def test_a_move_deletes_nothing_until_the_copy_is_proven_and_can_be_run_again(of
         office.put(f"jones/full/{moved.key}", b"rotten")
         return exchange.answer(200, b"<CopyObjectResult><ETag>bad</ETag></CopyObjectResult>")
 
-    for fault, only in (copy_wrongly, "/jones/full/"), (s3_error(403, "AccessDenied"), "/orders/"):
+    for fault, only in (copy_wrongly, "/jones/full/"), (s3_error(403, "AccessDenied"), "?delete"):
         proxy.set(fault, only=only)
         assert office.call(*move).returncode == 1
         assert set(photo_versions(office)) >= set(before)
     proxy.set(None)
     proxy.seen.clear()
     exit_status, screen = on_terminal(office.argv(*move), office.environment())
-    assert (exit_status, "Moving" in screen, "1 photo moved" in screen, proxy.puts("/jones/")) == (0, True, True, [])
+    assert (exit_status, "Checking" in screen, "1 photo moved" in screen, proxy.puts("/jones/")) == (0, True, True, [])
 
     wanted = [(name.replace("a b+é", "jones") if moved.stem in name else name, data) for name, data in before]
     assert [each for each in photo_versions(office) if each[1] != b"rotten"] == sorted(wanted)
     latest = office.get(f"jones/full/{moved.key}")
     assert (latest.data, latest.headers["x-amz-meta-sha256"]) == (b"forged", moved.sha256)
     assert orders_for(office, "s1") == [orders.MoveOrder("a b+é", "jones", [short_hash(moved.sha256)])]
-    assert office.call(*move).returncode == 0
-    assert office.call("event", "move", "nowhere", "neither").returncode == 1
+    assert [office.call(*move).returncode, office.call("event", "move", "nowhere", "jones").returncode] == [1, 1]
 
 
 def test_an_erasure_asks_covers_every_copy_and_can_be_run_again(office, proxy):
@@ -226,7 +237,7 @@ def test_an_erasure_fails_if_bytes_keep_coming_back_but_not_for_delete_markers(o
     assert any(b"secret" in data for _, data in office.versions()) == bool(comes_back)
 
 
-def test_a_key_or_a_link_is_erased_without_listing_other_events(office, proxy):
+def test_a_key_or_a_link_is_erased_with_every_copy_of_its_bytes(office):
     by_key, by_link = (office.put_with_preview(data, event="2025/smith") for data in (b"secret 1", b"secret 2"))
     office.put_with_preview(b"secret 1", event="half-moved")
     office.put_with_preview(b"secret 1", event="2025/smith", stand_id="s2", taken_ms=NOON_MS + 1)
@@ -239,8 +250,6 @@ def test_a_key_or_a_link_is_erased_without_listing_other_events(office, proxy):
     assert "not final" in office.succeed("erase", by_key.key, "--yes")
     result = office.call("erase", series.link("https://photos.example/guests/index.html", 20000), "--yes")
     assert (result.returncode, "has yet to send 2 photos" in result.stderr) == (1, True)
-    listed = {prefix for each in proxy.seen for prefix in parse_qs(urlsplit(each.path).query).get("prefix", ())}
-    assert ("2025/smith/full/" in listed, listed & {"jones/full/", "jones/low/"}) == (True, set())
     assert [name for name, data in office.versions() if b"secret" in data] == []
     assert office.server.client._list_multipart_uploads(office.bucket, prefix=by_key.full_object).uploads == []
     assert office.objects("jones/") == [other.full_object, other.low_object]
@@ -251,7 +260,7 @@ def test_a_stale_event_is_noticed_by_export_and_its_logo_does_not_move_with_the_
     office.put(photo.low_object, photos.encode(Image.open(logo_file(tmp_path, "red")), "JPEG"), photo.metadata)
     assert logo_on(office.get(photo.low_object).data) == "red"
     office.book("acme", "s1", -9, -8)
-    assert "not cover 1 photo of stand s2" in office.call("export", tmp_path / "a", "--event", "acme").stderr
+    assert "1 photo of stand s2 held" in office.call("export", tmp_path / "a", "--event", "acme").stderr
     office.succeed("event", "cancel", "acme")
     office.book("wedding", "s2", -1, 1)
     office.succeed("event", "move", "acme", "wedding")

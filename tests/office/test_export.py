@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from minio.versioningconfig import VersioningConfig
 
-from stand_uploader.office import names as file_names
-from stand_uploader.office.album import locked
-from stand_uploader.office.catalog import Item, photo_id
+from stand_uploader.office.export import names as file_names
+from stand_uploader.office.export.album import locked
+from stand_uploader.office.photo import Photo, photo_id
 from stand_uploader.protocol.photo import short_hash
-from stand_uploader.s3.objects import Version
+from stand_uploader.s3.listing import Version
 from tests.support import browser, frozen, photos
+from tests.support.disks import Disk, cut_power
 from tests.support.office import HOUR_MS, NOON_MS, Office, photo_of
 from tests.support.proxy import Proxy, page
 from tests.support.stand import files
@@ -191,53 +192,80 @@ def test_a_folder_holds_one_event_and_a_long_gap_needs_a_choice(office, album, t
         assert "Another export" in office.call("export", album, "--event", "stale").stderr
 
 
-def test_a_booked_event_leaves_out_what_only_a_stale_event_setting_put_there(office, album):
+def test_a_booked_event_holds_what_its_booking_does_not_cover_until_the_office_decides(office, album):
     def put(label, hours, **where):
-        office.put_photo(label.encode(), **{"event": "acme", "taken_ms": NOON_MS + hours * HOUR_MS} | where)
+        return office.put_photo(label.encode(), **{"event": "acme", "taken_ms": NOON_MS + hours * HOUR_MS} | where)
 
     def export(*options):
         result = office.call("export", album, "--event", "acme", *options)
         return result.returncode, {data.decode() for _, data in exported(album)}, result.stderr
 
-    put("within", 1)
-    put("ran late", 5, metadata={"booked": "true"})
+    within = put("within", 1)
+    put("ran late", 5, metadata={"chosen": "true"})
+    put("a slow clock", -99, metadata={"arrived-at": "2025-06-21T13:00:00Z"})
     put("moved here", 30, event="unsorted", stand_id="s3")
-    put("a test shot", -1)
+    test_shot = put("a test shot", -1, metadata={"booked": "true"})
     put("the same evening", 6)
-    put("taken off the booking", 1, stand_id="s2", metadata={"booked": "true"})
+    put("another stand's", 1, stand_id="s2")
     dates = "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
     office.succeed("event", "add", "acme", "--stands", "s1", *dates)
     office.succeed("event", "move", "unsorted", "acme")
-    theirs = {"within", "ran late", "moved here"}
+    theirs = {"within", "ran late", "a slow clock", "moved here"}
 
-    exit_status, held, said = export("--from", "2025-06-21T12:00Z")
-    assert (exit_status, held, said.count("Not exported: The booking does not cover 1 photo")) == (1, theirs, 2)
-    *_, evening = re.findall("OTHER (--stand s1 .*)", export("--from", "2025-06-21T00:00Z")[2])
-    assert "1 photo moved" in office.succeed("event", "move", "acme", "jones", *evening.split())
+    exit_status, there, said = export()
+    assert (exit_status, there, said.count("Not exported"), office.events()["acme"]["held"]) == (1, theirs, 2, 3)
+    assert export("--stand", "s2", "--all-days")[:2] == (1, theirs)
+    assert "1 photo moved" in office.succeed(
+        "event", "move", "acme", "jones", "--from", "2025-06-21T17:30Z", "--stand", "s1"
+    )
+    assert "1 photo accepted" in office.succeed("event", "accept", "acme", f"Party-{test_shot.stem[-6:]} (1).jpg")
+    assert export()[:2] == (1, theirs := theirs | {"a test shot"})
+    assert "1 photo accepted" in office.succeed("event", "accept", "acme", "--stand", "s2")
+    assert export()[:2] == (0, theirs := theirs | {"another stand's"})
 
-    assert export("--all-days")[:2] == (1, theirs := theirs | {"a test shot"})
-    assert export("--stand", "s2")[:2] == (0, theirs := theirs | {"taken off the booking"})
-    assert export()[:2] == (0, theirs)
+    office.succeed("event", "hold", "acme", next(album.glob(f"*{within.stem[-6:]}*")).name)
+    exit_status, there, said = export()
+    assert (exit_status, there, "the office holds it back" in said) == (0, theirs - {"within"}, True)
+    office.succeed("event", "accept", "acme")
     put("the next client", 7)
-    exit_status, held, said = export()
-    assert (exit_status, held, said.count("The booking does not cover")) == (1, theirs, 1)
+    assert export()[:2] == (1, theirs)
 
 
-def test_a_folder_is_not_ready_while_it_holds_photos_that_a_later_booking_leaves_out(office, album):
+def test_a_later_booking_takes_out_of_the_folder_what_it_does_not_cover(office, album):
     for stand_id in ("s1", "s2"):
         office.put_photo(stand_id.encode(), event="acme", stand_id=stand_id, taken_ms=NOON_MS + HOUR_MS)
     office.succeed("export", album, "--event", "acme")
     dates = "--from", "2025-06-21T12:00Z", "--until", "2025-06-21T16:00Z"
-    office.succeed("event", "add", "acme", "--stands", "s1", *dates)
-    for options in ([], ["--stand", "s1"]):
-        result = office.call("export", album, "--event", "acme", *options)
-        assert result.returncode == 1
-        assert "1 photo of stand s2 in this folder" in result.stderr
-    assert len(exported(album)) == 2
-
-    office.succeed("event", "move", "acme", "jones", "--stand", "s2")
-    office.succeed("export", album, "--event", "acme")
+    assert "puts 1 photo on hold" in office.succeed("event", "add", "acme", "--stands", "s1", *dates)
+    result = office.call("export", album, "--event", "acme")
+    assert (result.returncode, "1 photo of stand s2 held" in result.stderr) == (1, True)
     assert [data for _, data in exported(album)] == [b"s1"]
+
+
+def test_files_and_the_sheet_go_by_the_venue_s_zone_and_language(office, album):
+    office.put_photo(photos.jpeg(), event="acme")
+    dates = "--from", "2025-06-21T07:00", "--until", "2025-06-21T09:00", "--zone", "America/New_York"
+    office.succeed("event", "add", "acme", "--stands", "s1", *dates, "--language", "de")
+    result = office.run("export", album, "--event", "acme", "--until", "2025-06-21T08:01", env={"TZ": "Europe/Berlin"})
+    assert (result.returncode, [name for name, _ in exported(album)]) == (0, ["2025-06-21_08-00-00_a.jpg"])
+    sheet = (album / "contact-sheet.html").read_text()
+    assert ('lang="de"' in sheet, "Die Zeiten gelten für UTC-04:00" in sheet) == (True, True)
+    refusal = office.call("export", album, "--event", "acme", "--until", "2025-06-21")
+    assert (refusal.returncode, "2025-06-22T00:00 to include that day" in refusal.stderr) == (2, True)
+
+
+@pytest.mark.needs("root", "mkfs.ext4")
+def test_a_stick_that_is_too_small_is_refused_and_one_that_is_pulled_has_everything(office, tmp_path):
+    office.put_photo(photos.jpeg(), event="small")
+    office.put_photo(bytes(8 * 10**6), event="large")
+    with Disk(tmp_path / "stick", megabytes=8) as stick:
+        refusal = office.call("export", stick.path / "large", "--event", "large")
+        assert (refusal.returncode, "needs 8.1 MB" in refusal.stderr, files(stick.path)) == (1, True, {})
+        office.succeed("export", stick.path / "small", "--event", "small")
+        before = {name: data for name, data in files(stick.path).items() if not name.endswith("lock")}
+        cut_power(stick.path)
+        stick.power_on()
+        assert (len(before), files(stick.path).items() >= before.items()) == (4, True)
 
 
 def test_a_later_export_removes_what_was_erased_withdrawn_or_moved_but_not_what_was_lost(office, album):
@@ -318,10 +346,9 @@ def test_the_sheet_shows_every_photo_and_no_name_becomes_a_path_or_markup(office
 @given(st.text() | st.text("./\\%2Ff0 \0"), st.text() | st.datetimes().map(str), st.booleans())
 def test_any_metadata_gives_one_plain_file_name(name, taken_at, is_encoded):
     photo = photo_of(b"photo")
-    original = Item(Version(photo.full_object, modified=NOON_MS / 1000), "", True, photo_id(photo.key))
-    headers = {"x-amz-meta-original-name": quote(name * 20) if is_encoded else name, "x-amz-meta-taken-at": taken_at}
-    title, moment = file_names.title_of(original, headers), file_names.taken_at(original, headers)
-    file = file_names.Exported.of(original, title, moment, UTC)
+    metadata = {"original-name": quote(name * 20) if is_encoded else name, "taken-at": taken_at}
+    original = Version(photo.full_object, modified=NOON_MS / 1000)
+    file = file_names.Exported.of(Photo("", photo.stem, photo_id(photo.key), original, None, metadata), UTC)
     assert re.fullmatch(r'\d[^<>:"/\\|?*]+\.jpg', file.name) and len(file.name.encode()) < 200
     assert file_names.Exported.parse(file.name) == file
     assert file.number == photo.stem[-6:]

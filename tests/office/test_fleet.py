@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stand_uploader import __version__
 from stand_uploader.cli.fleet import describe
 from stand_uploader.office.fleet import Stand as Row
+from stand_uploader.office.schedule import Schedule
 from stand_uploader.protocol.bookings import Instruction, instruction_object
 from stand_uploader.protocol.heartbeat import Heartbeat
 from stand_uploader.stand.tasks.heartbeat import CloneDetector
@@ -50,7 +51,8 @@ def test_the_office_sees_a_backlog_then_its_end_at_once_then_the_last_heartbeat(
     stand.stop()
     result = office.call("fleet")
     assert result.returncode == 0
-    assert result.stdout.splitlines()[1].split()[-2:] == ["safe", "stopped"]
+    _, row, facts, *_ = result.stdout.splitlines()
+    assert (row.split()[-1], facts.split()[-1], row.count("second")) == ("safe", "stopped", 2)
 
 
 def test_a_heartbeat_that_was_lost_in_an_outage_is_made_up_for(stand, proxy):
@@ -137,8 +139,12 @@ def test_flags_go_by_the_server_s_clock_and_by_the_stands_that_run(office):
         "s2": (["other-prefix"], True),
     }
     lines = [" ".join(line.split()) for line in office.call("fleet").stdout.splitlines()]
-    assert lines[3].endswith("jones 1.0 1,234 0 - 0 12.0 GB unknown ! gone quiet")
-    assert lines[6].endswith("1,234 3 10 minutes 0 12.0 GB not safe ! stopped before it was done")
+    said = " | ".join(lines)
+    assert "jones - 1,234 0 - unknown | ! gone quiet | release 1.0, 12.0 GB free" in said
+    assert (
+        "1,234 3 - not safe | ! stopped before it was done | release 1.0, 12.0 GB free, the oldest has waited 10 min"
+        in said
+    )
     assert lines[-1] == "6 stands: 4 safe to pack up, 4 flagged."
 
 
@@ -158,7 +164,7 @@ def test_booked_stands_are_judged_by_their_bookings(office):
         revision = Instruction.decode(office.get(instruction_object(stand_id)).data).revision
         office.send_heartbeat(stand_id, event=event, bookings_revision=revision)
     office.send_heartbeat("unbooked", event="jones")
-    office.book("jones", "elsewhere", -1, 2)
+    office.book("jones", "elsewhere", -1, 2, action="edit")
 
     fleet = office.fleet()
     assert {name: (line["flags"], line["received"]) for name, line in fleet.items()} == {
@@ -166,11 +172,13 @@ def test_booked_stands_are_judged_by_their_bookings(office):
         "late": ([], True),
         "stale": (["other-event"], True),
         "elsewhere": (["not-received"], False),
-        "silent": (["not-received"], False),
+        "silent": (["missing", "not-received"], False),
         "unbooked": (["other-event"], None),
     }
     assert (fleet["right"]["booking"]["event"], fleet["right"]["next_booking"]["event"]) == ("smith", "sunday")
-    assert re.search(r"^right .* smith +sunday, .* yes$", office.call("fleet").stdout, re.MULTILINE)
+    assert re.search(
+        r"^right .* yes +safe\n  booked now: smith\n  next: sunday, ", office.call("fleet").stdout, re.MULTILINE
+    )
 
 
 def test_the_fullest_heartbeat_can_still_be_read():
@@ -210,8 +218,8 @@ def test_a_bad_heartbeat_spoils_only_its_own_line(office):
     }
     assert "larger than" in fleet["huge"]["notes"][0]
     lines = office.call("fleet").stdout.splitlines()
-    assert len(lines) == len(fleet) + 3
-    assert all(line.isprintable() and len(line) < 250 for line in lines)
+    assert len([line for line in lines if not line.startswith(" ")]) == len(fleet) + 3
+    assert all(line.isprintable() and len(line) <= 100 for line in lines)
 
 
 @given(st.sampled_from(list(asdict(BEAT))), st.none() | st.booleans() | st.integers() | st.floats() | st.text())
@@ -221,7 +229,9 @@ def test_any_field_is_either_refused_or_can_be_shown(name, value):
     except ValueError as why:
         assert name in str(why)
     else:
-        assert len(describe([Row("s1", beat)]).splitlines()) == 4
+        lines = describe([Row("s" * 64, beat)], Schedule()).splitlines()
+        assert len([line for line in lines if not line.startswith(" ")]) == 4
+        assert max(map(len, lines)) <= 100
 
 
 def test_no_heartbeats_and_no_server_are_told_apart(office):

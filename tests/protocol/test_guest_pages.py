@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from stand_uploader.errors import UploaderError
-from stand_uploader.office.catalog import photo_id, stem_of
+from stand_uploader.office.photo import photo_id, stem_of
 from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.guest_page import catalogues, page
 from stand_uploader.protocol.series import Entry, Manifest, Series, parse_link, without

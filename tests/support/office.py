@@ -101,10 +101,10 @@ class Office(Stand):
     def events(self):
         return {each["event"]: each for each in json.loads(self.call("event", "list", "--json").stdout)}
 
-    def book(self, name, stands, from_hours, until_hours, *options):
+    def book(self, name, stands, from_hours, until_hours, *options, action="add"):
         """The hours count from when this office was made."""
         since, until = ((self.opened + timedelta(hours=hours)).isoformat() for hours in (from_hours, until_hours))
-        self.succeed("event", "add", name, "--stands", stands, "--from", since, "--until", until, *options)
+        self.succeed("event", action, name, "--stands", stands, "--from", since, "--until", until, *options)
 
     def send_heartbeat(self, stand_id, **changes):
         self.put(f"status/{stand_id}.json", replace(BEAT, stand_id=stand_id, **changes).encode())

@@ -72,7 +72,11 @@ class Stand:
     def environment(self, extra=None):
         """Without the developer's own settings, which would win over the file."""
         usual = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
-        return usual | {"XDG_STATE_HOME": str(self.root / "xdg")} | (extra or {})
+        return (
+            usual
+            | {"XDG_STATE_HOME": str(self.root / "xdg"), "XDG_CACHE_HOME": str(self.root / "cache")}
+            | (extra or {})
+        )
 
     def start(self, *, under=(), env=None, wait=True, capture=True):
         """Starts the service, perhaps `under` a wrapper command, and waits until it watches."""

@@ -24,7 +24,7 @@ def last_backup(objects: Objects) -> Backup | None:
     if not (found := objects.get(NAME)):
         return None
     with suppress(ValueError):
-        facts = documents.decode(VERSION, found[0], MAX_BYTES)
+        facts = documents.decode(VERSION, found, MAX_BYTES)
         return Backup(documents.field(facts, "finished_at", int | float), documents.field(facts, "objects", int))
     return Backup(0, 0)
 

@@ -14,7 +14,7 @@ FALLBACK = "en"
 MAX_BYTES = 2**16
 
 Words = dict[str, str]
-Catalogue = dict[str, Words]  # by part: "phone" and "screen"
+Catalogue = dict[str, Words]  # by part, such as "phone", "screen" and the contact "sheet"
 
 
 class CatalogueCause(Cause):
@@ -28,11 +28,11 @@ class Catalogues(NamedTuple):
         """The nearest that there is: `de-AT`, else `de`, else English."""
         return self._nearest_first(wanted)[0]
 
-    def words(self, wanted: str | None) -> Words:
-        """For the guest's screen. A more general language fills any gaps."""
+    def words(self, wanted: str | None, part: str = "screen") -> Words:
+        """A more general language fills any gaps."""
         words: Words = {}
         for language in reversed(self._nearest_first(wanted)):
-            words |= self.by_language[language].get("screen", {})
+            words |= self.by_language[language].get(part, {})
         return words
 
     def for_phone(self) -> dict[str, Words]:
@@ -80,7 +80,7 @@ def _read(path: Path, english: Catalogue) -> Catalogue:
         raise _bad(path, 'it must be an object with the parts "phone" and "screen"')
     for part, words in catalogue.items():
         if part not in english or not isinstance(words, dict):
-            raise _bad(path, f'"{part}" is not a part; the parts are the objects "phone" and "screen"')
+            raise _bad(path, f'"{part}" is not a part; the parts are the objects {", ".join(english)}')
         for name, text in words.items():
             if name not in english[part]:
                 raise _bad(path, f'"{part}" has no text called "{name}"')

@@ -1,17 +1,17 @@
 """From an object to a file's name. A stand chose the object's name and metadata, so neither is trusted."""
 
 import hashlib
-import os
+import posixpath
 import re
 import unicodedata
-from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from stand_uploader.office.catalog import Item
-from stand_uploader.protocol.bookings import LAST_SECOND
+from stand_uploader.office import times
+from stand_uploader.office.decisions import Booked
+from stand_uploader.office.photo import Photo
+from stand_uploader.protocol.origin import read_time
 from stand_uploader.settings.values import EXTENSIONS
 
 FILE_NAME = re.compile(
@@ -19,7 +19,6 @@ FILE_NAME = re.compile(
     re.ASCII,
 )
 LONGEST_TITLE_BYTES = 150
-TAG = re.compile("[0-9a-f]{8}")
 
 
 class Exported(NamedTuple):
@@ -33,9 +32,9 @@ class Exported(NamedTuple):
     extension: str
 
     @classmethod
-    def of(cls, original: Item, title: str, moment: float, zone: tzinfo) -> Self:
-        day, time = f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H-%M-%S}".split()
-        return cls(day, time, title, number_of(original), tag_of(original.name), extension_of(original))
+    def of(cls, photo: Photo, zone: tzinfo) -> Self:
+        day, time = f"{datetime.fromtimestamp(taken_at(photo), zone):%Y-%m-%d %H-%M-%S}".split()
+        return cls(day, time, title_of(photo), photo.id.number, tag_of(photo.main.name), photo.extension)
 
     @classmethod
     def parse(cls, name: str) -> Self | None:
@@ -47,9 +46,14 @@ class Exported(NamedTuple):
         number = f"_no-{self.number}" if self.number else ""
         return f"{self.day}_{self.time}_{self.title}{number}_{self.tag}.{self.extension}"
 
-    def is_of(self, original: Item) -> bool:
+    def is_of(self, photo: Photo) -> bool:
         """In a large event two photos may share a tag, or a number, but hardly both."""
-        return self.tag == tag_of(original.name) and self.number in ("", number_of(original))
+        return self.tag == tag_of(photo.main.name) and self.number in ("", photo.id.number)
+
+
+def utc_offset_of(event: Booked) -> str:
+    """All of an event's files are named with this one offset, so that they stay in order when the clocks go back."""
+    return times.utc_offset(event.booking.starts_at, event.zone)
 
 
 def tag_of(object_name: str) -> str:
@@ -57,27 +61,15 @@ def tag_of(object_name: str) -> str:
     return hashlib.sha256(object_name.encode()).hexdigest()[:8]
 
 
-def number_of(original: Item) -> str:
-    return original.photo.number if original.photo else ""
-
-
-def extension_of(original: Item) -> str:
-    """The key's, never the metadata's."""
-    return original.key.rpartition(".")[2].lower()
-
-
-def title_of(original: Item, headers: Mapping[str, str]) -> str:
+def title_of(photo: Photo) -> str:
     """Valid in a file's name on Windows and macOS too."""
-    given = unquote(headers.get("x-amz-meta-original-name", "")) or original.key
-    stem = unicodedata.normalize("NFC", os.path.splitext(given)[0])
+    given = unquote(photo.metadata.get("original-name", "")) or photo.key
+    stem = unicodedata.normalize("NFC", posixpath.splitext(given)[0])
     title = re.sub(r'[<>:"/\\|?*]', "_", "".join(char if char.isprintable() else "_" for char in stem))
     return title.encode()[:LONGEST_TITLE_BYTES].decode(errors="ignore")
 
 
-def taken_at(original: Item, headers: Mapping[str, str]) -> float:
+def taken_at(photo: Photo) -> float:
     """With no usable date in the metadata, the time of the upload."""
-    with suppress(ValueError, OverflowError):
-        seconds = datetime.fromisoformat(headers.get("x-amz-meta-taken-at", "")).timestamp()
-        if 0 <= seconds < LAST_SECOND:
-            return seconds
-    return original.version.modified
+    seconds = read_time(photo.metadata.get("taken-at", ""))
+    return photo.uploaded_at if seconds is None else seconds

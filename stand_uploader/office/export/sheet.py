@@ -11,16 +11,17 @@ import jinja2
 from stand_uploader import disk
 from stand_uploader.errors import BadFileError
 from stand_uploader.media.preview import PreviewRenderer
-from stand_uploader.office.album import THUMBNAILS, exported_in, thumbnail_of
+from stand_uploader.office.export.album import THUMBNAILS, exported_in, thumbnail_of
+from stand_uploader.protocol.guest_page.catalogues import Catalogues
 from stand_uploader.settings import PreviewSettings
-from stand_uploader.text import count
 
 PAGE = "contact-sheet.html"
 THUMBNAIL = PreviewSettings(max_width=400, max_height=400, quality=75)
 
 
 class ContactSheet:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, catalogues: Catalogues, language: str | None) -> None:
+        self._language, self._words = catalogues.language(language), catalogues.words(language, "sheet")
         self.path = folder / PAGE
         self._folder = folder
         self._renderer = PreviewRenderer(THUMBNAIL)
@@ -31,7 +32,7 @@ class ContactSheet:
         thumbnail = self._folder / thumbnail_of(photo.name)
         if afresh or not thumbnail.exists() or not thumbnail.stat().st_size:
             with suppress(BadFileError), photo.open("rb") as content:
-                disk.replace_file(thumbnail, self._renderer.preview(content, photo.stat().st_size), durably=False)
+                disk.replace_file(thumbnail, self._renderer.preview(content, photo.stat().st_size))
 
     def write(self, title: str, logo: bytes | None, utc_offset: str) -> None:
         photos = sorted(
@@ -43,10 +44,11 @@ class ContactSheet:
         source = resources.files(__package__).joinpath("sheet.html").read_text(encoding="utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
         page = template.render(
-            title=title,
+            title=title or self._words["title"],
+            language=self._language,
+            words=self._words,
             logo=logo and base64.b64encode(logo).decode(),
-            total=count(len(photos), "photo"),
-            utc_offset=utc_offset,
+            about=self._words["about"].replace("{photos}", str(len(photos))).replace("{offset}", utc_offset),
             hours=hours,
             thumbnails=thumbnails,
         )

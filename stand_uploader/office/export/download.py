@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stand_uploader.errors import BadFileError, CommandCause
-from stand_uploader.office.catalog import Item
+from stand_uploader.office.photo import Photo
 from stand_uploader.s3.reader import Download, Reader
 
 SHA256 = "x-amz-meta-sha256"
@@ -20,25 +20,25 @@ class Fetched(NamedTuple):
     size: int
     note: str = ""
 
-    def is_about(self, original: Item) -> bool:
+    def is_about(self, photo: Photo) -> bool:
         """Whether the server answered, and not a filter or a login page in its place."""
         etag = self.headers.get("etag", "").removeprefix("W/").strip('"')
-        return etag == original.version.etag or (not etag and SHA256 in self.headers)
+        return etag == photo.main.etag or (not etag and SHA256 in self.headers)
 
 
-def fetch(reader: Reader, original: Item, target: Path) -> Fetched:
+def fetch(reader: Reader, photo: Photo, target: Path) -> Fetched:
     """Raises BadFileError if the bucket gives no sound copy."""
-    attempt = partial(reader.read, original.name, partial(_write, target))
-    if _is_sound(original, fetched := attempt()):
+    attempt = partial(reader.read, photo.main.name, partial(_write, target))
+    if _is_sound(photo, fetched := attempt()):
         return fetched
-    for version in reader.older_versions(original.name) if original.photo else []:
-        if _is_sound(original, earlier := attempt(version=version)):
+    for version in reader.older_versions(photo.main.name) if photo.id.stand_id else []:
+        if _is_sound(photo, earlier := attempt(version=version)):
             return earlier._replace(
                 note="It was overwritten in the bucket; this is the real photo, from an older version."
             )
-    if _is_sound(original, fetched := attempt()):  # the bytes may have changed on the way
+    if _is_sound(photo, fetched := attempt()):  # the bytes may have changed on the way
         return fetched
-    if not fetched.is_about(original):
+    if not fetched.is_about(photo):
         text = "Something other than the photo server answered, probably with a web page."
         raise BadFileError(CommandCause.HASH, text, "Export on a network with no filter or login page.")
     if fetched.headers.get(SHA256, fetched.sha256).lower() != fetched.sha256:
@@ -48,11 +48,11 @@ def fetch(reader: Reader, original: Item, target: Path) -> Fetched:
     )
 
 
-def _is_sound(original: Item, fetched: Fetched) -> bool:
-    if original.photo:
-        return original.photo.fits(fetched.sha256)
+def _is_sound(photo: Photo, fetched: Fetched) -> bool:
+    if photo.id.stand_id:
+        return photo.id.fits(fetched.sha256)
     is_as_labelled = fetched.headers.get(SHA256, fetched.sha256).lower() == fetched.sha256
-    return is_as_labelled and fetched.is_about(original) and fetched.size == original.version.size
+    return is_as_labelled and fetched.is_about(photo) and fetched.size == photo.main.size
 
 
 def _write(target: Path, download: Download) -> Fetched:

@@ -10,12 +10,11 @@ from stand_uploader.media.logo import longest_side
 from stand_uploader.media.preview import PreviewRenderer
 from stand_uploader.office import schedule
 from stand_uploader.protocol.photo import PreviewStyle
+from stand_uploader.s3.listing import metadata_in
 from stand_uploader.s3.objects import Objects
 from stand_uploader.s3.reader import Download
 from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import PreviewSettings
-
-METADATA = "x-amz-meta-"
 
 
 class Redrawer:
@@ -52,7 +51,5 @@ class Redrawer:
 
         if not (new := reader.read(original, render)):
             return False
-        lowered = {name.lower(): value for name, value in headers.items()}
-        metadata = {name.removeprefix(METADATA): value for name, value in lowered.items() if name.startswith(METADATA)}
-        bucket.put(Upload.of_bytes(bucket.store.bucket, target, new, "image/jpeg", metadata))
+        bucket.put(Upload.of_bytes(bucket.store.bucket, target, new, "image/jpeg", metadata_in(headers)))
         return True

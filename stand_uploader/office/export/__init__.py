@@ -1,0 +1,1 @@
+"""Hands one event's originals over as a folder. `folder.export` is the use case."""

@@ -1,0 +1,40 @@
+"""A cache of the bucket in SQLite: its decisions, its photos and its stands. It can be deleted at any time."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from stand_uploader.office.decisions import Recorded
+from stand_uploader.office.index.database import VERSION, Database
+from stand_uploader.office.index.decided import DecisionIndex
+from stand_uploader.office.index.photos import PhotoIndex
+from stand_uploader.office.index.stands import StandIndex
+from stand_uploader.office.photo import Folders
+from stand_uploader.settings import Office
+
+
+def cache_folder(settings: Office) -> Path:
+    """Each bucket has its own."""
+    given = os.environ.get("CACHE_DIRECTORY", "").split(os.pathsep)[0]
+    store, layout = settings.store, settings.layout
+    bucket = repr((store.endpoint, store.bucket, layout.full_prefix, layout.low_prefix))
+    top = Path(given) if given else user_cache_path("stand-uploader", appauthor=False)
+    return top / hashlib.sha256(bucket.encode()).hexdigest()[:16]
+
+
+class Index:
+    """Threads and processes may share it."""
+
+    def __init__(self, folder: Path, folders: Folders) -> None:
+        self.database = Database(folder / f"index.v{VERSION}.db")
+        self.decisions = DecisionIndex(self.database)
+        self.photos = PhotoIndex(self.database, self.decisions, folders)
+        self.stands = StandIndex(self.database)
+
+    def learn(self, new: Collection[Recorded]) -> None:
+        if new or self.database.note("schedule") is None:
+            with self.database.transaction():
+                self.photos.judge_again(*self.decisions.add(new))

@@ -1,0 +1,62 @@
+"""Lets one office at a time check and record a decision. Some servers ignore conditional writes, so it uses none.
+
+An office adds an object of its own to the locks' folder, and then lists the folder. Of two that do so at once, at least
+one sees the other's object, and tries again later. The lock of an office that has died runs out.
+"""
+
+import os
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from stand_uploader.errors import RetryableError, UploaderError
+from stand_uploader.office.causes import OfficeCause
+from stand_uploader.protocol import layout
+from stand_uploader.s3.objects import Objects
+
+LASTS_S = 45
+USABLE_S = 30  # less, so that a request that has just set off still ends in time
+WAIT_S = 2 * LASTS_S
+
+
+@contextmanager
+def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[], None]]:
+    """Gives a function that raises once the lock may have run out. Call it before each write.
+
+    Whoever has the `file` knows that any other lock with this `office_id` was left by a crash, and does not wait.
+    """
+    with FileLock(file):
+        give_up_at = time.monotonic() + WAIT_S
+        while True:
+            began, name = time.monotonic(), f"{layout.LOCKS}{office_id}-{os.urandom(8).hex()}"
+            objects.put(name, b"", "text/plain")
+            listed = objects.listing(layout.LOCKS, versions=True)
+            others = [
+                each
+                for each in listed
+                if each.is_current and not each.name.startswith(layout.LOCKS + office_id)
+                if objects.now() - each.modified < LASTS_S
+            ]
+            ours = [each for each in listed if each not in others]
+            if not others and any(each.name == name for each in listed):
+                break
+            objects.delete(ours)
+            if time.monotonic() > give_up_at:
+                text = "Another office keeps changing the bucket, or a proxy answers with old listings."
+                raise RetryableError(OfficeCause.CONTENDED, text, "Nothing was changed. Try again.")
+            time.sleep(random.uniform(0.05, 1))
+
+        def require_lock() -> None:
+            if time.monotonic() - began > USABLE_S:
+                text = "The server answers too slowly to rule out that another office made a change meanwhile."
+                raise RetryableError(OfficeCause.CONTENDED, text, "Look at the result, and try again.")
+
+        try:
+            yield require_lock
+        finally:
+            with suppress(UploaderError):
+                objects.delete(ours)
