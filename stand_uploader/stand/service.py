@@ -20,7 +20,7 @@ from stand_uploader.settings import Settings
 from stand_uploader.stand import state_change
 from stand_uploader.stand.core.messages import AddressesChanged, Report
 from stand_uploader.stand.core.snapshot import Snapshot
-from stand_uploader.stand.storage import addresses, runtime_status
+from stand_uploader.stand.storage import addresses, calendar, event_start, runtime_status
 from stand_uploader.stand.storage.database.writer import Database, open_ledger
 from stand_uploader.stand.storage.locks import lock_state
 from stand_uploader.stand.storage.runtime_status import RuntimeStatus
@@ -28,6 +28,7 @@ from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.stand.workers.engine_thread import EngineThread
 from stand_uploader.stand.workers.pipeline import Pipeline
 from stand_uploader.threads import pause
+from stand_uploader.uptime import uptime_s
 
 TICK_S = 0.5
 SOON_S = 0.01
@@ -68,6 +69,7 @@ class Service:
         self._published: RuntimeStatus | None = None
         self._sent: deque[tuple[float, int]] = deque(maxlen=RATE_TICKS)
         self._next_tick = 0.0
+        self._noted_event: str | None = None
 
     def start(self) -> None:
         store = self.settings.store
@@ -156,9 +158,19 @@ class Service:
                 callback()
         self._pipeline.tick()
         self.database.return_to_disk()
+        self._note_event()
         self._publish()
         for callback in self.on_tick:
             callback()
+
+    def _note_event(self) -> None:
+        event = self.snapshot.calendar.event_at(
+            calendar.boot_id(), uptime_s(), unless_booked=self.settings.layout.event
+        )
+        if event != self._noted_event:
+            with suppress(OSError):
+                event_start.note(self.state, event)
+            self._noted_event = event
 
     def _publish(self) -> None:
         snapshot, skew_s = self.snapshot, self.bucket.clock.skew_s

@@ -52,7 +52,7 @@ def cache(statuses):
 
 def with_content_policy(exchange):
     def add(response):
-        response.headers["Content-Security-Policy"] = "script-src 'none'"
+        response.headers["Content-Security-Policy"] = "script-src 'self'"
 
     exchange.forward(edit_answer=add)
 
@@ -74,7 +74,9 @@ def test_what_a_proxy_does_is_named(stand, proxy, office):
     assert "proxy-caches" in checks(stand)
 
     proxy.set(with_content_policy)
-    assert "script-src 'none'" in checks(stand)["blank-guest-page"]
+    assert "blank-guest-page" not in checks(stand)
+    stand.server.client.remove_object(stand.bucket, "guests/page.js")  # as in a bucket that release 0.2.0 set up
+    assert "script-src 'self'" in checks(stand)["blank-guest-page"]
 
     proxy.set(without_port)
     assert {"proxy-drops-port", "key"} & set(checks(stand)) == {"proxy-drops-port"}

@@ -439,6 +439,27 @@ def test_the_pages_and_links_give_no_photo_of_an_earlier_client(stand):
     assert screens.link(key)["key"] == key
 
 
+@pytest.mark.slow
+def test_the_evening_s_photos_outlast_its_booking_until_the_next_one_begins(stand):
+    office = provision(stand)
+    office.book("smith", "s1", -1, 45 / 3600, "--title", "The Smiths")
+    office.book("jones", "s1", 75 / 3600, 1)
+    screens = Screens(stand, HEARTBEAT_S=60).start()
+    stand.drop("last.jpg", photos.jpeg())
+    link = screens.link("last.jpg")
+    assert stand.until(lambda: stand.objects("smith/full/"))
+
+    screens.until_status(event="unsorted", stored_this_event=1)
+    assert all(words in screens.text("/guest") for words in (link["key"], "The Smiths"))
+    assert all(words in screens.text(f"/photo/{link['key']}") for words in ('class="qr"', "Withdraw"))
+    assert stand.run("link").stdout.strip() == link["url"]
+
+    screens.until_status(event="jones", stored_this_event=0)
+    assert screens.post("/event/choose/smith", screens.token_on("/event/choose/smith")) == 303
+    assert all(link["key"] not in screens.text(path) for path in ("/", "/guest", "/photos"))
+    assert (screens.get(f"/photo/{link['key']}").status, stand.run("link", "last.jpg").returncode) == (404, 1)
+
+
 def test_the_pages_process_starts_without_the_large_libraries():
     loaded = subprocess.check_output(
         [sys.executable, "-c", "import sys, stand_uploader.stand.screens.app; print(*sys.modules)"]

@@ -188,12 +188,16 @@ def test_a_picture_that_could_be_uploaded_is_named_once_with_the_way_to_do_so(id
     assert shown.count(fix) == 1
 
 
-def test_sound_photos_that_were_given_up_stay_in_the_verdict(stand):
+def test_sound_photos_that_were_given_up_stay_in_the_verdict_until_the_next_event(stand):
     stand.configure(MINIO_SECRET_KEY="not-the-secret")
     stand.drop("a.jpg", photos.jpeg())
     stand.run("run", "--once")
     stand.run("retry", "--dismiss")
     assert stand.status()["verdict"] == "Safe to pack up: 0 photos stored, none waiting, 1 given up."
+
+    stand.configure(EVENT="the next client")
+    assert "given up" not in stand.run("run", "--once").stdout
+    assert stand.status().items() >= {"given_up": 1, "given_up_this_event": 0}.items()
 
 
 def test_a_guest_s_page_that_only_an_earlier_state_folder_can_publish_is_not_forgotten(done):

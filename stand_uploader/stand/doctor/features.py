@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from stand_uploader.errors import Cause, RefusedError, UploaderError
 from stand_uploader.protocol.bookings import instruction_object
-from stand_uploader.protocol.layout import PAD
+from stand_uploader.protocol.layout import GUEST_PAGE, GUEST_SCRIPT, PAD
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.guest_objects import get_as_guest
@@ -71,9 +71,10 @@ def _guests(settings: Settings, bucket: Bucket, stored: Photo | None) -> Check:
     found = check_access(settings, bucket, stored)
     if found.has_page and (answer := get_as_guest(bucket, found.page_url, 1)):
         policy = answer.headers.get("content-security-policy", "")
-        if content_policy.breaks_page(policy, found.page_url):
+        script = get_as_guest(bucket, found.page_url.replace(GUEST_PAGE, GUEST_SCRIPT), 1) if policy else None
+        if content_policy.breaks_page(policy, found.page_url, has_script_copy=bool(script and script.status < 300)):
             text = f"A proxy adds a Content-Security-Policy that keeps the guests' page from working: {policy[:200]}"
-            fix = "Have the proxy leave that header off the bucket's answers. The page brings a policy of its own."
+            fix = f"Have the proxy drop that header, or allow 'self' in it and pass {GUEST_SCRIPT}. {UPDATE}"
             return Check.warning("guests", FeatureCause.BLANK_GUEST_PAGE, text, fix)
     if found.has_page:
         return Check.ok("guests", f"Guests' links open a page, which lasts {count(found.page_days, 'day')}.")

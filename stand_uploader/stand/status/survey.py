@@ -24,7 +24,7 @@ from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.events import events_of
 from stand_uploader.stand.status.verdict import Status
 from stand_uploader.stand.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
-from stand_uploader.stand.storage import addresses, copies, failure_files, runtime_status, state_history
+from stand_uploader.stand.storage import addresses, copies, event_start, failure_files, runtime_status, state_history
 from stand_uploader.stand.storage.database import accounts, gallery
 from stand_uploader.stand.storage.database.lookup import Evening
 from stand_uploader.stand.storage.database.records import Records
@@ -138,8 +138,10 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
     def look() -> None:
         alone = pairing.without_a_photo(found, records)
         status.unsent = unsent.not_given_up(StateDir(settings.state_dir), alone)
-        status.given_up = len(alone) - len(status.unsent)
-        status.given_up += sum(is_given_up(failure) for contents in found for failure in contents.failures)
+        times = [file.stat.changed_ns / 1e9 for file in set(alone) - set(status.unsent)]
+        times += [_given_up_at(each) for contents in found for each in contents.failures if is_given_up(each)]
+        since = event_start.of(StateDir(settings.state_dir), status.event)
+        status.given_up, status.given_up_this_event = len(times), sum(at >= since for at in times)
         status.doubts += unsent.problems(status.unsent, running=status.running)
         status.doubts += _state_folder_doubts(settings)
         if earlier := list(state_change.doubts(settings)):
@@ -171,6 +173,12 @@ def _state_folder_doubts(settings: Settings) -> Iterator[Problem]:
         text = f"The safety copy {printable(copy)} could not be read, and may be a photo's last."
         fix = "Open it as a picture. If it is worth keeping, move it to the watched folder as a .jpg; else delete it."
         yield Problem(StatusCause.SET_ASIDE, text, fix, (str(copy),))
+
+
+def _given_up_at(failure: Failure) -> float:
+    with suppress(FileNotFoundError):
+        return failure_files.beside(failure.place).stat().st_mtime
+    return 0
 
 
 def _add_notices(status: Status, settings: Settings, found: Sequence[Contents]) -> None:

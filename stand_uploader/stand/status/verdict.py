@@ -36,6 +36,7 @@ class Status:
     stored_this_event: int = 0
     withdrawn: int = 0  # of this event
     given_up: int = 0
+    given_up_this_event: int = 0
     failures: list[Failure] = field(default_factory=list)
     unsent: list[Unsent] = field(default_factory=list)  # each is named by a doubt
     ignored_files: list[str] = field(default_factory=list)
@@ -81,8 +82,8 @@ class Status:
         """The verdict, without its first words."""
         if self.safe_to_pack_up:
             stored = f"{count(self.stored_this_event, 'photo')} stored, none waiting"
-            return f"{stored}, {self.given_up:,} given up." if self.given_up else f"{stored}."
-        counts = {"waiting": self.waiting, "failed": len(self.failures), "given up": self.given_up}
+            return f"{stored}, {given_up:,} given up." if (given_up := self.given_up_this_event) else f"{stored}."
+        counts = {"waiting": self.waiting, "failed": len(self.failures), "given up": self.given_up_this_event}
         counted = ", ".join(f"{count(number, 'photo')} {state}" for state, number in counts.items() if number)
         if self.waiting or self.failures:
             # The instruction comes next, and must be about something that was said.
