@@ -21,7 +21,7 @@ YES_HELP = "do not ask first"
 TIME_HELP = "such as 2027-06-19T17:00, in the event's time zone unless it has an offset"
 PHOTO_HELP = "a photo number, a key, a file name or a guest's link"
 # What the fields of the office's use cases are called here. Any other is an option of the same name.
-FIELDS = {"name": "NAME", "source": "FROM", "target": "TO", "since": "--from"}
+FIELDS = {"name": "NAME", "source": "FROM", "target": "TO", "since": "--from", "password": "the password"}
 
 STAND_COMMANDS = ("run", "status", "doctor", "retry", "verify", "link")
 SIGPIPE = 13  # Windows has no such name
@@ -87,6 +87,10 @@ def _add_office_commands(command: AddCommand) -> None:
     )
     command("fleet", "back office: show every stand's last heartbeat and its bookings", json=JSON_HELP)
 
+    command("office", "back office: serve its pages and the clients' links, and send alerts")
+    user = command("user", "back office: say who may log in to its pages")
+    _add_user_commands(partial(_command, user.add_subparsers(dest="action", metavar="ACTION", required=True)))
+
     event = command("event", "back office: book stands for events, and put photos in the right one")
     _add_event_commands(partial(_command, event.add_subparsers(dest="action", metavar="ACTION", required=True)))
 
@@ -106,6 +110,12 @@ def _add_office_commands(command: AddCommand) -> None:
         yes=YES_HELP,
     )
     erase.add_argument("photos", metavar="PHOTO", nargs="*", help=PHOTO_HELP)
+
+
+def _add_user_commands(command: AddCommand) -> None:
+    command("add", "add a user, or give one a new password").add_argument("name", metavar="NAME")
+    command("remove", "remove a user, and end their logins").add_argument("name", metavar="NAME")
+    command("list", "print the users' names")
 
 
 def _add_event_commands(command: AddCommand) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.cli.table import remark, table
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import UploaderError, WrongInput
 from stand_uploader.office import reading, times
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.causes import checked
@@ -17,6 +17,8 @@ from stand_uploader.office.index.photos import Judged
 from stand_uploader.office.reconcile import reconcile, reconcile_if_allowed
 from stand_uploader.settings import Source, values
 from stand_uploader.text import MOST_NAMED
+
+LONGEST_LINE = 4096
 
 
 def open_office(source: Source) -> BackOffice:
@@ -64,6 +66,19 @@ def is_asked(arguments: Namespace) -> bool:
 def answers_yes(question: str) -> bool:
     print(f"{question} [y/N] ", end="", flush=True)
     return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def read_password(prompt: str) -> str:
+    """Asked for twice on a terminal, and otherwise one line of standard input."""
+    try:
+        if not (sys.stdin and sys.stdin.isatty()):
+            return sys.stdin.readline(LONGEST_LINE).rstrip("\r\n") if sys.stdin else ""
+        password = getpass.getpass(f"{prompt}: ")
+        if getpass.getpass("Once more: ") == password:
+            return password
+    except (EOFError, UnicodeError):
+        raise WrongInput({"password": "must be one line of text"}) from None
+    raise WrongInput({"password": "must be typed the same way twice"})
 
 
 def goes_ahead(arguments: Namespace, question: str) -> bool:

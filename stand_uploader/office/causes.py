@@ -23,6 +23,10 @@ class OfficeCause(Cause):
     NO_ROOM = "no-room"
     CONTENDED = "contended"
     INDEX = "index"
+    NO_USER = "no-user"
+    NO_PORT = "no-port"
+    NOT_TOLD = "not-told"
+    CHANGED = "changed"  # since the page was shown
     NO_GUEST_PAGE = "no-guest-page"
 
 

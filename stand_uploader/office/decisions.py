@@ -94,7 +94,40 @@ class Erased(Kind, frozen=True):
     also_tell: tuple[str, ...] = ()  # the stands that might have such bytes
 
 
-What = Booked | Cancelled | Accepted | HeldBack | Moved | Erased
+class Warned(Kind, frozen=True):
+    """The office has said that it will erase an event whose days are up."""
+
+    event: str
+    due_at: float
+
+
+class KeyMade(Kind, frozen=True):
+    stand_id: str
+
+
+class Retired(Kind, frozen=True):
+    stand_id: str
+    is_stolen: bool
+    stored: dict[str, int]  # by event: photos of which it may still have copies
+    unsent: dict[str, int]  # by event: photos that only it had
+
+
+class PasswordSet(Kind, frozen=True):
+    name: str
+    password_hash: str
+    is_new: bool  # the user
+
+
+class UserRemoved(Kind, frozen=True):
+    name: str
+
+
+class LoggedOut(Kind, frozen=True):
+    login_id: str
+
+
+AboutPhotos = Booked | Cancelled | Accepted | HeldBack | Moved | Erased | Warned
+What = AboutPhotos | KeyMade | Retired | PasswordSet | UserRemoved | LoggedOut
 
 
 class Decision(Struct, frozen=True, kw_only=True):

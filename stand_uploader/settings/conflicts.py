@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from stand_uploader.protocol.layout import GUESTS, OFFICE, PIECES
-from stand_uploader.settings.model import Folder, Layout
+from stand_uploader.settings.model import Folder, Layout, Office
 
 
 def in_layout(layout: Layout) -> Iterator[str]:
@@ -21,6 +22,13 @@ def in_layout(layout: Layout) -> Iterator[str]:
     for own in (GUESTS, PIECES, OFFICE):  # what lies in the first two is public or expires
         if any(f"{layout.event}/{prefix}".lstrip("/").startswith(own) for prefix in (full, low)):
             yield f"EVENT, FULL_PREFIX and LOW_PREFIX: may not put photos in {own}, which the product uses itself"
+
+
+def in_office(office: Office) -> Iterator[str]:
+    """A stand can put a page into the bucket, and at the same origin that page could act for a user."""
+    buckets = filter(None, (office.store.endpoint, office.guest_base_url))
+    if office.office_url and _origin(office.office_url) in map(_origin, buckets):
+        yield "OFFICE_URL: may not be the bucket's address too; give the office a name or a port of its own"
 
 
 def in_folders(folders: Sequence[Folder], state_dir: Path) -> Iterator[str]:
@@ -39,6 +47,11 @@ def in_folders(folders: Sequence[Folder], state_dir: Path) -> Iterator[str]:
             yield f"{one.prefix}PROCESSED_DIR: may not overlap {other.prefix}DIR"
         elif any(_overlap(one.failed, place) for place in (other.dir, other.processed, other.failed)):
             yield f"{one.prefix}FAILED_DIR: may not overlap any folder of {other.prefix}DIR"
+
+
+def _origin(address: str) -> tuple[str, str]:
+    url = urlsplit(address.lower())
+    return url.scheme, url.netloc.removesuffix(":443" if url.scheme == "https" else ":80")
 
 
 def _overlap(one: Path, other: Path) -> bool:

@@ -66,6 +66,7 @@ class Source:
 
     def office(self) -> Office:
         office = self._group(Office, store=self._store(), layout=self._layout())
+        self._faults += conflicts.in_office(office)
         self._raise_faults()
         return office
 

@@ -99,6 +99,17 @@ class Office:
 
     guest_base_url: str | None = setting(values.base_url, None)
     guest_languages_dir: Path | None = setting(values.path, None)
+    log_level: str = setting(one_of("debug", "info", "warning", "error"), "info")
+    log_format: str = setting(one_of("auto", "json", "console"), "auto")
+    office_listen: tuple[str, int] = setting(values.address, ("127.0.0.1", 8760))
+    office_url: str | None = setting(values.endpoint, None)
+    office_notify: str = setting(str, "", secret=True)
+
+    @property
+    def office_address(self) -> str:
+        """What people open, with no slash at the end."""
+        host, port = self.office_listen
+        return self.office_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +131,6 @@ class Settings(Office):
     shutdown_timeout_s: float = setting(number(0), 300.0)
     min_free_mb: int = setting(whole(0), 500)
     keep_processed_days: float | None = setting(or_off(number(0)), None)
-    log_level: str = setting(one_of("debug", "info", "warning", "error"), "info")
-    log_format: str = setting(one_of("auto", "json", "console"), "auto")
     http_listen: tuple[str, int] | None = setting(or_off(values.address), None)
     http_secret: str | None = setting(values.secret, None, secret=True)
     guest_series_s: float = setting(number(0), 8.0)

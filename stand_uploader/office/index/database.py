@@ -100,6 +100,12 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
                 yield
 
+    def free_memory(self) -> None:
+        """What this thread's connection has cached. The office's pages have many threads."""
+        if connection := getattr(self._local, "connection", None):
+            with suppress(sqlite3.Error):
+                connection.execute("PRAGMA shrink_memory")
+
     def clear(self) -> None:
         with self.transaction():
             for table in self.column("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"):
