@@ -21,7 +21,6 @@ class OfficeCause(Cause):
     SEVERAL_DAYS = "several-days"
     FOLDER_BUSY = "folder-busy"
     NO_ROOM = "no-room"
-    CONTENDED = "contended"
     INDEX = "index"
     NO_USER = "no-user"
     NO_PORT = "no-port"

@@ -53,6 +53,9 @@ def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
 def plan_withdrawn(office: BackOffice) -> Plan:
     if withdrawn := set(office.index.decisions.withdrawn()):
         reading.read_bucket(office)
+    unseen = withdrawn - {each.photo.id for each in office.index.photos.with_ids(withdrawn)}
+    if {each.stand_id for each in unseen} - office.index.stands.heartbeats().keys():
+        reading.sweep_all(office)  # only a heartbeat tells which events a stand has sent photos to
     return plan_photos(office, withdrawn, any_stand=False)
 
 

@@ -91,7 +91,7 @@ def find(office: BackOffice, text: str, event: str | None = None) -> Match:
     """
     match = _within(search(office, text), event)
     if event is None and not match.photos and not any(map(office.index.decisions.is_erased, match.ids)):
-        reading.sweep(office, most_folders=math.inf, most_objects=math.inf)
+        reading.sweep_all(office)
         match = search(office, text)
     if not match.ids and not (match.page and office.index.decisions.is_page_erased(match.page.folder)):
         raise _not_found(text, match, event)

@@ -19,7 +19,7 @@ from stand_uploader.protocol.photo import CONTENT_TYPES
 from stand_uploader.protocol.series import LOGO, MANIFEST, MANIFEST_TYPE, Entry, Manifest, Series
 from stand_uploader.s3.listing import Version
 
-MANIFEST_BYTES = 2**18
+MANIFEST_BYTES = 2**20
 
 
 class GuestPage(NamedTuple):
@@ -71,39 +71,42 @@ def link_for(office: BackOffice, judged: Judged) -> str:
             return page.series.link(_page_url(office), int(copy.modified // DAY_S))
     page = GuestPage(Series(photo.id.stand_id, secrets.token_urlsafe(16)), [])
     event = photo.event if judged.verdict.state is State.HANDED_OVER else layout.UNSORTED
-    publish(office, page, {photo.stem: judged}, (), event, Manifest(photos=(Entry(photo.stem),)))
+    manifest = _restyled(office, page, Manifest(photos=(Entry(photo.stem),)), {photo.stem: judged}, event)
+    office.objects.put(page.folder + MANIFEST, manifest.to_bytes(), MANIFEST_TYPE)
     # An erasure that looked at the pages before this one was there has missed it.
     office.index.database.set_note(f"pages of {photo.id.stand_id}", None)
     return page.series.link(_page_url(office), int(now // DAY_S))
 
 
 def publish(
-    office: BackOffice,
-    page: GuestPage,
-    members: Mapping[str, Judged],
-    barred: Collection[str],
-    event: str | None,
-    new: Manifest | None = None,
+    office: BackOffice, page: GuestPage, members: Mapping[str, Judged], barred: Collection[str], event: str | None
 ) -> None:
     """Takes the `barred` stems off the page, and gives it the look of `event` unless that is None.
 
     Copies come before the manifest that lists them. What must go is deleted last, so that a later look still finds it.
     """
-    before = None if new else manifest_of(office, page)
-    unwanted = [each for each in page.objects if stem_of(each.name) in barred]
-    if manifest := new or before:
-        manifest = Manifest.from_bytes(series.without(manifest.to_bytes(), barred))
+    unwanted = {each for each in page.objects if stem_of(each.name) in barred}
+
+    def changed(data: bytes) -> bytes:
+        manifest = Manifest.from_bytes(series.without(data, barred))
         if event is not None and (manifest.photos or manifest.coming):
             manifest = _restyled(office, page, manifest, members, event)
-            offered = {each.stem for each in manifest.photos if each.original or each.stem not in members}
-            originals = (each for each in page.objects if ".original." in each.name.rpartition("/")[2])
-            unwanted += [each for each in originals if not manifest.originals or stem_of(each.name) not in offered]
-        if not manifest.logo:
-            unwanted += [each for each in page.objects if each.name == page.folder + LOGO and event is not None]
-        if manifest != before:
-            office.objects.put(page.folder + MANIFEST, manifest.to_bytes(), MANIFEST_TYPE)
+            unwanted.update(
+                each for each in page.objects if _is_left_out(each.name.removeprefix(page.folder), manifest)
+            )
+        return manifest.to_bytes()
+
+    office.objects.rewrite(page.folder + MANIFEST, changed, MANIFEST_TYPE, MANIFEST_BYTES)
     if unwanted:
-        office.objects.delete(list({(each.name, each.id): each for each in unwanted}.values()))
+        office.objects.delete(list(unwanted))
+
+
+def _is_left_out(name: str, manifest: Manifest) -> bool:
+    """An original that the manifest does not list yet stays if it may be offered: its stand is about to list it."""
+    if name == LOGO:
+        return not manifest.logo
+    is_denied = any(each.stem == stem_of(name) and not each.original for each in manifest.photos)
+    return ".original." in name and (not manifest.originals or is_denied)
 
 
 def _restyled(

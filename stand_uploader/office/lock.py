@@ -14,9 +14,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from stand_uploader.errors import RetryableError, UploaderError
-from stand_uploader.office.causes import OfficeCause
 from stand_uploader.protocol import layout
-from stand_uploader.s3.objects import Objects
+from stand_uploader.s3.objects import ObjectCause, Objects
 
 LASTS_S = 45
 USABLE_S = 30  # less, so that a request that has just set off still ends in time
@@ -47,13 +46,13 @@ def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[]
             objects.delete(ours)
             if time.monotonic() > give_up_at:
                 text = "Another office keeps changing the bucket, or a proxy answers with old listings."
-                raise RetryableError(OfficeCause.CONTENDED, text, "Nothing was changed. Try again.")
+                raise RetryableError(ObjectCause.CONTENDED, text, "Nothing was changed. Try again.")
             time.sleep(random.uniform(0.05, 1))
 
         def require_lock() -> None:
             if time.monotonic() - began > USABLE_S:
                 text = "The server answers too slowly to rule out that another office made a change meanwhile."
-                raise RetryableError(OfficeCause.CONTENDED, text, "Look at the result, and try again.")
+                raise RetryableError(ObjectCause.CONTENDED, text, "Look at the result, and try again.")
 
         try:
             yield require_lock

@@ -94,6 +94,10 @@ def sweep(office: BackOffice, *, most_folders: float = SWEEP_FOLDERS, most_objec
     database.many("DELETE FROM folders WHERE prefix = ?", [(each,) for each in known.keys() - found])
 
 
+def sweep_all(office: BackOffice) -> None:
+    sweep(office, most_folders=math.inf, most_objects=math.inf)
+
+
 def read_bucket(office: BackOffice) -> None:
     """Every event as it is now, as far as anything shows a change. With a cold index it lists the whole bucket."""
     is_cold = not office.index.database.rows("SELECT 1 FROM folders LIMIT 1")
@@ -103,6 +107,7 @@ def read_bucket(office: BackOffice) -> None:
     if not is_cold:
         now, events = office.now(), office.schedule.events.items()
         recent = [name for name, each in events if each.booking.starts_at <= now < each.booking.ends_at + DAY_S]
+        recent += [each.event for each in office.index.photos.counts() if abs(now - each.last) < DAY_S]
         _mark_due(office, [*recent, layout.UNSORTED])  # a stand with no heartbeats gives no sign of new photos
         read_due_events(office)
 
@@ -153,6 +158,9 @@ def _add_withdrawals(office: BackOffice, withdrawn: dict[PhotoId, float], *, is_
         with office.index.database.transaction():
             if hashes := office.index.decisions.add_withdrawals(withdrawn, is_stored=is_stored):
                 office.index.photos.judge_again(hashes)
+                # A stand also names a photo that it stored after the office had erased it.
+                new = (each for each in withdrawn if each.hash in hashes)
+                office.index.decisions.check_again(filter(office.index.decisions.is_erased, new))
 
 
 def _read_heartbeats(office: BackOffice, listed: list[Version], most: float) -> None:

@@ -80,7 +80,7 @@ def judge(photo: Photo, decided: Decided, schedule: Schedule) -> Verdict:
         return Verdict(State.HANDED_OVER)
     if reason := _doubt(photo, schedule):
         return Verdict(State.HELD, reason, booked_event(photo, schedule))
-    return _after_erasure(photo, schedule.erased_at.get(photo.event))
+    return _after_erasure(photo, schedule)
 
 
 def arrival_of(photo: Photo) -> Arrival:
@@ -116,12 +116,13 @@ def _doubt(photo: Photo, schedule: Schedule) -> Reason | None:
     return Reason.OTHER_BOOKING if may_be_anothers else Reason.OTHER_TIME
 
 
-def _after_erasure(photo: Photo, erased_at: float | None) -> Verdict:
-    """Erasing an event also covers photos that were still on their way. One that may be newer is held instead."""
-    if erased_at is None:
+def _after_erasure(photo: Photo, schedule: Schedule) -> Verdict:
+    """Erasing an event also covers photos that were still on their way. One that may not have been meant is held."""
+    if (erased_at := schedule.erased_at.get(photo.event)) is None:
         return Verdict(State.HANDED_OVER)
     # A file's own date is no ground for deleting it, since its stand's clock may be wrong.
-    if min(photo.origin.arrived_at or photo.uploaded_at, photo.uploaded_at) <= erased_at - CLOCK_ERROR_S:
+    was_there = min(photo.origin.arrived_at or photo.uploaded_at, photo.uploaded_at) <= erased_at - CLOCK_ERROR_S
+    if was_there and photo.event not in schedule.changed_since_erasure:
         return Verdict(State.ERASED)
     if arrival_of(photo).earliest < erased_at:
         return Verdict(State.HELD, Reason.ERASED_EVENT)

@@ -16,8 +16,9 @@ class Schedule:
         self.events: dict[str, Booked] = {}
         self.cancelled: dict[str, Booked] = {}
         self.erased_at: dict[str, float] = {}  # when all of an event was last erased
+        self.changed_since_erasure: set[str] = set()
         self.restyled: set[str] = set()  # events whose guests' pages may show an earlier title, logo or rights
-        self.stands: set[str] = set()  # that were ever booked
+        self.stands_ever: dict[str, set[str]] = {}  # by event, including those that were taken off it
         for decision in self._decisions:
             self._apply(decision)
 
@@ -30,6 +31,11 @@ class Schedule:
 
     def logo_of(self, event: str) -> str:
         return self.events[event].booking.logo if event in self.events else ""
+
+    @cached_property
+    def stands(self) -> set[str]:
+        """All that were ever booked."""
+        return set().union(*self.stands_ever.values())
 
     @cached_property
     def _by_stand(self) -> dict[str, list[Booking]]:
@@ -48,12 +54,15 @@ class Schedule:
                 if booking.event not in self.events:  # the name is another client's now
                     self.erased_at.pop(booking.event, None)
                 self.events[booking.event] = new
-                self.stands.update(new.stands)
+                self.stands_ever.setdefault(booking.event, set()).update(new.stands)
+                self.changed_since_erasure.add(booking.event)
             case Cancelled(event=name) if name in self.events:
                 self.cancelled[name] = self.events.pop(name)
+                self.changed_since_erasure.add(name)
             # What reaches `unsorted` later may be anyone's, so its erasure covers only the photos that it names.
             case Erased(event=str(name)) if name != layout.UNSORTED:
                 self.erased_at[name] = decision.at
+                self.changed_since_erasure.discard(name)
 
 
 def look_of(booking: Booking | None) -> tuple[str, str, bool]:

@@ -8,6 +8,7 @@ from minio.deleteobjects import DeleteObject
 
 from stand_uploader.errors import Cause, UploaderError
 from stand_uploader.s3 import errors, listing
+from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, copy_source, result_field
 from stand_uploader.s3.guest_objects import copy_if_there
 from stand_uploader.s3.listing import Version
@@ -20,10 +21,13 @@ from stand_uploader.settings import Store
 CONNECTIONS = 16
 COPY_STALL_S = 300  # a server is silent while it copies a long video
 MOST_BYTES = 2**28
+MOST_RACES = 20
+CONDITION_FAILED = (404, 409, 412, 501)
 
 
 class ObjectCause(Cause):
     NOT_DELETED = "not-deleted"
+    CONTENDED = "contended"
 
 
 class Objects:
@@ -108,16 +112,8 @@ class Objects:
 
     def get(self, name: str, most_bytes: int = MOST_BYTES) -> bytes | None:
         """A small object's bytes, or None if there is no such object."""
-
-        def attempt() -> bytes | None:
-            answer = self.bucket.request("GET", self._name, name, query=listing.uncached(), most_bytes=most_bytes)
-            if answer.is_object:
-                return answer.body
-            if answer.error_code == "NoSuchKey":
-                return None
-            raise errors.from_answer(answer.status, answer.body)
-
-        return patiently(attempt)
+        answer = self._get(name, most_bytes)
+        return answer.body if answer else None
 
     def metadata(self, name: str) -> dict[str, str] | None:
         """None if there is no such object."""
@@ -134,12 +130,43 @@ class Objects:
 
     def put(self, name: str, data: bytes, content_type: str) -> None:
         """Returns only when the server has acknowledged these very bytes."""
+        self._put(name, data, content_type, {})
+
+    def rewrite(self, name: str, change: Callable[[bytes], bytes], content_type: str, most_bytes: int) -> None:
+        """Changes an object, if there is one. It starts again if somebody else has written meanwhile."""
+        turned_down = None
+        for _ in range(MOST_RACES):
+            if not (old := self._get(name, most_bytes)) or (new := change(old.body)) == old.body:
+                return
+            etag = old.headers["etag"].removeprefix("W/")
+            # Some servers turn down every condition. Then looking just before writing has to do.
+            if self._put(name, new, content_type, {} if etag == turned_down else {"If-Match": etag}):
+                return
+            turned_down = etag
+        raise UploaderError(ObjectCause.CONTENDED, f"Somebody else keeps changing {name}.", "Try again.")
+
+    def _get(self, name: str, most_bytes: int) -> Answer | None:
+        def attempt() -> Answer | None:
+            answer = self.bucket.request("GET", self._name, name, query=listing.uncached(), most_bytes=most_bytes)
+            if answer.is_object:
+                return answer
+            if answer.error_code == "NoSuchKey":
+                return None
+            raise errors.from_answer(answer.status, answer.body)
+
+        return patiently(attempt)
+
+    def _put(self, name: str, data: bytes, content_type: str, condition: dict[str, str]) -> bool:
+        """Says whether the condition held."""
         upload = Upload.of_bytes(self._name, name, data, content_type, {})
         headers = {"Content-Type": content_type, "Cache-Control": "no-cache", "x-amz-checksum-sha256": upload.checksum}
 
-        def attempt() -> None:
-            answer = self.bucket.request("PUT", self._name, name, headers, data)
+        def attempt() -> bool:
+            answer = self.bucket.request("PUT", self._name, name, headers | condition, data)
+            if condition and answer.status in CONDITION_FAILED:
+                return False
             if answer.status != 200 or not upload.is_proven_by(answer.headers):
                 raise errors.from_answer(answer.status, answer.body)
+            return True
 
-        patiently(attempt)
+        return patiently(attempt)

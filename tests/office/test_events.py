@@ -13,7 +13,7 @@ from PIL import Image
 from stand_uploader.protocol import orders
 from stand_uploader.protocol.bookings import Instruction, instruction_object, logo_object
 from stand_uploader.protocol.photo import short_hash
-from stand_uploader.protocol.series import Entry, Manifest, Series
+from stand_uploader.protocol.series import Entry, Manifest, Series, parse_link
 from tests.support import photos, servers
 from tests.support.office import HOUR_MS, NOON_MS, Office, logo_file, logo_on, photo_of
 from tests.support.proxy import Proxy, s3_error
@@ -120,6 +120,34 @@ def test_two_offices_that_book_at_once_both_succeed(office, proxy, tmp_path):
     proxy.set(let_the_other_in_first, only="/locks/")
     office.book("smith", "s1", 0, 1)
     assert [each.event for each in instruction(office).bookings] == ["first", "smith", "jones"]
+
+
+def test_an_office_tells_the_stands_whatever_another_has_told_them_and_whatever_became_of_its_index(office, tmp_path):
+    other = Office(tmp_path / "other", office.server, office.bucket)
+    office.book("smith", "s1", 0, 1)
+    other.book("jones", "s1", 1, 2)
+    office.succeed("event", "cancel", "jones")
+    assert [each.event for each in instruction(office).bookings] == ["smith"]
+    next(office.root.glob("cache/*/*/*.db")).write_bytes(b"damaged" * 1000)
+    for log in office.root.glob("cache/*/*/*.db-*"):
+        log.unlink()
+    assert office.run("event", "cancel", "smith").returncode == 0
+    assert instruction(office).bookings == ()
+
+
+def test_a_guest_who_lost_their_link_gets_a_page_from_the_office(office):
+    office.put("guests/index.html", b'<meta name="stand-uploader-v1" content="30">')
+    photo = office.put_with_preview(b"photo", event="smith", taken_ms=int(office.opened.timestamp() * 1000))
+    office.book("smith", "s1", -1, 1, "--title", "Smith", "--guests-get", "originals")
+    link = office.succeed("link", f"Smith-{photo.stem[-6:]}.jpg").strip()
+    assert (link.startswith(office.server.url), office.succeed("link", photo.key).strip()) == (True, link)
+    series = parse_link(link)
+    manifest = Manifest.from_bytes(office.get(f"{series.folder}series.json").data)
+    assert (manifest.title, manifest.photos) == ("Smith", (Entry(photo.stem, "jpg"),))
+    original = office.get(series.original(photo.stem, "jpg"))
+    assert (original.data, "x-amz-meta-original-name" in original.headers) == (b"photo", False)
+    office.succeed("erase", link, "--yes")
+    assert (office.call("link", photo.key).returncode, len(office.objects(series.folder))) == (1, 1)
 
 
 def test_an_odd_booking_is_pointed_out_and_only_a_terminal_is_asked(office):

@@ -100,6 +100,11 @@ def test_an_event_s_erasure_covers_its_late_uploads_and_no_other_photo(facts, wa
     assert verdict(then=[Erased((), "smith")], **facts) == wanted
 
 
+@pytest.mark.parametrize("change", [Cancelled("smith"), booked("smith", 100, 260)])
+def test_a_changed_booking_erases_no_photo_that_the_erasure_spared(change):
+    assert verdict(arrived_at=250, then=[Erased((), "smith"), change]) == held(Reason.ERASED_EVENT)
+
+
 def test_an_erasure_covers_nothing_of_unsorted_or_of_a_later_client_with_the_same_name():
     assert verdict("unsorted", arrived_at=150, then=[Erased((), "unsorted")]) == HANDED_OVER
     assert (

@@ -152,9 +152,6 @@ def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(st
     office.call("erase", stand.logged("photo detected")[-1]["key"], "--yes")  # its preview may not have been sent
     office.succeed("erase", office.put_with_preview(shared, event="jones", stand_id="s2").key, "--yes")
     office.until_followed(stand)
-    assert "withdrawn" in office.fleet()["s1"]["flags"]
-    office.succeed("erase", "--requested", "--yes")
-    office.until_followed(stand)
     assert (holders(failed, stand.root), holders(shared, stand.root), stand.reasons()) == ([], [], {})
     assert stand.objects("smith/") + stand.objects("jones/") == []
     assert "withdrawn" not in office.fleet()["s1"]["flags"]

@@ -37,4 +37,8 @@ class Index:
     def learn(self, new: Collection[Recorded]) -> None:
         if new or self.database.note("schedule") is None:
             with self.database.transaction():
-                self.photos.judge_again(*self.decisions.add(new))
+                hashes, events = self.decisions.add(new)
+                self.photos.judge_again(hashes, events)
+                # Another office may have rewritten these since they were read.
+                stands_ever = self.decisions.schedule().stands_ever
+                self.stands.forget_instructions({each for event in events for each in stands_ever.get(event, ())})

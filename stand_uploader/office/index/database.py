@@ -116,7 +116,10 @@ class Database:
         known: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if known and (known.in_transaction or self._local.inode == self._inode()):
             return known
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise sqlite3.OperationalError(error.strerror) from error
         with FileLock(self.path.with_suffix(".opening")):
             try:
                 connection = self._open()

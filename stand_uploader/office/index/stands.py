@@ -29,6 +29,9 @@ class StandIndex:
     def set_instruction(self, stand_id: str, body: bytes | None) -> None:
         self._db.rows("REPLACE INTO instructions VALUES (?, ?)", stand_id, body)
 
+    def forget_instructions(self, stand_ids: Iterable[str]) -> None:
+        self._db.many("DELETE FROM instructions WHERE stand_id = ?", [(each,) for each in stand_ids])
+
     def sent_orders(self, stand_id: str) -> dict[int, str]:
         """Each one's ETag, by its number."""
         return dict(self._db.rows("SELECT number, etag FROM sent_orders WHERE stand_id = ?", stand_id))

@@ -30,13 +30,14 @@ def send(office: BackOffice) -> None:
             list(in_parallel(lambda each: _send_to(office, each, require_lock), _behind(office)))
 
 
-def read(office: BackOffice, stand_id: str) -> None:
+def read(office: BackOffice, stand_id: str) -> Instruction | None:
     """Notes in the index what the bucket holds for the stand."""
     data = office.objects.get(instruction_object(stand_id))
     instruction, sent = _decode(stand_id, data), office.index.stands.sent_orders(stand_id)
     if not instruction or instruction.last_order != max(sent, default=0) or office.index.stands.unsent_orders(stand_id):
         earlier.read_orders(office.objects, office.index, stand_id)
     office.index.stands.set_instruction(stand_id, data)
+    return instruction
 
 
 def read_all(office: BackOffice) -> None:
@@ -70,7 +71,7 @@ def refuse_too_many(stand_id: str, all_bookings: list[Booking], now: float) -> N
 
 def _behind(office: BackOffice) -> set[str]:
     instructions, stands = known(office), office.index.stands
-    behind = stands.with_unsent_orders()
+    behind = stands.with_unsent_orders() | (office.schedule.stands - stands.instructions().keys())
     for stand_id in {*office.schedule.stands, *instructions, *stands.with_sent_orders()} - behind:
         instruction, wanted = instructions.get(stand_id, Instruction(log_id="")), office.schedule.bookings_of(stand_id)
         last_order = max(stands.sent_orders(stand_id), default=0)
@@ -81,9 +82,8 @@ def _behind(office: BackOffice) -> set[str]:
 
 def _send_to(office: BackOffice, stand_id: str, require_lock: RequireLock) -> None:
     """A damaged instruction is started afresh, and the stand then goes through its orders again."""
-    read(office, stand_id)
     stands, wanted, now = office.index.stands, office.schedule.bookings_of(stand_id), office.now()
-    instruction = _decode(stand_id, stands.instructions()[stand_id]) or Instruction(log_id=os.urandom(8).hex())
+    instruction = read(office, stand_id) or Instruction(log_id=os.urandom(8).hex())
     number = max([instruction.last_order, *stands.sent_orders(stand_id)])
     for order_id, data in stands.unsent_orders(stand_id)[:ORDERS_A_LOCK]:
         if isinstance(order := orders.decode(data), orders.MoveOrder):
