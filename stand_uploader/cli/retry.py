@@ -72,7 +72,7 @@ def _describe_dismissed(dismissed: giving_up.Dismissed) -> list[str]:
 
 
 def _readdress(settings: Settings) -> tuple[Ending, list[str]]:
-    """The service gives the photos their new address. With none running, one is run here."""
+    """Has the service send stuck photos to the present bucket and stand id. If none runs, one is run here."""
     if not (old := addresses.give_up(settings)):
         return Ending(0, [], 0), ["No photo is stuck on an earlier bucket or stand id."]
     failures = giving_up.choose_failures(settings, [])
@@ -95,7 +95,7 @@ def _send_again(settings: Settings, chosen: list[Failure]) -> Ending:
         failure.set_state("retry" if failure.file else "failed")
     if not runtime_status.read(state).running:
         logs.configure("error", settings.log_format)
-        with redirect_stdout(io.StringIO()):  # our own verdict goes first
+        with redirect_stdout(io.StringIO()):  # it would print a verdict of its own
             run_once(settings)
         return tracker.look()
     runtime_status.ask_for_rescan(state)

@@ -24,7 +24,7 @@ def main(arguments: Namespace, source: Source) -> int:
 
 
 def wait(settings: Settings) -> Status:
-    """Until nothing waits, or there is no service to wait for."""
+    """Returns once nothing waits, or there is no service to wait for."""
     status = assess(settings)
     while status.is_sending:
         for problem in status.problems:  # a bar that stands still should say why
@@ -54,7 +54,7 @@ def describe(status: Status) -> str:
         giving_up = "" if are_sound else "; `retry --dismiss NAME` gives a broken one up"
         lines.append(f"  `stand-uploader retry` sends failed photos again{giving_up}.")
     for problem in status.problems:
-        if problem.text not in status.verdict or problem.fix != status.instruction:  # or the first two lines say it all
+        if problem.text not in status.verdict or problem.fix != status.instruction:  # else it is in the first two lines
             lines += ["", problem.text, f"  {problem.fix}"]
     return "\n".join(lines)
 
@@ -88,10 +88,11 @@ def _facts(status: Status) -> dict[str, str]:
         f"In {folder}, a photo is lost unseen if its name is used again within {seconds:g} s."
         for folder, seconds in status.delayed_folders.items()
     )
+    bookings = events.describe(status.booking, status.next_booking, status.event_chosen) if status.booked else []
     return {
         "Stand": status.stand_id,
         "Event": printable(status.event),
-        "Booking": NEXT_LINE.join(events.describe(status.booking, status.next_booking)) if status.booked else "",
+        "Booking": NEXT_LINE.join(bookings),
         "Service": "running" if status.running else "not running",
         "Server": _server(status) if status.running else "",
         "Photos": photos,

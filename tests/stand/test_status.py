@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from stand_uploader.protocol.bookings import Booking
-from stand_uploader.stand.core.bookings import Calendar
+from stand_uploader.stand.core.bookings import Calendar, Choice
 from stand_uploader.stand.storage import bookings, calendar
 from stand_uploader.stand.storage.database import schema
 from stand_uploader.stand.storage.database.guests import GuestRecords, Page
@@ -234,6 +234,11 @@ def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(idle):
         assert re.search(r"Now: smith \(Ann & Bo\), from .*\s+Next: jones, from ", shown)
         assert "EVENT and LOW_WATERMARK no longer count" in shown
         assert "stale" not in shown
+
+    assert not idle.status()["event_chosen"]
+    calendar.save(state, Calendar(choice=Choice("jones", calendar.boot_id(), uptime_s())))
+    assert idle.status().items() >= {"event": "jones", "event_chosen": True}.items()
+    assert "The attendant chose this event" in idle.run("status").stdout
 
     calendar.save(state, Calendar())  # as after a boot with no network
     status = idle.status()

@@ -22,7 +22,7 @@ def check(settings: Settings, env_file: Path | None, *, was_named: bool) -> Iter
     event = f"event {known.event}" if known.event else "no event"
     yield Check.ok("settings", f"Stand {settings.stand_id}, {event}, from {env_file or 'the environment'}.")
     if known.booked:
-        yield Check.ok("booking", " ".join(events.describe(known.present, known.upcoming)))
+        yield Check.ok("booking", " ".join(events.describe(known.present, known.upcoming, known.is_chosen)))
     if env_file and not was_named and os.path.exists(SYSTEM_ENV_FILE) and not env_file.samefile(SYSTEM_ENV_FILE):
         text = f"These settings are from {env_file.absolute()}; the installed service reads {SYSTEM_ENV_FILE}."
         yield Check.warning(

@@ -1,4 +1,4 @@
-"""The half of scripts/install that follows from the settings. It runs as root, in the new release."""
+"""The steps of scripts/install that depend on the settings. They run as root, in the new release."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""prepare USER CAMERA_USER ENV_FILE DROP_IN, while the old version still runs; hand-over USER, once it has stopped."""
+"""scripts/install calls this twice.
+
+`prepare USER CAMERA_USER ENV_FILE DROP_IN` runs while the old version still does, and `hand-over USER` once it has
+stopped.
+"""
 
 import sys
 from collections.abc import Callable

@@ -23,7 +23,7 @@ FIRST_PERSON = 1000  # lower user ids are the system's
 
 
 def refuse_dangerous(settings: Settings) -> None:
-    """An ACL on a whole home would also make sshd refuse its owner's keys."""
+    """Refuses folders that would open too much. An ACL on a whole home would also make sshd refuse logins."""
     homes = [Path(each.pw_dir) for each in pwd.getpwall() if each.pw_uid == 0 or each.pw_uid >= FIRST_PERSON]
     too_wide = [*homes, Path("/home"), Path("/var/lib"), Path("/tmp"), Path("/run")]
     faults = []
@@ -86,7 +86,7 @@ def _awaits_disk(path: Path) -> bool:
 
 
 def _make(path: Path, camera_user: str) -> None:
-    """In a home, new folders are that person's. Elsewhere the last one is the camera's."""
+    """Makes the folder and its parents. In a home they belong to its owner; elsewhere the last one to the camera."""
     above = nearest(path)
     owner = pwd.getpwnam(camera_user)
     ids = (above.stat().st_uid, above.stat().st_gid) if above.stat().st_uid else None
@@ -104,7 +104,7 @@ def _allow_passage(path: Path, user: str) -> None:
 
 
 def _open_folders(top: Path, user: str, people: set[str], is_written: Callable[[Path], bool]) -> None:
-    """Default entries too, so that the camera's next files and subfolders are covered."""
+    """Sets the ACLs of a tree, with default entries, so that the camera's next files and subfolders are covered."""
     folders = []
     for parent, subfolders, _ in os.walk(top):
         subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "lost+found"]

@@ -23,7 +23,7 @@ from stand_uploader.stand.install import GROUP, INBOX, say
 from stand_uploader.stand.storage.state_dir import StateDir
 
 ETC = SYSTEM_ENV_FILE.parent
-STATE_IN_USE = ETC / ".state-dir"  # the env file cannot tell, once it has been edited
+STATE_IN_USE = ETC / ".state-dir"  # the installed STATE_DIR, which an edited env file no longer tells
 REQUIRED = ("STAND_ID", "MINIO_ENDPOINT", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY")
 PLACEHOLDERS = dict.fromkeys(REQUIRED, "blank")
 TEMPLATE = "# The stand's settings; docs/settings.md lists them all. After a change: sudo scripts/install\n" + "".join(
@@ -68,7 +68,7 @@ class EnvText:
         self._bindings = list(parse_stream(io.StringIO(text)))
 
     def anchor_paths(self) -> Self:
-        """The file is about to move, and the service's `~` is not the operator's."""
+        """Makes each path absolute, since the file is about to move and the service has another home."""
         for name, value in self.values.items():
             if value and (FOLDER.fullmatch(name) or name in FILES):
                 value = re.sub(r"^~(?=/|$)", lambda _: f"~{os.environ.get('SUDO_USER', '')}", value)
@@ -130,7 +130,7 @@ def lay_over(text: EnvText, new: EnvText) -> None:
     earlier, given = text.values, new.values
     authority = given.get("MINIO_CA_FILE")
     if authority and earlier.get("MINIO_CA_FILE") and not os.path.exists(authority):
-        del given["MINIO_CA_FILE"]  # its place in the office; the stand got its copy the first time
+        del given["MINIO_CA_FILE"]  # that is its path in the office, and the stand already has a copy
         say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
     changes = {name: value for name, value in given.items() if value != earlier.get(name, "")}
     for name, value in changes.items():
@@ -150,7 +150,7 @@ def _refuse_to_leave_work(settings: Settings) -> None:
 
 
 def _bring_files(text: EnvText) -> None:
-    """A file on a USB stick or in a home would be out of the service's reach, so it gets a copy."""
+    """Copies the logo and the CA file to /etc, since the service cannot reach a USB stick or a home."""
     for name, copy_name in FILES.items():
         if not (file := Path(text.values.get(name) or "/")).is_file():
             continue

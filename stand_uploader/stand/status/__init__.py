@@ -1,4 +1,4 @@
-"""Where things stand. It is read from the disk, so it works with or without the service."""
+"""Whether the stand is safe to pack up, and why not. It is read from the disk, so it needs no running service."""
 
 from stand_uploader.stand.status.survey import assess
 from stand_uploader.stand.status.verdict import LINK, Status

@@ -1,4 +1,4 @@
-"""Lets a person give up what cannot be stored. Nothing is deleted, and the verdict goes on counting it."""
+"""Lets a person give up what cannot be stored. Nothing is deleted, and the verdict counts it until the next event."""
 
 import os
 import sqlite3
@@ -18,7 +18,7 @@ from stand_uploader.stand.status.survey import assess
 from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.storage import failure_files, state_history
 from stand_uploader.stand.storage.database.ledger import Ledger, Withdrawal
-from stand_uploader.stand.storage.failure_files import Failure
+from stand_uploader.stand.storage.failure_files import Failure, Reason
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
 
@@ -40,7 +40,9 @@ def dismiss(settings: Settings, names: Sequence[str]) -> Dismissed:
     files = [(file, _spellings(file.name, file.path)) for file in status.unsent]
     disks = {point for doubt in status.doubts if doubt.cause is FolderCause.DISK_OUT for point in doubt.names}
     disks |= {str(failed) for failed in failure_files.with_refusals(state) if not os.path.isdir(failed)}
-    withdrawn = [photo for photo in _withdrawn_elsewhere(settings) if photo.key in names]
+    # Only a withdrawal for an earlier bucket or stand id can be given up: the access key may be unable to store it.
+    named = (each.photo for each in _withdrawals(settings) if not each.is_sent and each.photo.key in names)
+    withdrawn = [photo for photo in named if Address.of(photo) != (settings.store.bucket, settings.stand_id)]
     others = {photo.key for photo in withdrawn}.union(*(spellings for _, spellings in files), *map(_spellings, disks))
     failures = choose_failures(settings, names, also_known=others) if names else status.failures
     chosen_files = [file for file, spellings in files if not names or not spellings.isdisjoint(names)]
@@ -68,8 +70,15 @@ def choose_failures(settings: Settings, names: Sequence[str], *, also_known: set
         for failure in failures
         if failure.file or failure.reason.kind == "lost"
     ]
-    withdrawn = set().union(*(spellings for failure, spellings in called if failure.reason.kind == "withdrawn"))
-    called = [(failure, spellings) for failure, spellings in called if failure.reason.kind != "withdrawn"]
+    barred = {each.photo.sha256 for each in _withdrawals(settings)}
+
+    def is_withdrawn(reason: Reason) -> bool:
+        return reason.kind == "withdrawn" or bool(reason.photo and reason.photo.sha256 in barred)
+
+    withdrawn = set().union(*(spellings for failure, spellings in called if is_withdrawn(failure.reason)))
+    called = [
+        (failure, spellings) for failure, spellings in called if failure.counts or not is_withdrawn(failure.reason)
+    ]
     if unknown := sorted(set(names).difference(also_known or (), *(spellings for _, spellings in called))):
         if unknown[0] in withdrawn:
             text = f"{unknown[0]} was withdrawn, so it is not sent and does not count as failed."
@@ -79,12 +88,9 @@ def choose_failures(settings: Settings, names: Sequence[str], *, also_known: set
     return [failure for failure, spellings in called if not spellings.isdisjoint(names)]
 
 
-def _withdrawn_elsewhere(settings: Settings) -> list[Photo]:
-    """Photos of an earlier bucket or stand id, whose withdrawal the present access key may be unable to store."""
-    present = Address(settings.store.bucket, settings.stand_id)
+def _withdrawals(settings: Settings) -> list[Withdrawal]:
     with suppress(sqlite3.Error):
-        listed = Ledger(StateDir(settings.state_dir)).withdrawals()
-        return [each.photo for each in listed if not each.is_sent and Address.of(each.photo) != present]
+        return Ledger(StateDir(settings.state_dir)).withdrawals()
     return []
 
 

@@ -24,13 +24,13 @@ def hides_photos(link: str, folder: Folder, settings: Settings) -> bool:
 
 
 def _stood_for_a_file(link: str, target: str) -> bool:
-    """Such as `latest.jpg`. A folder's name may have a dot too, as in `2027.06.19` or `camera.left`."""
+    """Whether a dead link led to a file, as `latest.jpg` would. `2027.06.19` or `camera.left` may be a folder."""
     extension = kinds.extension(link)
     return extension[:1].isalpha() and extension == kinds.extension(target)
 
 
 def _holds_photos(top: str, folder: Folder, settings: Settings) -> bool:
-    """It follows further links."""
+    """Whether any photo lies below `top`, also behind further links."""
     subfolders, visited, seen = [top], {top}, 0
     while subfolders:
         with os.scandir(subfolders.pop()) as entries:

@@ -19,7 +19,7 @@ from stand_uploader.text import count, listed, printable
 
 
 def in_memory(settings: Settings) -> Problem | None:
-    """Whether switching off would empty a folder that holds photos or knows of them."""
+    """A problem if the state folder or a watched folder lies in memory, so that switching off would empty it."""
     folders = [settings.state_dir]
     for folder in settings.folders:
         folders += [folder.dir] if folder.keep else [folder.dir, folder.failed]
@@ -32,7 +32,7 @@ def in_memory(settings: Settings) -> Problem | None:
 
 
 def delayed_folders(settings: Settings) -> dict[str, float]:
-    """Seconds for which a file must stay untouched. A photo that is overwritten sooner is lost, and nobody can tell."""
+    """By folder, the seconds before a new file is picked up. A photo that is overwritten sooner is lost unseen."""
     delays = {}
     for folder in settings.folders:
         strategy = mounts.strategy(folder)
@@ -62,7 +62,7 @@ def repeats(records: Records, event: str) -> Iterator[Problem]:
 
 
 def erased_but_kept(records: Records, found: Sequence[Contents]) -> Iterator[Problem]:
-    """The service deletes nothing in a kept folder, and no RAW file anywhere."""
+    """Names the erased photos' files that the service may not delete: those in a kept folder, and RAW files."""
     if not (erased := accounts.erased_files(records)):
         return
     kept = {path: at for contents in found if contents.folder.keep for path, at in contents.photos()}

@@ -24,7 +24,7 @@ class LonePictures:
     """Pictures of a kind that is not uploaded, for which no photo has been found yet."""
 
     def __init__(self, files: Iterable[Unsent], *, newer_by_s: float = math.inf) -> None:
-        """A photo may be newer than its picture, since a person may have converted that to JPEG since."""
+        """`newer_by_s` is how much newer a JPEG may be. By default any, since a person may have made it later."""
         self._newer_by_s = newer_by_s
         self._by_stem: dict[str, list[Unsent]] = {}
         for file in files:

@@ -28,7 +28,7 @@ class Unsent(NamedTuple):
 
     @classmethod
     def at(cls, cause: StatusCause, folder: Folder, name: str) -> Self:
-        """A link stands for its target, so that new photos there count even after it was given up."""
+        """A link gets its target's stat, so that new photos behind it count again after the link was given up."""
         path = f"{folder.dir}/{name}"
         with suppress(OSError):
             return cls(cause, folder, name, FileStat.of(os.stat(path)))
@@ -56,7 +56,7 @@ def not_given_up(state: StateDir, files: Sequence[Unsent]) -> list[Unsent]:
 
 
 def problems(files: Sequence[Unsent], *, running: bool) -> Iterator[Problem]:
-    """One for each folder and cause."""
+    """One problem for each folder and cause."""
     groups: dict[tuple[StatusCause, Folder], list[Unsent]] = {}
     for file in sorted(files, key=lambda file: (ORDER.index(file.cause), file.name)):
         groups.setdefault((file.cause, file.folder), []).append(file)

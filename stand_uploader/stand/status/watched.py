@@ -34,19 +34,19 @@ class Waiting(NamedTuple):
 
 @dataclass
 class Contents:
-    """What one watched folder holds. Excluded files and those of systems appear nowhere."""
+    """What one watched folder holds. It leaves out excluded files, and system files such as Thumbs.db."""
 
     folder: Folder
     waiting: dict[str, Waiting] = field(default_factory=dict)  # by path
     modified_ns: dict[str, int] = field(default_factory=dict)  # of each photo by name, waiting or done with
-    unsent: list[Unsent] = field(default_factory=list)  # a JPEG elsewhere may yet stand in for some
+    unsent: list[Unsent] = field(default_factory=list)  # including RAW files whose JPEG may be stored
     ignored: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)  # dismissed ones too
     doubts: list[Problem] = field(default_factory=list)
     free_bytes: int | None = None  # None for a folder that cannot be read
 
     def photos(self) -> Iterator[tuple[str, float]]:
-        """The path and modification time of each."""
+        """The path and modification time of each photo in the folder."""
         root = str(self.folder.dir)
         return ((f"{root}/{name}", at / 1e9) for name, at in self.modified_ns.items())
 
@@ -69,7 +69,7 @@ def survey(folder: Folder, settings: Settings) -> Contents:
 
 
 def failures(folder: Folder, settings: Settings, doubts: list[Problem]) -> list[Failure]:
-    """If they cannot be listed, that is added to `doubts`."""
+    """The folder's failed files. If they cannot be listed, a problem is added to `doubts`."""
     state = StateDir(settings.state_dir)
     try:
         found = within(LISTING_S, partial(failure_files.failures, state, folder, settings.folders), about=folder)

@@ -1,4 +1,4 @@
-"""A stand is safe to pack up only once each withdrawal has reached the bucket and the guest's page."""
+"""A stand is safe to pack up only once each withdrawal has reached the bucket."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,12 @@ from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import count, printable
 
-WAIT = "Leave the stand on and wait."
-
 
 def doubts(settings: Settings, records: Records, reported: Sequence[Problem]) -> Iterator[Problem]:
     """`reported` are the running service's problems, one of which may say why the server refuses a withdrawal."""
     ledger = Ledger(state := StateDir(settings.state_dir))
     try:
-        unsent, withdrawn = withdrawals.unsent(ledger, records), [each.photo for each in ledger.withdrawals()]
+        unsent = withdrawals.unsent(ledger, records)
     except sqlite3.Error as error:
         text = f"The withdrawals in {printable(state.ledger)} cannot be read: {error}."
         yield Problem(StandCause.RECORDS, text, MEND_RECORDS)
@@ -27,6 +25,7 @@ def doubts(settings: Settings, records: Records, reported: Sequence[Problem]) ->
     if unsent:
         text = f"The server does not have {count(len(unsent), 'withdrawal')} yet."
         refusals = (each for each in reported if each.cause is StandCause.WITHDRAWAL_REFUSED)
-        yield next(refusals, Problem(StatusCause.WITHDRAWALS, text, WAIT, tuple(each.key for each in unsent)))
-    if pages := withdrawals.count_pages_showing(state, withdrawn, settings.store.bucket, settings.stand_id):
-        yield Problem(StatusCause.WITHDRAWALS, f"A withdrawn photo is still on {count(pages, 'guest page')}.", WAIT)
+        yield next(
+            refusals,
+            Problem(StatusCause.WITHDRAWALS, text, "Leave the stand on and wait.", tuple(each.key for each in unsent)),
+        )

@@ -1,9 +1,12 @@
-"""Everything durable, and the only code that writes to the stand's disks.
+"""Everything that a stand keeps on its disks.
 
-This order of steps makes a power cut harmless:
+There are five stores: the safety copies, failed/ with its reason files, the records (what happened to each photo),
+the ledger (what cannot be rebuilt) and the guests' records (the links that were shown).
+
+A photo goes through these steps in this order, which makes a power cut harmless:
 
 1. Write the safety copy, flush it, rename it, flush its folder. Uploads overlap this.
-2. Prove both objects, and record that.
+2. Have the server confirm the preview and the original, and record that.
 3. Flush the source, move it, and flush both folders.
 4. Delete the copy, last.
 

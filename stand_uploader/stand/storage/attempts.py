@@ -14,11 +14,11 @@ MAX_ATTEMPTS = 4
 class Attempts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._one_suspect = threading.Lock()  # so that the next crash is counted against the picture that caused it
+        self._one_suspect = threading.Lock()  # suspects go one at a time, so that a crash counts against its cause
 
     @contextmanager
     def counting(self, key: str) -> Iterator[None]:
-        """The count is a file's length, which needs no free space."""
+        """Wraps one decode. Its count is the length of a file of holes, which even a full disk can keep."""
         counter = self._folder / key
         earlier = counter.stat().st_size if counter.exists() else 0
         try:

@@ -19,9 +19,9 @@ SMALL_BYTES = 2**19  # a photo up to this size is read in one go, since each sys
 
 @contextmanager
 def open_content(state: PhotoState, copies: Copies) -> Iterator[BinaryIO]:
-    """More bytes may follow the photo's.
+    """Opens a file that begins with the photo's bytes. In a safety copy, a description follows them.
 
-    Raises LostError if they are nowhere, and OSError if they may be somewhere that cannot be read now.
+    Raises LostError if the bytes are nowhere, and OSError if they may be somewhere that cannot be read now.
     """
     if state.data is not None:
         yield io.BytesIO(state.data)
@@ -51,6 +51,7 @@ def open_content(state: PhotoState, copies: Copies) -> Iterator[BinaryIO]:
 
 
 def _places(state: PhotoState, copies: Copies) -> Iterator[tuple[str, bool]]:
+    """Each path that may hold the photo, and whether it can be trusted without hashing it."""
     is_young = state.copied_at is not None and time.monotonic() - state.copied_at < TRUST_S
     for source in state.sources:
         for ending in (PARTIAL, WHOLE):  # in this order, as the one is renamed to the other

@@ -1,4 +1,8 @@
-"""Safety copies. Each is the photo's bytes and then lines of JSON, of which the last says what the bytes are."""
+"""Safety copies, which keep a photo until it is stored even if the camera overwrites or deletes its file.
+
+A copy holds the photo's bytes and then lines of JSON. The last line describes the photo and its destination,
+so a copy can be sent even if the records are lost.
+"""
 
 import errno
 import io
@@ -37,7 +41,7 @@ class Description(msgspec.Struct):
 
 
 class Copies:
-    """The folder is the only state, so any thread may use this."""
+    """It keeps nothing in memory, so any thread may use it."""
 
     def __init__(self, folder: Path, *, reserve_bytes: int = 0) -> None:
         self._folder = folder
@@ -56,18 +60,18 @@ class Copies:
                 disk.copy_bytes(content, record.photo.size, copy)
                 copy.write(_description(record, source))
             if record.photo.size > LARGE_BYTES:
-                disk.flush(path)  # here, or it would hold up a whole batch
+                disk.flush(path)  # now, since in `commit` it would hold up the small copies
         except OSError:
             disk.remove(path)
             raise
 
     def commit(self, copies: Sequence[tuple[str, Record, SourceFile]], flush: disk.Flusher) -> None:
-        """Adds each photo's final destination. Only a flushed copy gets its final name."""
+        """Appends a description with the photo's final destination, flushes the copy, and then renames it."""
         for copy_id, record, source in copies:
             with suppress(OSError), open(self.path(copy_id, PARTIAL), "r+b", buffering=0) as copy:
                 end, line = copy.seek(0, os.SEEK_END), _description(record, source)
                 if copy.write(line) < len(line):
-                    copy.truncate(end)  # the disk is full, and the reader's description has to do
+                    copy.truncate(end)  # the disk is full, so the description from `write` stays the last
         unflushed = flush(self.path(copy_id, PARTIAL) for copy_id, _, _ in copies)
         for copy_id, _, source in copies:
             if self.path(copy_id, PARTIAL) not in unflushed:

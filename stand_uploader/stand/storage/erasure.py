@@ -14,9 +14,10 @@ from stand_uploader.stand.storage.state_dir import StateDir
 
 
 def delete_files(settings: Settings, sizes: Mapping[str, int], recorded: Iterable[str]) -> list[str]:
-    """Searches processed/, failed/, set-aside/ and the `recorded` paths for the photos that `sizes` has by hash.
+    """Searches processed/, failed/, set-aside/ and the `recorded` paths for the photos, given as sizes by hash.
 
-    Returns the paths that it may not or cannot delete. Raises OSError if a folder cannot be searched.
+    Returns the paths that are left: those in a kept folder, and those that cannot be deleted.
+    Raises OSError if a folder cannot be searched.
     """
     state, all_sizes = StateDir(settings.state_dir), set(sizes.values())
     folders = {folder.processed for folder in settings.folders if not folder.keep}

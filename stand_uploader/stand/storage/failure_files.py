@@ -1,4 +1,4 @@
-"""Reason files. `failed/` itself is the truth about failures, so they outlive the records."""
+"""Failed files. Each lies in failed/ beside a JSON file with the reason, so a failure outlives the records."""
 
 import json
 import os
@@ -39,7 +39,7 @@ class Reason:
     hint: str = "Send it again with `stand-uploader retry`."
     at: str = ""
     original_stored: bool = False
-    is_note: bool = False  # no file was put beside it
+    is_note: bool = False  # the reason file stands alone, since the photo was left in place or is gone
     state: State = "failed"
     photo: Photo | None = None  # its destination, for a file that got that far
 
@@ -67,6 +67,7 @@ class Failure:
 
     @property
     def counts(self) -> bool:
+        """Whether it keeps the stand from being safe to pack up."""
         return self.reason.state in ("failed", "retry") and (self.file is not None or self.reason.kind == "lost")
 
     def set_state(self, state: State) -> None:
@@ -74,6 +75,7 @@ class Failure:
 
 
 def beside(place: str | Path) -> Path:
+    """The path of the reason file for a place in failed/."""
     return Path(f"{place}{ENDING}")
 
 
@@ -113,7 +115,10 @@ def every_failure(settings: Settings) -> list[Failure]:
 
 
 def failures(state: StateDir, folder: Folder, among: Sequence[Folder] = ()) -> list[Failure]:
-    """The first folder also answers for former failed folders. Raises OSError if one cannot be read."""
+    """One watched folder's failures. Raises OSError if they cannot be listed.
+
+    The first of all watched folders, `among`, also gets those in failed folders that the settings no longer name.
+    """
     former = with_refusals(state) - set(map(state.failed, among)) if folder in among[:1] else ()
     return [failure for root in (state.failed(folder), *former) for failure in _failures_in(root, folder)]
 

@@ -41,15 +41,15 @@ class FolderPolicy(ABC):
 
     @abstractmethod
     def reject(self, source: SourceFile, reason: Reason, leases: bool) -> Path | None:
-        """For a file that never became a photo."""
+        """Fails a file that could not be read as a picture."""
 
     @abstractmethod
     def finish(self, files: list[tuple[FileState, PhotoState]]) -> None:
-        """These are moved and flushed."""
+        """The last step, once these files have been moved and their folders flushed."""
 
     @abstractmethod
     def take_back(self, failure: Failure) -> None:
-        """Lets the reader judge the file afresh."""
+        """Has a failed file picked up again, as if it were new."""
 
     def fail_again(self, place: Path, reason: Reason) -> None:
         earlier = failure_files.read(place)
@@ -68,7 +68,7 @@ class FolderPolicy(ABC):
         return None
 
     def _write_reason_alone(self, reason: Reason) -> None:
-        """A photo's gets a name of its own, so that no later one writes over it."""
+        """A photo's reason file has its hash in the name, so that a later photo of that name does not overwrite it."""
         wanted, suffix = self.failed / reason.name, f"-{reason.photo.sha256[:8]}" if reason.photo else ""
         disk.make_folder(wanted.parent)
         wanted = wanted.with_name(disk.fit(wanted.name, suffix))
@@ -116,7 +116,7 @@ class MovePolicy(FolderPolicy):
         disk.remove(failure_files.beside(failure.place))
 
     def _was_renamed(self, state: PhotoState, source: SourceFile) -> bool:
-        """Then it is moved under its new name, and moving the safety copy too would double it."""
+        """A renamed file is moved under its new name, so its old name needs nothing in processed/."""
         others = [each for each in state.sources if each.folder is self.folder and each.path != source.path]
         paths = [path for each in others for path in (each.path, str(self.folder.processed / each.name))]
         paths += self._database.records.places_of(state.photo.sha256)

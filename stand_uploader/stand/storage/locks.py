@@ -1,4 +1,4 @@
-"""Who may write: one instance for a state folder or a watched folder, and no camera in mid-write."""
+"""Locks that allow one service for each state folder and watched folder, and the test for an open file."""
 
 import errno
 import fcntl
@@ -29,7 +29,7 @@ def lock_state(state_dir: Path) -> int:
 
 
 def is_running(state_dir: Path) -> bool:
-    """Only looks at the lock, so it never gets in a starting service's way."""
+    """Whether a service holds the lock. It does not take the lock, so it never keeps a service from starting."""
     try:
         with open(state_dir / "lock", "rb") as lock:
             return bool(FLOCK.unpack(fcntl.fcntl(lock, fcntl.F_OFD_GETLK, WHOLE_FILE))[0] != fcntl.F_UNLCK)

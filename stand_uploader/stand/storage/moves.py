@@ -1,4 +1,8 @@
-"""Moves a file out of a folder in which a camera may write at any moment."""
+"""Moves a file out of a folder in which a camera may write at any moment.
+
+The file is first claimed: renamed to a hidden name, where the camera cannot replace it. It is checked there, and
+only then moved on or deleted. `leases` says whether the file system can tell us that a writer has the file open.
+"""
 
 import ctypes
 import errno
@@ -57,7 +61,7 @@ def open_plain(path: str | Path) -> BinaryIO:
 
 
 def places(wanted: Path, tag: str, *, room: int = 0) -> Iterator[Path]:
-    """The wanted name, then names with a suffix. A tag from the hash finds a free name at once."""
+    """Names to try: the wanted one, then with `tag` added, then numbered. `room` is for a longer name beside it."""
     suffixes = itertools.chain(("", f"-{tag}"), (f"-{tag}-{number}" for number in itertools.count(2)))
     return (wanted.with_name(disk.fit(wanted.name, suffix, room=room)) for suffix in suffixes)
 
@@ -110,7 +114,7 @@ def _claimed(source: str, stat: FileStat, leases: bool) -> Iterator[tuple[str, B
 def copy(
     content: BinaryIO, stat: FileStat, wanted: Path, photo: Photo | None, *, announce: Announce | None = None
 ) -> Path:
-    """Flushed on return. After a crash it finds its earlier work instead of making a second file."""
+    """Writes and flushes the photo near `wanted`. If a run before a crash has done so, that file is returned."""
     disk.make_folder(wanted.parent)
     if photo and (place := find(wanted, photo, announce=announce)):
         return place
@@ -139,7 +143,7 @@ def find(wanted: Path, photo: Photo, *, announce: Announce | None = None) -> Pat
 
 
 def unclaim(claim: str, name: str = "") -> None:
-    """Puts a claimed file back in sight, if there is one."""
+    """Gives a claimed file a visible name again, if there is such a file."""
     if os.path.lexists(claim):
         parent, hidden = os.path.split(claim)
         _rename(claim, Path(parent, name or hidden.removeprefix(CLAIM)), None, None)

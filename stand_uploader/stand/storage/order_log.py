@@ -9,10 +9,10 @@ from stand_uploader.stand.storage.state_dir import StateDir
 
 
 class Position(NamedTuple):
-    log_id: str = ""
-    done: int = 0
+    log_id: str = ""  # of the office's list of orders, whose numbers start again if it is replaced
+    done: int = 0  # the number of the last order that is carried out
     sent_late: tuple[str, ...] = ()  # short hashes of photos that were stored after the office had erased them
-    erased: int = 0  # how many the records then listed; if they list fewer, they have been lost
+    erased: int = 0  # how many erased photos the records listed at that point
 
     def under(self, log_id: str) -> "Position":
         return self if log_id == self.log_id else Position(log_id)

@@ -17,7 +17,7 @@ from stand_uploader.stand.storage.state_dir import StateDir
 
 
 def recover(state: StateDir, database: Database, folders: Sequence[Folder]) -> None:
-    """Afterwards every copy is whole by name, and belongs to a file that the database lists as waiting."""
+    """Afterwards no copy is partial, and each belongs to a file that the records list as waiting."""
     unrecorded = _unrecorded(state, database, folders)
     while batch := list(islice(unrecorded, 500)):
         database.write(change for record, source in batch for change in adopting(record, source))
@@ -36,7 +36,7 @@ def _unrecorded(state: StateDir, database: Database, folders: Sequence[Folder]) 
                     _complete(path, record)
             except (OSError, ValueError):
                 if is_partial:
-                    disk.remove(path)  # it never counted as a copy
+                    disk.remove(path)  # the service never relied on a partial copy
                 else:
                     log.warning(
                         "unreadable safety copy set aside", folder=str(disk.set_aside(state.set_aside, Path(path)))

@@ -1,4 +1,4 @@
-"""The files that are still on the stand of photos that are stored."""
+"""Finds and deletes the stand's own files of photos that are stored, for `verify` and KEEP_PROCESSED_DAYS."""
 
 import os
 import sqlite3
@@ -20,7 +20,7 @@ from stand_uploader.stand.storage.state_dir import StateDir
 
 @contextmanager
 def reading(state: StateDir) -> Iterator[Records]:
-    """For a command, beside the service or without it."""
+    """Opens the records for a command, whether or not the service runs."""
     try:
         with closing(Records.open(state.records)) as records:
             yield records
@@ -49,7 +49,7 @@ def count_unrecorded(records: Records, folders: Iterable[Folder]) -> int:
 
 
 def is_in_processed(path: Path, folder: Folder) -> bool:
-    """By today's settings, and not by way of a link. Nothing in a kept folder is ours to delete."""
+    """Whether clean-up may delete it: it lies in what is now processed/, and not behind a symbolic link."""
     if folder.keep or not path.is_relative_to(folder.processed):
         return False
     return path.is_file() and path.resolve() == folder.processed.resolve() / path.relative_to(folder.processed)

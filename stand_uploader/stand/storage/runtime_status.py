@@ -19,8 +19,8 @@ WRONG_CLOCK_S = 120
 @dataclass(frozen=True)
 class RuntimeStatus:
     running: bool = False
-    event: str | None = None  # the running service's, which an edited env file does not change
-    scope: int | None = None  # likewise, which files it picks up
+    event: str | None = None  # the EVENT that the service started with
+    scope: int | None = None  # `scope_of` the folders that it started with
     link: str = "unknown"
     problems: list[Problem] = field(default_factory=list)
     fix: str | None = None  # for whatever keeps photos waiting
@@ -33,13 +33,14 @@ class RuntimeStatus:
 
 
 def clock_error(skew_s: float | None) -> str | None:
-    """Such as "24 hours slow", or None for a clock that is near enough."""
+    """Words such as "24 hours slow", or None for a clock that is near enough."""
     if not skew_s or abs(skew_s) <= WRONG_CLOCK_S:
         return None
     return f"{duration(abs(skew_s))} {'slow' if skew_s > 0 else 'fast'}"
 
 
 def scope_of(folders: Sequence[Folder]) -> int:
+    """A checksum of the settings that decide which files are picked up."""
     facts = [(str(f.dir), f.keep, f.recursive, f.exclude, sorted(f.extensions)) for f in folders]
     return zlib.crc32(json.dumps(facts).encode())
 

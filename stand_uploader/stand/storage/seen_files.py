@@ -1,7 +1,7 @@
-"""Which files of a kept folder are done with: one fingerprint a line, appended.
+"""Lists the finished files of a kept folder, from which nothing is ever moved. It has one fingerprint a line.
 
-This stands apart from the database on purpose. If that is lost, last week's photos still lie in the
-folder, and must not go to this week's client. A torn line costs only itself.
+It is a plain file and in no database, so that damage costs a line and never the list. Without the list, last
+week's photos would be picked up again and go to this week's client.
 """
 
 import re

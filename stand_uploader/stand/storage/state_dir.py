@@ -19,7 +19,7 @@ class StateDir:
         self.copies = root / "copies"
         self.attempts = root / "attempts"  # decodes that began and never ended
         self.set_aside = root / "set-aside"  # state that could not be read
-        self.reserve = root / "reserve"  # space that the database can fall back on
+        self.reserve = root / "reserve"  # deleted to make room for the records on a full disk
         self.logos = root / "logos"
         self.live = root / "live.json"
         self.nudge = root / "nudge"  # a command asks the service to sweep now

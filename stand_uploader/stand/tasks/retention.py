@@ -19,7 +19,7 @@ from stand_uploader.stand.storage import moves, retention
 from stand_uploader.stand.storage.database import history
 from stand_uploader.stand.storage.database.history import ProcessedFile
 from stand_uploader.stand.storage.runtime_status import WRONG_CLOCK_S
-from stand_uploader.threads import pause, spawn
+from stand_uploader.threads import Pause, Periodic
 
 LONGEST_PAUSE_S = 6 * 3600
 TOPIC = "clean-up"
@@ -38,7 +38,7 @@ CLOCKS_DISAGREE = _kept(
 
 
 def attach(service: Service) -> None:
-    spawn("cleaner", Cleaner(service).run)
+    Periodic("cleaner", Cleaner(service).work).start(after_s=service.settings.sweep_interval_s)  # uploads go first
 
 
 class Cleaner:
@@ -47,17 +47,16 @@ class Cleaner:
         self._keep_s = (service.settings.keep_processed_days or 0) * DAY_S
         self._deleted: list[ProcessedFile] = []
 
-    def run(self) -> None:
-        while True:
-            pause(self._service.settings.sweep_interval_s)  # at start, waiting photos go first
-            try:
-                self._service.report(TOPIC, self._round())
-            except RetryableError:
-                continue  # an outage; a stand that is only on for an evening should not wait hours for the next try
-            pause(min(self._keep_s / 24, LONGEST_PAUSE_S))
+    def work(self) -> Pause:
+        soon_s = self._service.settings.sweep_interval_s
+        try:
+            self._service.report(TOPIC, self._round())
+        except RetryableError:
+            return Pause(soon_s)  # an outage: a stand that is on for one evening should not wait hours to try again
+        return Pause(soon_s + min(self._keep_s / 24, LONGEST_PAUSE_S))
 
     def _round(self) -> Problem | None:
-        """The last thing that kept an old file from being deleted."""
+        """Deletes the files that are old enough. Returns the last problem that kept one from being deleted."""
         bucket, database = self._service.bucket, self._service.database
         if bucket.clock.skew_s is None:
             if not (any_file := next(history.proven_before(database.records, math.inf), None)):

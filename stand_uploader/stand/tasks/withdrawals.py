@@ -1,7 +1,6 @@
 """Puts each withdrawal into the bucket at once, and keeps trying until it is stored there."""
 
 import sqlite3
-import threading
 from contextlib import suppress
 
 from stand_uploader.errors import Problem, RefusedError, ServerCause, StandCause, UploaderError
@@ -16,7 +15,7 @@ from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import addresses
 from stand_uploader.stand.storage.database import withdrawals
 from stand_uploader.stand.storage.database.ledger import Withdrawal
-from stand_uploader.threads import spawn
+from stand_uploader.threads import Pause, Periodic
 
 FORMAT = 1
 TOPIC = "withdrawals"
@@ -33,7 +32,7 @@ def attach(service: Service) -> None:
     service.listeners.append(sender.on_step)
     service.on_rescan.append(sender.wake)
     service.unfinished.append(sender.is_unfinished)
-    spawn("withdrawals", sender.run)
+    sender.rounds.start()
 
 
 class WithdrawalSender:
@@ -45,7 +44,7 @@ class WithdrawalSender:
     def __init__(self, service: Service) -> None:
         self._service, self._ledger = service, service.ledger
         self._announced: dict[str, Photo] = {}  # by hash
-        self._woken = threading.Event()
+        self.rounds = Periodic("withdrawals", self._send_all)
         self._wakings, self._wakings_served = 1, 0
         self._failures = 0
 
@@ -56,22 +55,19 @@ class WithdrawalSender:
 
     def wake(self) -> None:
         self._wakings += 1
-        self._woken.set()
+        self.rounds.wake()
 
     def is_unfinished(self) -> bool:
         return self._wakings != self._wakings_served or 0 < self._failures < MOST_FAILURES
 
-    def run(self) -> None:
-        settings = self._service.settings
-        while True:
-            self._woken.clear()
-            wakings = self._wakings
-            problems = [problem for photo in self._unsent() if (problem := self._send(photo))]
-            refusals = (each for each in problems if each.cause is StandCause.WITHDRAWAL_REFUSED)
-            self._service.report(TOPIC, next(refusals, next(iter(problems), None)))
-            self._failures, self._wakings_served = self._failures + 1 if problems else 0, wakings
-            delay_ms = min(settings.retry_initial_delay_ms << min(self._failures, 20), settings.retry_max_delay_ms)
-            self._woken.wait(min(delay_ms / 1000, LONGEST_PAUSE_S) if problems else LONGEST_PAUSE_S)
+    def _send_all(self) -> Pause:
+        settings, wakings = self._service.settings, self._wakings
+        problems = [problem for photo in self._unsent() if (problem := self._send(photo))]
+        problems.sort(key=lambda each: each.cause is not StandCause.WITHDRAWAL_REFUSED)  # those that need a person
+        self._service.report(TOPIC, next(iter(problems), None))
+        self._failures, self._wakings_served = self._failures + 1 if problems else 0, wakings
+        delay_ms = min(settings.retry_initial_delay_ms << min(self._failures, 20), settings.retry_max_delay_ms)
+        return Pause(min(delay_ms / 1000, LONGEST_PAUSE_S) if problems else LONGEST_PAUSE_S)
 
     def _unsent(self) -> list[Photo]:
         unsent, records = self._announced.copy(), self._service.database.records

@@ -1,4 +1,4 @@
-"""Looks after one folder's failed/: what may go again, and what is settled. It runs on that folder's mover."""
+"""Looks after one watched folder's failed/: it finds files to send again, on the thread that moves files."""
 
 import os
 import time
@@ -29,7 +29,7 @@ class FailedFolder:
         self._is_first_review = True
 
     def review(self, claims: Sequence[str]) -> FailuresFound:
-        """Also puts back `claims`: files that a crash left under a hidden name."""
+        """Finds the failed photos to send again. It also restores `claims`, which a crash left under hidden names."""
         resends: list[Resend] = []
         problem = None
         try:
@@ -47,7 +47,7 @@ class FailedFolder:
         return FailuresFound(self._folder, resends)
 
     def clear_fragments(self, name: str, stored: Path | None) -> None:
-        """A good copy settles the broken file of its name, unless that is a part of another photo."""
+        """Once a photo is stored, a broken file of the same name no longer counts, unless it is of another photo."""
         if not (stored and os.path.exists(f"{self._policy.failed}/{name}")):
             return
         with suppress(OSError), stored.open("rb") as good:
@@ -83,6 +83,7 @@ class FailedFolder:
                 yield _resend(failure, file, photo, was_asked=False)
 
     def _forget_emptied(self, found: list[Failure]) -> None:
+        """Takes failed folders off the ledger's list once none of their files counts."""
         others = {self._state_dir.failed(other) for other in self._among if other is not self._folder}
         for root in failure_files.with_refusals(self._state_dir):
             is_ours = root == self._policy.failed or (self._folder is self._among[0] and root not in others)

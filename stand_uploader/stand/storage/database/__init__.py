@@ -1,1 +1,1 @@
-"""The records: one SQLite file. All SQL is in this package."""
+"""The stand's three SQLite files: the records, the ledger and the guests' records. All SQL is in this package."""

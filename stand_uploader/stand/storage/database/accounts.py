@@ -32,12 +32,12 @@ def is_settled(records: Records, sha256: str) -> bool:
 
 
 def count_stored(records: Records, event: str | None = None) -> int:
-    """Of one event or of all, less those that have since been erased."""
+    """The stored photos of one event or of all, less those that have since been erased."""
     return _count_stored(records, "TRUE") if event is None else _count_stored(records, "event = ?1", event)
 
 
 def count_stored_elsewhere(records: Records, event: str) -> int:
-    """Of all other events. Two ranges, unlike `!=`, skip this event's part of the index."""
+    """The stored photos of all other events. Two ranges, unlike `!=`, skip this event's part of the index."""
     return _count_stored(records, "event < ?1", event) + _count_stored(records, "event > ?1", event)
 
 

@@ -28,7 +28,7 @@ def saving(state: PhotoState) -> Iterator[Change]:
         yield "INSERT OR IGNORE INTO erased VALUES (?)", (sha256,)
     for file in state.files:
         is_done = file.stage is Stage.FINISHING
-        # A file that is sent again has its reason file, and gets a row only once it is stored.
+        # A file from failed/ is tracked by its reason file, and gets a row here only once it is stored.
         is_changed = (is_done and not file.failure) if file.source.failed_at else is_done or file.stage is Stage.SAVING
         if is_changed:
             place = os.fsencode(file.place) if file.place and not file.failure else None
@@ -36,7 +36,7 @@ def saving(state: PhotoState) -> Iterator[Change]:
 
 
 def adopting(record: Record, source: SourceFile) -> Iterator[Change]:
-    """For a safety copy that the database may not know. What it does know stands."""
+    """Records the photo and the file of a safety copy that was found at start-up, unless they are on record."""
     yield f"{ADD_PHOTO} ON CONFLICT DO NOTHING", (source.seen_at, record.photo.key, *row_of(record))
     yield f"{ADD_FILE} ON CONFLICT DO NOTHING", (*_file_row(source, record.photo.sha256), None, False, None)
 

@@ -21,7 +21,7 @@ class ProcessedFile(NamedTuple):
 
 
 def stored(records: Records) -> Iterator[list[Photo]]:
-    """All but the erased. A page at a time, so that neither memory nor a read lock grows with the records."""
+    """The stored photos that are not erased. They come in batches, so that memory does not grow with the records."""
     sql = f"""
     SELECT rowid, {PHOTO_COLUMNS} FROM photos WHERE stored AND sha256 NOT IN erased AND rowid > ?
     ORDER BY rowid LIMIT {PAGE}
@@ -65,5 +65,5 @@ def proven_before(records: Records, proven_at: float) -> Iterator[ProcessedFile]
 
 
 def forget(database: Database, deleted: list[ProcessedFile]) -> None:
-    """The photos stay on record, for repeats and for `verify`."""
+    """Notes that these files have left processed/. Their photos stay on record, for repeats and for `verify`."""
     database.write(("UPDATE shots SET filed = NULL WHERE rowid = ?", (file.row,)) for file in deleted)

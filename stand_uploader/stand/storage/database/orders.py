@@ -12,7 +12,7 @@ LISTED = "(SELECT value FROM json_each(?1))"
 
 
 def full_hashes(records: Records, short_hashes: Collection[str]) -> set[str]:
-    """Of the photos on record."""
+    """The SHA-256 of each photo on record that has one of these short hashes."""
     sql = f"SELECT sha256 FROM photos WHERE substr(sha256, 6, 15) IN {LISTED}"
     rows = records.query(sql, json.dumps([each[5:] for each in short_hashes]))
     return {sha256 for (sha256,) in rows if short_hash(sha256) in short_hashes}
@@ -40,7 +40,7 @@ def erasing(hashes: Collection[str]) -> list[Change]:
 
 
 def withdrawn(records: Records) -> list[str]:
-    """And not erased yet. The oldest come first."""
+    """The hashes of the photos that are withdrawn and not yet erased, oldest first."""
     sql = (
         "SELECT sha256 FROM photos INDEXED BY photos_withdrawn WHERE withdrawn AND sha256 NOT IN erased ORDER BY rowid"
     )

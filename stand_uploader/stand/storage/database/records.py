@@ -1,4 +1,7 @@
-"""Reads the records: one SQLite file, an index for `status` and for repeats."""
+"""Reads the records: the SQLite file that says what has happened to each photo and to each of its files.
+
+No waiting photo depends on it, since a safety copy describes itself.
+"""
 
 import json
 import os
@@ -60,12 +63,12 @@ class Records:
         return [os.fsdecode(path) for (path,) in rows]
 
     def is_done(self, source_id: str) -> bool | None:
-        """None for a file that is not on record."""
+        """Whether the service has finished with this file, or None if the file is not on record."""
         rows = self.query("SELECT done FROM shots WHERE id = ?", source_id)
         return bool(rows[0][0]) if rows else None
 
     def unfinished_files(self, sha256: str, folders: Sequence[Folder]) -> list[tuple[SourceFile, float | None]]:
-        """One photo's, and when each was proven."""
+        """One photo's files that are not moved yet, each with the time when the server confirmed the photo."""
         sql = f"SELECT proven_at, {FILE_COLUMNS} FROM shots INDEXED BY shots_by_photo WHERE sha256 = ? AND done = 0"
         return [(_source(file, folders), proven_at) for proven_at, *file in self.query(sql, sha256)]
 

@@ -12,7 +12,7 @@ from stand_uploader.protocol.photo import Photo, PreviewStyle, Transfer
 from stand_uploader.stand.core.bookings import Arrival
 from stand_uploader.stand.core.model import Moment, Record
 
-# Each leads from one version to the next. A row of `shots` is one source file.
+# Each script leads from one version to the next. A row of `shots` is one file in which a photo was picked up.
 MIGRATIONS = (
     """
     CREATE TABLE photos (

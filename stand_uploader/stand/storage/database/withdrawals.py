@@ -1,17 +1,13 @@
 """Each withdrawal is kept twice, in the ledger and in the records, so that damage to either file forgets none."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator
 
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.core.model import Record
 from stand_uploader.stand.storage.database.changes import ADD_PHOTO, Change
-from stand_uploader.stand.storage.database.guests import FILE as GUESTS_FILE
 from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, row_of
-from stand_uploader.stand.storage.state_dir import StateDir
 
 
 def restoring(ledger: Ledger, records: Records) -> Iterator[Change]:
@@ -28,18 +24,6 @@ def unsent(ledger: Ledger, records: Records) -> list[Photo]:
     photos = recorded(records) | {each.photo.sha256: each.photo for each in listed}
     sent = {each.photo.sha256 for each in listed if each.is_sent}
     return [photo for sha256, photo in photos.items() if sha256 not in sent and not records.is_erased(sha256)]
-
-
-def count_pages_showing(state: StateDir, photos: Iterable[Photo], bucket: str, stand_id: str) -> int:
-    """How many guests' pages have not been published again without these photos."""
-    sql = """
-    SELECT token FROM members JOIN pages USING (token)
-    WHERE sha256 = ? AND NOT removed AND manifest NOT NULL AND bucket = ? AND stand_id = ?
-    """
-    uri = f"{(state.root / GUESTS_FILE).as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as guests:
-        return len({row for photo in photos for row in guests.execute(sql, (photo.sha256, bucket, stand_id))})
-    return 0  # no link has been shown, or the guests' records are a problem of their own
 
 
 def recorded(records: Records) -> dict[str, Photo]:

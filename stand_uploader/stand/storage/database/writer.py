@@ -23,7 +23,8 @@ RESERVE_BYTES, LEAST_FREE_BYTES = 2**19, 2**22
 class Database:
     """Safe across threads. `records` reads on a connection of its own, so a flush never holds up a new photo.
 
-    On a full disk it gives up a reserve file, so that `status` still gets a true count. Past that it lives in memory.
+    On a full disk it deletes a reserve file to make room, so that `status` still gets a true count.
+    If that room runs out too, it keeps the records in memory until the disk has room again.
     """
 
     def __init__(self, state: StateDir, report: Callable[[Problem | None], None]) -> None:
