@@ -6,7 +6,7 @@ from argparse import Namespace
 from stand_uploader.settings import Source
 from stand_uploader.stand.doctor import Check, folders, server, unit
 from stand_uploader.stand.doctor import settings as setting_checks
-from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.storage.state_dir import become_owner
 from stand_uploader.text import count, printable
 
 WORST_FIRST = ("failed", "warning", "ok")

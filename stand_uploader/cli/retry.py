@@ -18,10 +18,9 @@ from stand_uploader.settings import Settings, Source
 from stand_uploader.stand.core.addresses import Address
 from stand_uploader.stand.core.model import FileStat
 from stand_uploader.stand.status import assess, giving_up
-from stand_uploader.stand.storage import addresses, failure_files, moves, retention, runtime_status
+from stand_uploader.stand.storage import addresses, failure_files, moves, runtime_status, stored_files
 from stand_uploader.stand.storage.failure_files import Failure
-from stand_uploader.stand.storage.owner import become_owner
-from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.stand.storage.state_dir import StateDir, become_owner
 from stand_uploader.text import MOST_NAMED, count, listed, printable
 from stand_uploader.threads import pause
 
@@ -128,7 +127,7 @@ class Tracker:
         }
         again = [failures[each] for each in self._wanted if each in failures and failures[each].reason.state != "retry"]
         stored = 0
-        with suppress(UploaderError), retention.reading(StateDir(self._settings.state_dir)) as records:
+        with suppress(UploaderError), stored_files.reading(StateDir(self._settings.state_dir)) as records:
             entries = (records.record(each) for each in self._wanted if each not in failures)
             stored = sum(bool(entry and entry.stored) for entry in entries)
         return Ending(stored, self._lost + again, len(self._wanted) - stored - len(again))

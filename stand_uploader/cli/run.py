@@ -15,7 +15,7 @@ from stand_uploader.cli.status import describe
 from stand_uploader.settings import Settings, Source
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.status import assess
-from stand_uploader.stand.storage.owner import become_owner
+from stand_uploader.stand.storage.state_dir import become_owner
 from stand_uploader.stand.tasks import guests, withdrawals
 from stand_uploader.threads import share_one_heap
 

@@ -11,12 +11,11 @@ from stand_uploader.cli.progress_bar import ProgressBar
 from stand_uploader.settings import Settings, Source
 from stand_uploader.stand.status import assess
 from stand_uploader.stand.status.watched import LISTING_S
-from stand_uploader.stand.storage import retention
+from stand_uploader.stand.storage import stored_files
 from stand_uploader.stand.storage.database import accounts
 from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.owner import become_owner
-from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.stand.storage.state_dir import StateDir, become_owner
 from stand_uploader.stand.verifier import FORGOTTEN, Result, Verifier
 from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import within
@@ -30,7 +29,7 @@ def main(arguments: Namespace, source: Source) -> int:
     forget = None if arguments.forget is None else event_option("--forget", arguments.forget)
     outcomes, deleted = Counter[str](), []
     listed: dict[str, list[Result]] = {"wrong": [], "repaired": [], "unchecked": []}
-    with retention.reading(state) as records, ProgressBar("Verifying", accounts.count_stored(records)) as progress:
+    with stored_files.reading(state) as records, ProgressBar("Verifying", accounts.count_stored(records)) as progress:
         for result in Verifier(settings, records, repair=arguments.repair, forget=forget).results():
             progress.tick()
             if result.outcome == "forgotten":
@@ -65,7 +64,7 @@ def main(arguments: Namespace, source: Source) -> int:
 
 def _count_unrecorded(records: Records, settings: Settings) -> int:
     try:
-        return within(LISTING_S, partial(retention.count_unrecorded, records, settings.folders), about=records)
+        return within(LISTING_S, partial(stored_files.count_unrecorded, records, settings.folders), about=records)
     except TimeoutError:
         return 0  # a dead share, which the stand's verdict names
 

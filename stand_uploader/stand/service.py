@@ -20,7 +20,7 @@ from stand_uploader.settings import Settings
 from stand_uploader.stand import state_change
 from stand_uploader.stand.core.messages import AddressesChanged, Report
 from stand_uploader.stand.core.snapshot import Snapshot
-from stand_uploader.stand.storage import addresses, calendar, event_start, runtime_status
+from stand_uploader.stand.storage import addresses, calendar, runtime_status
 from stand_uploader.stand.storage.database.writer import Database, open_ledger
 from stand_uploader.stand.storage.locks import lock_state
 from stand_uploader.stand.storage.runtime_status import RuntimeStatus
@@ -169,7 +169,7 @@ class Service:
         )
         if event != self._noted_event:
             with suppress(OSError):
-                event_start.note(self.state, event)
+                calendar.note_event(self.state, event)
             self._noted_event = event
 
     def _publish(self) -> None:
@@ -222,10 +222,9 @@ def _open_state(state: StateDir) -> int:
     """Returns the lock."""
     state.root.mkdir(mode=0o750, parents=True, exist_ok=True)
     lock = lock_state(state.root)
-    for folder in (state.copies, state.attempts):
-        folder.mkdir(exist_ok=True)
+    state.attempts.mkdir(exist_ok=True)
+    disk.make_folder(state.copies)
     disk.remove_unfinished(state.root)
-    disk.flush(state.root)
     return lock
 
 

@@ -13,9 +13,9 @@ from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import Settings
-from stand_uploader.stand.storage import bookings, order_log, retention
+from stand_uploader.stand.storage import calendar, order_log, stored_files
+from stand_uploader.stand.storage.database import erasures as sql
 from stand_uploader.stand.storage.database import history
-from stand_uploader.stand.storage.database import orders as sql
 from stand_uploader.stand.storage.database.ledger import Entry, Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -53,7 +53,7 @@ class Verifier:
             self._read_new_orders()
         except UploaderError as error:
             self._orders_problem = error.problem
-        self._watermarked_event = settings.layout.event if bookings.load(self._state) is None else None
+        self._watermarked_event = settings.layout.event if calendar.load(self._state).bookings is None else None
         self._renderer = None
         if repair:
             from stand_uploader.media.preview import PreviewRenderer
@@ -91,7 +91,9 @@ class Verifier:
 
     def _check(self, photo: Photo) -> Result:
         try:
-            findings = {"original": self._inspector.original(photo, partial(retention.file_of, self._records, photo))}
+            findings = {
+                "original": self._inspector.original(photo, partial(stored_files.file_of, self._records, photo))
+            }
             findings |= {"preview": self._inspector.preview(photo)} if photo.has_preview else {}
         except UploaderError as error:
             return Result(photo, "unchecked", obstacle=error.problem)
@@ -108,7 +110,7 @@ class Verifier:
 
     def _repair(self, photo: Photo, renderer: "PreviewRenderer", parts: set[str]) -> Problem | None:
         try:
-            with retention.file_of(self._records, photo) as content:
+            with stored_files.file_of(self._records, photo) as content:
                 if content is None:
                     return GONE
                 if "original" in parts:

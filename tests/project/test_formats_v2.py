@@ -115,7 +115,7 @@ def test_each_small_file_of_release_2_becomes_an_entry_of_the_ledger(stand):
 
     assert not [*stand.state.glob("[cfo]*.json"), *stand.state.glob("folders/*/disks.v1")]
     assert ledger.get(POSITION)[:2] == (old["orders"]["log_id"], old["orders"]["done"])
-    known = calendar.load(state, None)
+    known = calendar.load(state)
     assert (list(known.choice), known.boot_times) == (old["calendar"]["choice"], dict(old["calendar"]["boot_times"]))
     assert ledger.get(FORGOTTEN) == {sha256(photo("forgotten"))}
     assert (ledger.get(DISMISSED.of(folder)), len(dismissed)) == (dismissed, 1)

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from stand_uploader.errors import Cause, FileCause, Fixer, Problem, ServerCause, StandCause
+from stand_uploader.errors import Cause, FileCause, Fixer, Problem, ServerCause, StandCause, StatusCause
 from stand_uploader.stand.ingest.mounts import FolderCause
 from stand_uploader.stand.screens.advice import advise
 from stand_uploader.stand.status import Status
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage.failure_files import Failure, Reason
 
 

@@ -95,7 +95,7 @@ def test_a_terminal_gets_a_qr_code_of_a_public_link(stand):
 def test_a_wrong_clock_does_not_spoil_a_link(stand, proxy):
     stand.drop("a.jpg", photos.jpeg())
     stand.start()
-    stand.until(lambda: stand.logged("moved to processed") and calendar.load(StateDir(stand.state), None).boot_times)
+    stand.until(lambda: stand.logged("moved to processed") and calendar.load(StateDir(stand.state)).boot_times)
     stand.stop()
     preview = preview_of(stand, "a.jpg")
     for offset in ("-30d", "+30d"):

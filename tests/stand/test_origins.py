@@ -11,7 +11,7 @@ from stand_uploader.protocol import orders
 from stand_uploader.protocol.bookings import DAY_S, Booking, Instruction, instruction_object
 from stand_uploader.protocol.origin import Origin
 from stand_uploader.protocol.photo import short_hash
-from stand_uploader.stand.storage import bookings
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.clocks import wrong_clock
@@ -91,7 +91,7 @@ def test_a_photo_made_during_a_restart_is_dated_by_the_measured_error_of_the_clo
 def test_a_photo_shot_offline_stays_in_the_chosen_event_though_the_next_booking_has_begun(stand, proxy):
     jones = booking("jones", time.time() - 5 * 3600)
     stand.state.mkdir()
-    bookings.save(StateDir(stand.state), Instruction(log_id="1", bookings=(jones,)))
+    calendar.save_instruction(StateDir(stand.state), Instruction(log_id="1", bookings=(jones,)))
     proxy.down()
     screens = Screens(stand, HEARTBEAT_S=600)
     screens.start()

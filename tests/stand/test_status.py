@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.bookings import Booking, Instruction
 from stand_uploader.stand.core.bookings import Calendar, Choice
-from stand_uploader.stand.storage import bookings, calendar
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.database import schema
 from stand_uploader.stand.storage.database.guests import GuestRecords, Page
 from stand_uploader.stand.storage.database.records import Records
@@ -226,7 +226,7 @@ def test_a_booked_stand_shows_its_bookings_in_place_of_its_event(idle):
     now, state = time.time(), StateDir(idle.state)
     tonight = Booking(event="smith", starts_at=now - 3600, ends_at=now + 3600, title="Ann & Bo")
     tomorrow = Booking(event="jones", starts_at=now + 86400, ends_at=now + 90000)
-    bookings.save(state, bookings.Instruction(log_id="", bookings=(tonight, tomorrow)))
+    calendar.save_instruction(state, Instruction(log_id="", bookings=(tonight, tomorrow)))
     calendar.save(state, Calendar(boot_times={calendar.boot_id(): now - uptime_s()}))
     idle.configure(EVENT="stale")
     for command in ("status", "doctor"):

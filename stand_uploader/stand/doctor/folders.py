@@ -17,7 +17,7 @@ from stand_uploader.stand.doctor import REINSTALL, Check, SetupCause
 from stand_uploader.stand.ingest import file_systems, mounts
 from stand_uploader.stand.ingest.scanner import Kind, Scanner
 from stand_uploader.stand.status import notices
-from stand_uploader.stand.storage import retention, state_history
+from stand_uploader.stand.storage import state_history, stored_files
 from stand_uploader.stand.storage.database import accounts
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import count
@@ -127,7 +127,7 @@ def _state(state: StateDir) -> Check:
     if not state.records.exists():
         return Check.ok("state", f"{state.root} can be written, and has no records yet.")
     try:
-        with retention.reading(state) as records:
+        with stored_files.reading(state) as records:
             return Check.ok("state", f"{state.root} has records of {count(accounts.count_stored(records), 'photo')}.")
     except UploaderError as error:
         return Check.of("state", "warning", error.problem)

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from stand_uploader.errors import StandCause
+from stand_uploader.errors import StandCause, StatusCause
 from stand_uploader.settings import Settings
 from stand_uploader.settings.loading import SYSTEM_ENV_FILE
 from stand_uploader.stand.doctor import REINSTALL, Check, SetupCause
 from stand_uploader.stand.doctor.sandbox import Sandbox, places
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage.locks import is_running
 
 JOURNAL = "`sudo journalctl -u stand-uploader -n 20` says why it stopped"

@@ -11,7 +11,7 @@ from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.layout import UNSORTED
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.bookings import Calendar
-from stand_uploader.stand.storage import bookings, calendar
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.database import lookup
 from stand_uploader.stand.storage.database.lookup import Evening
 from stand_uploader.stand.storage.state_dir import StateDir
@@ -24,7 +24,7 @@ def tonight(settings: Settings, running_with: str | None = None) -> Evening:
     """By what the service has saved. `running_with` is its EVENT, since an edited one counts only after a restart."""
     state = StateDir(settings.state_dir)
     unless_booked = settings.layout.event if running_with is None else running_with
-    return evening_of(state, calendar.load(state, bookings.load(state)), calendar.boot_id(), uptime_s(), unless_booked)
+    return evening_of(state, calendar.load(state), calendar.boot_id(), uptime_s(), unless_booked)
 
 
 def evening_of(state: StateDir, known: Calendar, boot_id: str, now_s: float, unless_booked: str) -> Evening:

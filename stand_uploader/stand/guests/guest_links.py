@@ -115,4 +115,4 @@ class Links:
         """None unless the server has told the time since the stand was switched on."""
         if self._bucket and self._bucket.clock.skew_s is not None:
             return self._bucket.clock.now()
-        return calendar.load(self._state, None).time_of(calendar.boot_id(), uptime_s())
+        return calendar.load(self._state).time_of(calendar.boot_id(), uptime_s())

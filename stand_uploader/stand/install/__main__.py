@@ -12,15 +12,15 @@ from subprocess import CalledProcessError
 from stand_uploader import disk
 from stand_uploader.settings import WrongSettings
 from stand_uploader.stand.doctor.sandbox import Sandbox
-from stand_uploader.stand.install import access, env_file, say
+from stand_uploader.stand.install import env_file, permissions, say
 from stand_uploader.text import printable
 
 
 def prepare(user: str, camera_user: str, given: str, drop_in: str) -> None:
     """Prints `ready`, or `blank` if there are no settings to start with yet."""
     with env_file.staged(Path(given) if given else None) as (settings, is_blank):
-        access.refuse_dangerous(settings)
-    access.grant(settings, user, camera_user)
+        permissions.refuse_dangerous(settings)
+    permissions.grant(settings, user, camera_user)
     lines = ["# Written by scripts/install from the settings, anew on each run.", "[Service]", f"User={user}"]
     lines += Sandbox.around(settings).unit_lines()
     disk.make_folder(Path(drop_in).parent)
@@ -29,7 +29,7 @@ def prepare(user: str, camera_user: str, given: str, drop_in: str) -> None:
 
 
 def hand_over(user: str) -> None:
-    access.own_state(env_file.installed(), user)
+    permissions.own_state(env_file.installed(), user)
 
 
 STEPS: dict[str, Callable[..., None]] = {"prepare": prepare, "hand-over": hand_over}

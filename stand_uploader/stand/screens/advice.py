@@ -5,10 +5,9 @@ Green: it is safe to pack up. Calm: photos wait, and nobody has to act. Red: som
 
 from typing import Literal, NamedTuple
 
-from stand_uploader.errors import Cause, FileCause, Fixer, Problem, ServerCause, StandCause
+from stand_uploader.errors import Cause, FileCause, Fixer, Problem, ServerCause, StandCause, StatusCause
 from stand_uploader.stand.ingest.mounts import FolderCause
 from stand_uploader.stand.status import Status
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.text import count, duration, printable
 

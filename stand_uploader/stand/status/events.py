@@ -7,7 +7,7 @@ from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.layout import UNSORTED
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.bookings import Arrival
-from stand_uploader.stand.storage import bookings, calendar
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
 from stand_uploader.uptime import uptime_s
@@ -24,7 +24,7 @@ class Events(NamedTuple):
 def events_of(settings: Settings, running_with: str | None = None) -> Events:
     """`running_with` is the service's EVENT: an edited one counts only after a restart."""
     state = StateDir(settings.state_dir)
-    known = calendar.load(state, bookings.load(state))
+    known = calendar.load(state)
     now = calendar.boot_id(), uptime_s()
     event = known.event_at(*now, unless_booked=settings.layout.event if running_with is None else running_with)
     is_chosen = bool(known.with_choice(Arrival(*now)).chosen_event)

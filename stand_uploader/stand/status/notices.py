@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
-from stand_uploader.errors import MAKE_ROOM, Problem, ServerCause, StandCause
+from stand_uploader.errors import MAKE_ROOM, Problem, ServerCause, StandCause, StatusCause
 from stand_uploader.hashing import digest
 from stand_uploader.settings import Settings
 from stand_uploader.stand.ingest import file_systems, mounts
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.pairing import SAME_PHOTO_S, LonePictures
 from stand_uploader.stand.status.watched import Contents
 from stand_uploader.stand.storage import moves, runtime_status

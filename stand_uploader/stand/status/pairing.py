@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from stand_uploader.errors import StatusCause
 from stand_uploader.media import kinds
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.status.watched import Contents
 from stand_uploader.stand.storage.database import accounts

@@ -1,15 +1,15 @@
 """Gathers the facts for the verdict, in the order in which a photo moves: folders, records, failed/.
 
-Whatever is not found to be stored, excluded, given up or no photo ends as waiting, failed or a doubt.
+Each file must be found to be stored, excluded, given up or no photo. Any other counts as waiting or failed, or
+becomes a doubt: a problem that keeps the stand from being safe to pack up. A notice is a problem that does not.
 """
 
 import heapq
 import os
-import shlex
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
 
@@ -17,20 +17,17 @@ from stand_uploader.errors import MEND_RECORDS, Problem, StandCause
 from stand_uploader.settings import Settings
 from stand_uploader.stand import state_change
 from stand_uploader.stand.guests.evening import tonight
-from stand_uploader.stand.guests.plan import unpublished
-from stand_uploader.stand.ingest import mounts
-from stand_uploader.stand.status import notices, pairing, unsent, watched, withdrawals
-from stand_uploader.stand.status.causes import StatusCause
+from stand_uploader.stand.status import notices, pairing, unfinished, unsent, watched
 from stand_uploader.stand.status.events import events_of
 from stand_uploader.stand.status.verdict import Status
 from stand_uploader.stand.status.watched import LISTING_S, SEE_MORE, Contents, Waiting
-from stand_uploader.stand.storage import addresses, copies, event_start, failure_files, runtime_status, state_history
+from stand_uploader.stand.storage import addresses, calendar, copies, failure_files, runtime_status
 from stand_uploader.stand.storage.database import accounts, gallery
 from stand_uploader.stand.storage.database.lookup import Evening
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.failure_files import Failure
 from stand_uploader.stand.storage.state_dir import StateDir
-from stand_uploader.text import MOST_NAMED, count, printable
+from stand_uploader.text import MOST_NAMED, printable
 from stand_uploader.threads import within
 
 OLD_SETTINGS = Problem(
@@ -54,16 +51,14 @@ def assess(settings: Settings) -> Status:
             _add_totals(status, records, tonight(settings))
             _add_waiting(status, _with_picked_up(waiting, state, records))
             _add_unaccounted(status, settings, found, records)
-            status.doubts += withdrawals.doubts(settings, records, status.notices)
+            status.doubts += unfinished.withdrawals(state, records, status.notices)
     except (sqlite3.Error, OSError, UnicodeError) as error:
         why = error if os.path.exists(state.records) else "there are none, or this user may not see them"
         text = f"The records in {printable(state.root)} cannot be read: {why}."
         _add_waiting(status, list(waiting.items()))
         _add_unaccounted(status, settings, found, None)
         status.doubts.append(Problem(StandCause.RECORDS, text, MEND_RECORDS))
-    if pages := unpublished(state):
-        text = f"The server does not have the newest photos of {count(pages, 'guest page')} yet."
-        status.doubts.append(Problem(StatusCause.GUEST_PAGES, text, "Leave the stand on and wait."))
+    status.doubts += unfinished.guest_pages(state)
     if status.safe_to_pack_up:
         # A photo may have moved to failed/ after that was listed, and before its folder was.
         for folder in settings.folders:
@@ -79,6 +74,7 @@ def _from_the_service(settings: Settings) -> Status:
     status = Status(
         stand_id=settings.stand_id,
         event=events.event,
+        event_chosen=events.is_chosen,
         booked=events.booked,
         booking=events.present,
         next_booking=events.upcoming,
@@ -124,7 +120,7 @@ def _add_waiting(status: Status, waiting: list[tuple[str, Waiting]]) -> None:
 
 
 def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Contents], records: Records | None) -> None:
-    """Pictures that the service will not send, and photos that lie outside the watched folders."""
+    """Adds the pictures that the service will not send, and the photos that lie outside the watched folders."""
 
     def is_settled(sha256: str) -> bool:
         return records is not None and accounts.is_settled(records, sha256)
@@ -140,10 +136,10 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
         status.unsent = unsent.not_given_up(StateDir(settings.state_dir), alone)
         times = [file.stat.changed_ns / 1e9 for file in set(alone) - set(status.unsent)]
         times += [_given_up_at(each) for contents in found for each in contents.failures if is_given_up(each)]
-        since = event_start.of(StateDir(settings.state_dir), status.event)
+        since = calendar.start_of(StateDir(settings.state_dir), status.event)
         status.given_up, status.given_up_this_event = len(times), sum(at >= since for at in times)
         status.doubts += unsent.problems(status.unsent, running=status.running)
-        status.doubts += _state_folder_doubts(settings)
+        status.doubts += unfinished.photos_out_of_reach(settings)
         if earlier := list(state_change.doubts(settings)):
             status.doubts[:0] = earlier
             status.holdup = status.holdup if status.running else earlier[0]  # starting the service would not help
@@ -155,24 +151,6 @@ def _add_unaccounted(status: Status, settings: Settings, found: Sequence[Content
     except OSError as error:
         text = f"Not every place that may hold photos can be seen: {printable(error)}."
         status.doubts.append(Problem(StandCause.FOLDER_ACCESS, text, SEE_MORE))
-
-
-def _state_folder_doubts(settings: Settings) -> Iterator[Problem]:
-    """Photos that only the state folder still knows of. May raise OSError."""
-    state = StateDir(settings.state_dir)
-    if mount_point := state_history.disk_out(state):
-        yield mounts.disk_out(mount_point)
-    surveyed = [state.root, *(folder.dir for folder in settings.folders)]
-    for failed in sorted(failure_files.with_refusals(state)):
-        if not any(map(failed.is_relative_to, surveyed)) and not failed.is_dir():
-            shown = shlex.quote(printable(failed))
-            text = f"The folder {printable(failed)} held photos that are not stored, and is missing."
-            fix = f"Plug in its disk. To give those photos up, run `stand-uploader retry --dismiss {shown}`."
-            yield Problem(StandCause.NO_FOLDER, text, fix, (str(failed),))
-    for copy in state.set_aside.glob("*/*.copy"):
-        text = f"The safety copy {printable(copy)} could not be read, and may be a photo's last."
-        fix = "Open it as a picture. If it is worth keeping, move it to the watched folder as a .jpg; else delete it."
-        yield Problem(StatusCause.SET_ASIDE, text, fix, (str(copy),))
 
 
 def _given_up_at(failure: Failure) -> float:

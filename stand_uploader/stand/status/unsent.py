@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from stand_uploader.errors import Problem
+from stand_uploader.errors import Problem, StatusCause
 from stand_uploader.media import kinds
 from stand_uploader.settings import Folder
 from stand_uploader.stand.core.model import FileStat
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage.database.ledger import DISMISSED, Ledger
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import count, listed, printable

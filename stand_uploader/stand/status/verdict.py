@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from stand_uploader.errors import Cause, Fixer, Problem
+from stand_uploader.errors import Cause, Fixer, Problem, StatusCause
 from stand_uploader.protocol.bookings import Booking
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.storage.database.accounts import Camera
 from stand_uploader.stand.storage.failure_files import Failure
@@ -24,6 +23,7 @@ class Status:
     link: str
     clock_skew_s: int | None
     bytes_per_s: int | None
+    event_chosen: bool = False  # by the attendant
     booked: bool = False  # then EVENT and LOW_WATERMARK do not count
     booking: Booking | None = None
     next_booking: Booking | None = None
@@ -86,7 +86,7 @@ class Status:
         counts = {"waiting": self.waiting, "failed": len(self.failures), "given up": self.given_up_this_event}
         counted = ", ".join(f"{count(number, 'photo')} {state}" for state, number in counts.items() if number)
         if self.waiting or self.failures:
-            # The instruction comes next, and must be about something that was said.
+            # If the instruction is about a doubt, the verdict names that doubt, or the instruction would make no sense.
             return f"{counted}. {step.text}" if (step := self.next_step) and step in self.doubts else f"{counted}."
         return f"{self._worst_doubt.text} Also {counted}." if counted else self._worst_doubt.text
 
@@ -120,7 +120,7 @@ class Status:
 
     @property
     def _worst_doubt(self) -> Problem:
-        """The first that needs a person, or else the first."""
+        """The first doubt that needs a person, or else the first of all."""
         return min(self.doubts, key=lambda doubt: doubt.cause.fixer is Fixer.NOBODY)
 
     def to_json(self) -> dict[str, Any]:

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, assert_never
 
-from stand_uploader.errors import Problem, StandCause
+from stand_uploader.errors import Problem, StandCause, StatusCause
 from stand_uploader.media import kinds
 from stand_uploader.settings import Folder, Settings
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.ingest.scanner import Kind, Scanner, is_system_name
-from stand_uploader.stand.status import links
-from stand_uploader.stand.status.causes import StatusCause
+from stand_uploader.stand.status import symlinks
 from stand_uploader.stand.status.unsent import Unsent
 from stand_uploader.stand.storage import failure_files, seen_files
 from stand_uploader.stand.storage.failure_files import Failure
@@ -110,7 +109,7 @@ def _account_for(kind: Kind, name: str, contents: Contents, settings: Settings) 
             cause = StatusCause.NOT_UPLOADED_KIND if _may_be_picture(path) else None
         case Kind.LINK:
             contents.ignored.append(name)
-            cause = StatusCause.LINKED_FOLDER if links.hides_photos(path, folder, settings) else None
+            cause = StatusCause.LINKED_FOLDER if symlinks.hides_photos(path, folder, settings) else None
         case Kind.SPECIAL:
             contents.ignored.append(name)
         case Kind.UNREADABLE:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from stand_uploader.stand.storage.database.erasures import count_erased
 from stand_uploader.stand.storage.database.ledger import Entry, Ledger
-from stand_uploader.stand.storage.database.orders import count_erased
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
 

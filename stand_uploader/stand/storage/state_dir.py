@@ -1,6 +1,9 @@
-"""Where things are in the state folder."""
+"""Where things are in the state folder, and whose it is."""
 
 import hashlib
+import os
+import pwd
+from contextlib import suppress
 from pathlib import Path
 
 from stand_uploader.settings import Folder
@@ -20,6 +23,7 @@ class StateDir:
         self.attempts = root / "attempts"  # decodes that began and never ended
         self.set_aside = root / "set-aside"  # state that could not be read
         self.reserve = root / "reserve"  # deleted to make room for the records on a full disk
+        self.instruction = root / "instruction.json"
         self.logos = root / "logos"
         self.live = root / "live.json"
         self.nudge = root / "nudge"  # a command asks the service to sweep now
@@ -36,3 +40,15 @@ class StateDir:
 
     def seen_files(self, folder: Folder) -> Path:
         return self.of(folder) / "kept.v1"
+
+
+def become_owner(state_dir: Path) -> None:
+    """Root becomes the state folder's owner for good, so that it leaves no file that the service cannot use."""
+    if os.geteuid() != 0 or not state_dir.exists() or (stat := state_dir.stat()).st_uid == 0:
+        return
+    groups = [stat.st_gid]
+    with suppress(KeyError):
+        groups = os.getgrouplist(pwd.getpwuid(stat.st_uid).pw_name, stat.st_gid)
+    os.setgroups(groups)
+    os.setgid(stat.st_gid)
+    os.setuid(stat.st_uid)

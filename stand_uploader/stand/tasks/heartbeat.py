@@ -11,7 +11,7 @@ from collections import Counter, deque
 from contextlib import suppress
 
 from stand_uploader import __version__
-from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause
+from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause, StatusCause
 from stand_uploader.logs import log
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.heartbeat import Heartbeat
@@ -22,10 +22,9 @@ from stand_uploader.stand.core.effects import Step
 from stand_uploader.stand.core.messages import CheckConnection
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.status import Status, assess
-from stand_uploader.stand.status.causes import StatusCause
 from stand_uploader.stand.storage import calendar
+from stand_uploader.stand.storage.database import erasures as sql
 from stand_uploader.stand.storage.database import history
-from stand_uploader.stand.storage.database import orders as sql
 from stand_uploader.stand.tasks.instructions import Instructions
 from stand_uploader.text import printable
 from stand_uploader.threads import Pause, Periodic, pause, within
@@ -144,9 +143,7 @@ class HeartbeatSender:
         saved = self._instructions.saved
         if saved and saved.bookings and self._bucket.clock.skew_s is not None:
             deadline = time.monotonic() + CALENDAR_S
-            while (
-                self._boot_id not in calendar.load(self._service.state, None).boot_times and time.monotonic() < deadline
-            ):
+            while self._boot_id not in calendar.load(self._service.state).boot_times and time.monotonic() < deadline:
                 pause(0.05)
 
     def _beat(self, *, stopped: bool) -> None:

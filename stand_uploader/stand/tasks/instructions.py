@@ -12,7 +12,7 @@ from stand_uploader.protocol.orders import MoveOrder
 from stand_uploader.s3.client import Bucket
 from stand_uploader.stand.core.messages import BookingsChanged
 from stand_uploader.stand.service import Service
-from stand_uploader.stand.storage import bookings
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, InstructionReader
 from stand_uploader.stand.tasks.order_follower import OrderFollower
 
@@ -30,7 +30,7 @@ class Instructions:
         self._service, self._bucket, self._state = service, bucket, service.state
         self._reader = InstructionReader(bucket, service.settings.stand_id)
         self._lock = threading.Lock()
-        self.saved = bookings.saved(service.state)
+        self.saved = calendar.saved_instruction(service.state)
         self.orders = OrderFollower(service)
         service.follow_office(self.read)
 
@@ -68,10 +68,10 @@ class Instructions:
                 self._fetch_logo(booking.logo)
 
     def _fetch_logo(self, sha256: str | None) -> None:
-        if sha256 and not bookings.has_logo(self._state, sha256):
+        if sha256 and not calendar.has_logo(self._state, sha256):
             if self._state.logo(sha256).exists():
                 log.warning("a damaged logo is fetched again", path=str(self._state.logo(sha256)))
-            bookings.save_logo(self._state, self._reader.logo(sha256))
+            calendar.save_logo(self._state, self._reader.logo(sha256))
 
     def _apply_bookings(self, instruction: Instruction) -> None:
         if instruction == self.saved:
@@ -79,7 +79,7 @@ class Instructions:
         is_changed = instruction.bookings != (self.saved.bookings if self.saved else None)
         if instruction.bookings is not None and is_changed:
             self._service.send(BookingsChanged(instruction.bookings))
-        bookings.save(self._state, instruction)
+        calendar.save_instruction(self._state, instruction)
         self.saved = instruction
         if is_changed:
             log.info("bookings received", bookings=len(instruction.bookings or ()))
@@ -101,4 +101,4 @@ class Instructions:
         if not (saved := self.saved):
             return None
         logos = {each.logo for each in saved.bookings or () if each.logo}
-        return saved.revision if all(bookings.has_logo(self._state, logo) for logo in logos) else None
+        return saved.revision if all(calendar.has_logo(self._state, logo) for logo in logos) else None

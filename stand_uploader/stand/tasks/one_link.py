@@ -17,12 +17,11 @@ from stand_uploader.stand.guests.evening import tonight
 from stand_uploader.stand.guests.finding import LOOK_AGAIN_S, USUAL_WAIT_S, find
 from stand_uploader.stand.guests.guest_links import Links
 from stand_uploader.stand.guests.publisher import Publisher
-from stand_uploader.stand.storage import bookings, order_log, runtime_status
+from stand_uploader.stand.storage import calendar, order_log, runtime_status
 from stand_uploader.stand.storage.database.guests import GuestRecords
 from stand_uploader.stand.storage.database.lookup import PhotoView
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.owner import become_owner
-from stand_uploader.stand.storage.state_dir import StateDir
+from stand_uploader.stand.storage.state_dir import StateDir, become_owner
 from stand_uploader.stand.tasks.instruction_reader import InstructionReader
 from stand_uploader.threads import pause, within
 
@@ -81,7 +80,7 @@ def _publish(settings: Settings, bucket: Bucket, found: PhotoView) -> None:
         closing(Records.open(state.records)) as records,
     ):
         if (page := guests.page_of(found.photo)) and not _has_news_from_office(settings, bucket, records):
-            booked = bookings.load(state) or ()
+            booked = calendar.load(state).bookings or ()
             Publisher(settings, bucket, guests, lambda: records, lambda _: None).publish_one(page, booked, {})
 
 
@@ -91,4 +90,4 @@ def _has_news_from_office(settings: Settings, bucket: Bucket, records: Records) 
         return False
     state = StateDir(settings.state_dir)
     followed = order_log.load(state, records).under(instruction.log_id).done
-    return followed < instruction.last_order or instruction.bookings not in (None, bookings.load(state))
+    return followed < instruction.last_order or instruction.bookings not in (None, calendar.load(state).bookings)

@@ -13,7 +13,7 @@ from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import erasure, order_log
 from stand_uploader.stand.storage.copies import Copies
-from stand_uploader.stand.storage.database import orders as sql
+from stand_uploader.stand.storage.database import erasures as sql
 from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import pause, spawn
 

@@ -15,7 +15,7 @@ from stand_uploader.protocol.bookings import DAY_S
 from stand_uploader.s3.inspection import Inspector, look_up
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.service import Service
-from stand_uploader.stand.storage import moves, retention
+from stand_uploader.stand.storage import moves, stored_files
 from stand_uploader.stand.storage.database import history
 from stand_uploader.stand.storage.database.history import ProcessedFile
 from stand_uploader.stand.storage.runtime_status import WRONG_CLOCK_S
@@ -79,7 +79,7 @@ class Cleaner:
     def _clean(self, inspector: Inspector, file: ProcessedFile) -> Problem | None:
         photo, folders = file.photo, self._service.settings.folders
         try:
-            folder = next((each for each in folders if retention.is_in_processed(file.path, each)), None)
+            folder = next((each for each in folders if stored_files.is_in_processed(file.path, each)), None)
             if not folder:
                 return None
             if self._is_young_by_our_clock(file):
@@ -88,7 +88,7 @@ class Cleaner:
                 return UNCONFIRMED
             if inspector.original(photo, partial(moves.open_plain, file.path)) != "fine":
                 return UNCONFIRMED
-            if retention.delete(file.path, photo, leases=mounts.strategy(folder).leases):
+            if stored_files.delete(file.path, photo, leases=mounts.strategy(folder).leases):
                 self._deleted.append(file)
                 log.info("deleted from processed", path=str(file.path), key=photo.key)
         except UploaderError as error:

@@ -19,7 +19,7 @@ from stand_uploader.stand.ingest.known_files import KnownFiles
 from stand_uploader.stand.ingest.open_series import OpenSeries
 from stand_uploader.stand.ingest.reader import FileReader, ReaderTools
 from stand_uploader.stand.ingest.sweeper import Sweeper
-from stand_uploader.stand.storage import addresses, bookings, calendar
+from stand_uploader.stand.storage import addresses, calendar
 from stand_uploader.stand.storage.attempts import Attempts
 from stand_uploader.stand.storage.copies import Copies
 from stand_uploader.stand.storage.database.ledger import Ledger
@@ -64,7 +64,7 @@ class Pipeline:
         self._cores = min(len(os.sched_getaffinity(0)), MOST_CORES)
         if renderer.logo_png:
             with suppress(OSError):
-                bookings.save_logo(state_dir, renderer.logo_png)  # a waiting photo keeps the logo of its time
+                calendar.save_logo(state_dir, renderer.logo_png)  # a waiting photo keeps the logo of its time
         attempts, send = Attempts(state_dir.attempts), engine.send
         bucket.clock.on_change = lambda booted_at: send(TimeTold(booted_at))
         self._limiter = RateLimiter(settings.upload_limit_kbps)
@@ -103,7 +103,7 @@ class Pipeline:
             # A file that had no room for a safety copy is read again, now that there is room.
             if is_proven or os.path.exists(self._copies.path(source.id)) or not self._copies.has_room(source.stat.size):
                 self._sweepers[source.folder.prefix].reader.known.add(source, sha256)
-        known_calendar = calendar.load(state_dir, bookings.load(state_dir))
+        known_calendar = calendar.load(state_dir)
         engine = Engine(
             settings,
             known_calendar,

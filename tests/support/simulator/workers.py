@@ -20,7 +20,7 @@ from stand_uploader.stand.core.bookings import Arrival
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.model import Record, SourceFile, new_photo
 from stand_uploader.stand.core.state import Stage
-from stand_uploader.stand.storage.database import orders as sql
+from stand_uploader.stand.storage.database import erasures as sql
 from stand_uploader.stand.storage.database.changes import saving
 from stand_uploader.stand.storage.failure_files import Reason
 from tests.support.simulator.world import BOOKINGS, TYPO, Copy, Failure

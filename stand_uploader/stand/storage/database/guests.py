@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.storage.database.lookup import IS_REMOVED
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, version_of
+from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, save_new, version_of
 from stand_uploader.stand.storage.state_dir import StateDir
 
 FILE = "guests.db"
@@ -90,6 +90,10 @@ class GuestRecords:
 
     @classmethod
     def open(cls, state: StateDir, *, write: bool = False) -> Self:
+        if write and not (state.root / FILE).exists():
+            with suppress(OSError), closing(sqlite3.connect(":memory:")) as contents:
+                contents.executescript(f"{SCHEMA} PRAGMA user_version = {VERSION};")
+                save_new(contents, state.root / FILE)
         uri = f"{(state.root / FILE).as_uri()}?mode={'rwc' if write else 'ro'}"
         connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
         try:

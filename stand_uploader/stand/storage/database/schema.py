@@ -1,6 +1,8 @@
 """The tables, their versions, and how a photo is laid out in a row."""
 
+import fcntl
 import json
+import os
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,13 +77,19 @@ def check(connection: sqlite3.Connection) -> None:
 
 
 def save_new(contents: sqlite3.Connection, file: Path) -> None:
-    """Saves a database from memory, in WAL mode. That takes two flushes, where building it in the file takes seven."""
+    """Saves a database from memory in WAL mode, unless the file exists. Building it there takes many more flushes."""
     image = bytearray(contents.serialize())
     image[18:20] = 2, 2  # how SQLite's header says "WAL", a mode that a database in memory cannot be put in
     disk.make_folder(file.parent)
-    for ending in ("-wal", "-shm"):  # of a deleted database, which SQLite would apply to this one
-        disk.remove(f"{file}{ending}")
-    disk.replace_file(file, bytes(image))
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # a command may be making the same file
+        if not file.exists():
+            for ending in ("-wal", "-shm"):  # of a deleted database, which SQLite would apply to this one
+                disk.remove(f"{file}{ending}")
+            disk.replace_file(file, bytes(image))
+    finally:
+        os.close(folder)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

@@ -1,4 +1,7 @@
-"""What the office's erasures and moves ask of the records. Lists of hashes are passed as JSON."""
+"""What the office's erasures, and the heartbeat's report on them, ask of the records.
+
+Lists of hashes are passed to SQLite as JSON.
+"""
 
 import json
 import os
