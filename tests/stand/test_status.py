@@ -14,7 +14,7 @@ from stand_uploader.protocol.bookings import Booking, Instruction
 from stand_uploader.stand.core.bookings import Calendar, Choice
 from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.database import schema
-from stand_uploader.stand.storage.database.guests import GuestRecords, Page
+from stand_uploader.stand.storage.database.guests import GuestRecords, Member, Page
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.uptime import uptime_s
@@ -204,7 +204,7 @@ def test_a_guest_s_page_that_only_an_earlier_state_folder_can_publish_is_not_for
     with closing(Records.open(done.state / "records.db")) as records:
         photo = records.record(sha256(photos.jpeg())).photo
     with closing(GuestRecords.open(StateDir(done.state), write=True)) as guests:
-        guests.show(Page(photo.series, photo.stand_id, photo.bucket), photo, None)
+        guests.show(Page(photo.series, photo.stand_id, photo.bucket), Member(photo.sha256, photo.stem, photo.extension))
     earlier = done.state
     done.configure(STATE_DIR=done.root / "new state")
     assert f"The earlier STATE_DIR {earlier} holds 1 guest page" in done.run("run", "--once").stderr
