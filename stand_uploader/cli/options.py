@@ -24,7 +24,7 @@ LONGEST_LINE = 4096
 def open_office(source: Source) -> BackOffice:
     """With all that has been decided so far."""
     by = "a command"
-    with suppress(OSError, KeyError):
+    with suppress(OSError, KeyError, ImportError):
         by = f"{getpass.getuser()}, by a command"
     office = BackOffice(source.office(), by, ProgressBar)
     reading.catch_up(office)
