@@ -1,4 +1,4 @@
-"""The steps for fetching one photo, in docs/handover.md."""
+"""The steps for fetching one photo, in docs/office-commands.md."""
 
 from pathlib import Path
 

@@ -12,7 +12,11 @@ import asyncio, ctypes, importlib, json, os, pkgutil, select, signal, socket, sy
 
 sys.platform = "another"
 sys.modules.update(dict.fromkeys(["pwd", "grp", "resource", "termios", "stand_uploader.stand"]))
-import filelock  # it has its own code for each system
+import filelock, tempfile, types  # filelock has its own code for each system, so it keeps what it uses here
+with tempfile.TemporaryDirectory() as folder, filelock.FileLock(f"{folder}/lock"):
+    for name, module in sys.modules.items():
+        if name.startswith("filelock") and hasattr(module, "os"):
+            module.os = types.SimpleNamespace(**vars(os))
 sys.modules["fcntl"] = None
 del ctypes.CDLL, os.O_NONBLOCK, os.O_DIRECTORY, os.sched_getaffinity, os.geteuid, select.poll, time.clock_gettime
 del socket.TCP_INFO, socket.TCP_CONGESTION, socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT

@@ -79,7 +79,7 @@ def test_ftp_with_an_interrupted_transfer(stand, background, resume):
 
 
 def test_samba_with_a_program_that_adds_tags(stand):
-    follow(stand, "A Samba share")
+    follow(stand, "A booth program on Windows")
     with open(stand.inbox / "DSC_0001.jpg", "wb", buffering=0) as file:
         file.truncate(len(DATA))
         file.write(DATA[: len(DATA) // 2])
