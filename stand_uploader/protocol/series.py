@@ -39,7 +39,7 @@ class Series(NamedTuple):
         return f"{self.folder}{stem}.original.{extension}"
 
     def link(self, page_url: str, day: int | None) -> str:
-        """The token is in the fragment, which reaches no server's log.
+        """The guest's link. The token is in the fragment, which reaches no server's log.
 
         `day` counts from 1970 by the server's clock. With it, the page can tell an expired link from an early one.
         """
@@ -76,7 +76,7 @@ class Manifest(NamedTuple):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """Raises ValueError. A stand can write anything there."""
+        """Raises ValueError for anything else, which a stand's access key could have written."""
         try:
             fields = {**json.loads(data)}
             if fields.pop("version") != MANIFEST_VERSION:

@@ -10,6 +10,7 @@ from stand_uploader.s3 import errors
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import is_there
+from stand_uploader.s3.listing import uncached
 from stand_uploader.s3.upload import Upload
 
 # A phone may keep a picture. A shared cache may not, or it would outlast a withdrawal.
@@ -41,10 +42,10 @@ def copy_if_there(
 
 def get_with_etag(bucket: Bucket, bucket_name: str, name: str, most_bytes: int) -> tuple[bytes | None, str | None]:
     """None twice if there is no such object. Raises UploaderError."""
-    answer = bucket.request("GET", bucket_name, name, most_bytes=most_bytes)
+    answer = bucket.request("GET", bucket_name, name, query=uncached(), most_bytes=most_bytes)
     if answer.is_object:
         return answer.body, answer.headers["etag"].removeprefix("W/")  # a proxy that compresses adds the W/
-    if answer.error_code in ("NoSuchKey", "AccessDenied"):  # AWS denies a missing object to a key that may not list
+    if answer.error_code == "NoSuchKey":
         return None, None
     raise errors.from_answer(answer.status, answer.body)
 

@@ -148,6 +148,16 @@ def test_what_the_office_did_to_a_page_stays():
     assert plan.published(publish(adopted, members)) == theirs._replace(photos=(*theirs.photos, Entry(members[2].stem)))
 
 
+def test_on_a_page_that_the_office_has_changed_an_original_still_needs_its_event_s_consent():
+    members = [member(1, preview_stored=True, stored=True), member(2, preview_stored=True)]
+    published = publish(publish(NEW, members), members)
+    theirs = plan.published(published)._replace(title="Jo")
+    adopted, _ = plan.adopt(published, members, theirs.to_bytes())
+    assert (
+        plan.published(publish(adopted, [members[0], member(2, "jones", stored=True, preview_stored=True)])) == theirs
+    )
+
+
 def test_a_waiting_photo_takes_its_page_to_its_true_event():
     early = publish(NEW, [member(1)])
     assert early.look.title == "Zoë & Al"

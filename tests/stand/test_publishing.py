@@ -56,12 +56,14 @@ def test_a_page_follows_its_photo_its_booking_and_an_erasure(stand, proxy):
     original = beside(link, f"{stem}.original.jpg")
     assert (original.data, "x-amz-meta-original-name" in original.headers) == (data, False)
 
-    office.book(*booking, "--guests-get", "previews")
-    stand.until(lambda: not manifest(link)["originals"])
-    assert published(stand, link) == ["logo.png", f"{stem}.preview.jpg", "series.json"]
-
     screens.until_status(safe_to_pack_up=True)
     age(stand, days=1)
+    before = len(proxy.puts("/guests/"))
+    office.book(*booking, "--guests-get", "previews", action="edit")
+    office.until_followed(stand)
+    assert (manifest(link)["originals"], len(proxy.puts("/guests/"))) == (False, before)  # the office did it
+    assert published(stand, link) == ["logo.png", f"{stem}.preview.jpg", "series.json"]
+
     assert office.call("erase", link, "--yes").returncode == 0
     stand.until(lambda: published(stand, link) == ["series.json"])
     assert (manifest(link)["removed"], manifest(link)["title"]) == (1, "")
@@ -130,16 +132,18 @@ def test_the_stand_replaces_only_the_manifest_that_it_has_read(stand, proxy):
 def test_codes_that_were_shown_offline_open_though_their_records_are_lost(stand, proxy, content, is_running):
     provision(stand)
     screens = Screens(stand, GUEST_SERIES_S=0).start()
-    stand.drop("online.jpg", photos.jpeg(9))
-    assert "#" in screens.link("online.jpg")["url"]
+    for seed in range(4):
+        stand.drop(f"{seed}.jpg", photos.jpeg(seed))
+    assert "#" in screens.link("3.jpg")["url"]
+    screens.until_status(stored=4, safe_to_pack_up=True)
     proxy.down()
-    links = [screens.link(stand.drop(f"{seed}.jpg", photos.jpeg(seed)).name)["url"] for seed in range(3)]
+    links = [screens.link(f"{seed}.jpg")["url"] for seed in range(3)]
     if not is_running:
         stand.stop()
         for file in stand.state.glob("guests.db-*"):
             file.unlink()
     (stand.state / "guests.db").write_bytes(content)
-    assert "guest-pages" in [problem["cause"] for problem in stand.status()["problems"]]
+    assert not stand.status()["safe_to_pack_up"]
     proxy.up()
     if not is_running:
         screens.start()

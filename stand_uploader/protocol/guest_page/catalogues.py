@@ -25,7 +25,7 @@ class Catalogues(NamedTuple):
     by_language: dict[str, Catalogue]
 
     def language(self, wanted: str | None) -> str:
-        """The nearest that there is: `de-AT`, else `de`, else English."""
+        """The nearest language that has a catalogue: `de-AT`, else `de`, else English."""
         return self._nearest_first(wanted)[0]
 
     def words(self, wanted: str | None, part: str = "screen") -> Words:

@@ -101,7 +101,7 @@ class Links:
         photo, now = view.photo, self._server_time()
         today = None if now is None else int(now // DAY_S)
         with closing(GuestRecords.open(self._state, write=True)) as guests:
-            token = photo.series or secrets.token_urlsafe(16)  # an arriving file has no series, nor has an old photo
+            token = photo.series or secrets.token_urlsafe(16)  # for an unread file, or a photo from 0.1.0
             page = guests.page_of(photo) or Page(token, photo.stand_id, photo.bucket, today)
             if not guests.has_member(page, photo.sha256):
                 source = view.source if view.state == "arriving" else ""

@@ -18,14 +18,12 @@ def published(page: Page) -> Manifest:
 
 def look_for(page: Page, members: Sequence[Member], bookings: Iterable[Booking]) -> Look:
     """The look of the event that the page's first photo has now. Originals need the consent of each photo's event."""
-    if page.look.is_from_office:
-        return page.look
     events = [member.photo.event for member in members if member.photo and not member.removed] or [page.look.event]
-    booked = {each.event: each for each in bookings}
+    booked, is_from_office = {each.event: each for each in bookings}, page.look.is_from_office
     if not (booking := booked.get(events[0])):
-        return page.look if set(events) == {page.look.event} else Look(events[0])
+        return page.look if set(events) == {page.look.event} else Look(events[0], is_from_office=is_from_office)
     originals = all(event in booked and booked[event].guests_get == "originals" for event in events)
-    return Look(booking.event, booking.title, booking.logo, originals)
+    return Look(booking.event, booking.title, booking.logo, originals, is_from_office)
 
 
 def adopt(page: Page, members: Sequence[Member], found: bytes | None) -> tuple[Page, list[Member]]:
@@ -40,7 +38,7 @@ def adopt(page: Page, members: Sequence[Member], found: bytes | None) -> tuple[P
         return page._replace(manifest=None, missing=page.missing | gone), list(members)
     look = page.look
     if theirs.photos and (theirs.title, theirs.logo, theirs.originals) != (ours.title, ours.logo, ours.originals):
-        look = look._replace(title=theirs.title, originals=theirs.originals, is_from_office=True)
+        look = look._replace(is_from_office=True)
     taken_off = listed - {entry.stem for entry in theirs.photos}
     members = [each._replace(removed=True, taken_off=True) if each.stem in taken_off else each for each in members]
     return page._replace(look=look, manifest=found), members
@@ -48,7 +46,9 @@ def adopt(page: Page, members: Sequence[Member], found: bytes | None) -> tuple[P
 
 def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
     """The manifest that the page should have once every photo that is stored so far has been copied to it."""
-    listed = {entry.stem: entry for entry in published(page).photos}
+    before, has_logo = published(page), bool(look.logo) and look.logo not in page.missing
+    head = before if look.is_from_office else Manifest(look.title, has_logo, look.originals)
+    listed = {entry.stem: entry for entry in before.photos}
     photos, coming, removed = [], 0, 0
     for member in members:
         photo, entry = member.photo, listed.get(member.stem)
@@ -57,20 +57,13 @@ def wanted(page: Page, members: Sequence[Member], look: Look) -> Manifest:
         elif entry or member.preview_stored:
             is_copied = entry is not None and entry.original is not None
             can_be_copied = member.stored and photo is not None and photo.full_object not in page.missing
-            has_original = look.originals and (is_copied or can_be_copied)
+            has_original = head.originals and (is_copied or (look.originals and can_be_copied))
             photos.append(Entry(member.stem, member.extension if has_original else None))
         elif not member.failed:
             coming += 1
     if removed and not photos and not coming:
         return Manifest(removed=removed)
-    return Manifest(
-        title=look.title,
-        logo=published(page).logo if look.is_from_office else bool(look.logo) and look.logo not in page.missing,
-        originals=look.originals,
-        photos=tuple(sorted(photos, key=_shot_at)),
-        coming=coming,
-        removed=removed,
-    )
+    return head._replace(photos=tuple(sorted(photos, key=_shot_at)), coming=coming, removed=removed)
 
 
 def next_step(page: Page, manifest: Manifest) -> Manifest:

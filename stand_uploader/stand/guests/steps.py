@@ -38,13 +38,13 @@ def advance(
     if not is_plan_current(plan.adds_originals(before, step)):
         return True
     if before.photos:  # the office can take nothing off an empty page, so the first picture needs no extra request
-        found, etag = get_with_etag(bucket, page.bucket, series.folder + MANIFEST, MAX_MANIFEST_BYTES)
+        found, etag = _read(bucket, series, page)
         if found != page.manifest:
-            page, members = plan.adopt(page, members, found)
-            _delete(bucket, series, page, members, plan.published(page))
-            guests.save(page, members)
+            adopted, members = plan.adopt(page, members, found)
+            _delete(bucket, page, members, plan.published(adopted))
+            guests.save(adopted, members)
             return True
-    _delete(bucket, series, page, members, step)
+    _delete(bucket, page, members, step)
     if missing := _copy_photos(bucket, series, page, members, step) or _copy_logo(bucket, series, page, step, look):
         guests.save(page._replace(missing=page.missing | {missing}), members)
         return True
@@ -55,14 +55,20 @@ def advance(
     return True
 
 
-def _delete(bucket: Bucket, series: Series, page: Page, members: Sequence[Member], step: Manifest) -> None:
+def _read(bucket: Bucket, series: Series, page: Page) -> tuple[bytes | None, str | None]:
+    """The manifest in the bucket, and its ETag. A refusal says nothing about the page, so it counts as unchanged."""
+    with suppress(RefusedError):
+        return get_with_etag(bucket, page.bucket, series.folder + MANIFEST, MAX_MANIFEST_BYTES)
+    return page.manifest, None
+
+
+def _delete(bucket: Bucket, page: Page, members: Sequence[Member], step: Manifest) -> None:
     """Goes by the members, not the manifest: a step that was cut short leaves copies that no manifest lists."""
-    before = plan.published(page)
-    loses_originals = not step.originals and (before.originals or page.look.is_from_office)
+    before, series = plan.published(page), Series(page.stand_id, page.token)
     for member in members:
         if member.removed:
             bucket.delete(page.bucket, series.preview(member.stem))
-        if member.removed or loses_originals:
+        if member.removed or (before.originals and not step.originals):
             bucket.delete(page.bucket, series.original(member.stem, member.extension))
     if before.logo and not step.logo:
         bucket.delete(page.bucket, series.folder + LOGO)
@@ -88,7 +94,7 @@ def _copy_photos(bucket: Bucket, series: Series, page: Page, members: Sequence[M
 
 def _copy_logo(bucket: Bucket, series: Series, page: Page, step: Manifest, look: Look) -> str | None:
     """Returns the logo's hash if it cannot be copied. The page is then published without it."""
-    if not step.logo or (plan.published(page).logo and look.logo == page.look.logo):
+    if not step.logo or look.is_from_office or (plan.published(page).logo and look.logo == page.look.logo):
         return None
     with suppress(RefusedError):
         if copy_if_there(bucket, page.bucket, logo_object(page.stand_id, look.logo), series.folder + LOGO, "image/png"):

@@ -46,7 +46,7 @@ class Picture:
         threading.Thread(target=self._hold, args=(paths,), daemon=True).start()
 
     def _hold(self, paths: list[str]) -> None:
-        """The uploader leaves a file alone until it has been unchanged for WATCH_STABLE_MS."""
+        """Keeps touching the files, since the uploader takes none until it has been unchanged for WATCH_STABLE_MS."""
         while not self.decided.wait(TOUCH_S):
             for path in paths:
                 with suppress(OSError):  # not saved yet, or forgotten
@@ -129,7 +129,7 @@ def state_print_do(win: Any) -> None:
 
 @pibooth.hookimpl
 def state_finish_enter(app: Any) -> None:
-    if not app.previous_picture_file:  # forgotten
+    if not app.previous_picture_file:  # the guest has had pibooth forget it
         _dismiss()
     elif picture:
         picture.decided.set()

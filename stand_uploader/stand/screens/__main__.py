@@ -13,7 +13,7 @@ NICENESS = 10
 
 
 def main() -> None:
-    # A signal to the whole group starts the service's drain, which the attendant will want to watch.
+    # Ctrl-C reaches this process too. The pages stay up while the service finishes its uploads.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     os.nice(NICENESS)
@@ -28,13 +28,13 @@ def receive() -> Any:
 
 
 def send(message: object) -> None:
-    """One short write, so that two threads' messages cannot mix."""
+    """Sends the service a message, in one short write so that two threads' messages cannot mix."""
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), pickle.dumps(message))
 
 
 def serve(listener: socket.socket) -> None:
-    # Imported only now, at the lower priority.
+    # Imported only now, so that loading them runs at the lower priority.
     from waitress.server import create_server
 
     from stand_uploader import logs
@@ -52,8 +52,8 @@ def serve(listener: socket.socket) -> None:
         sockets=[listener],
         ident="stand-uploader",
         threads=12,  # a browser may ask for six thumbnails at once
-        clear_untrusted_proxy_headers=False,  # the gate looks for them
-        # Bounds on what clients can make us hold, in memory and never on the disk.
+        clear_untrusted_proxy_headers=False,  # gate.py needs them, to recognise a proxy
+        # These limit the memory that clients can take up, and keep waitress from buffering on the disk.
         connection_limit=64,
         channel_timeout=10,
         cleanup_interval=5,

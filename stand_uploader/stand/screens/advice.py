@@ -98,7 +98,7 @@ def notes(status: Status) -> list[Wording]:
 
 
 def may_give_up(failure: Failure) -> bool:
-    """A refused photo is sound, and goes by itself once the office has fixed the cause."""
+    """Not a photo that the server refused: it is sound, and is sent once the office has fixed the cause."""
     return failure.reason.kind != "refused"
 
 

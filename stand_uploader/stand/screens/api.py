@@ -16,9 +16,9 @@ from stand_uploader.stand.screens.site import Site
 from stand_uploader.stand.storage.database.lookup import PhotoView
 from stand_uploader.text import printable
 
-PATIENCE_S = 8.0  # a program would rather wait for exact numbers
+PATIENCE_S = 8.0  # for a survey of the disk; a program would rather wait than get old numbers
 LONGEST_WAIT_S = 30
-QR_PIXELS = 8  # to a square
+QR_PIXELS = 8  # for each square of the code
 
 
 class Api:
@@ -43,7 +43,7 @@ class Api:
 
     def link(self) -> dict[str, Any]:
         view, link = self._asked_for()
-        # A file that has not been picked up yet is not known by its key.
+        # Until a file has been picked up, it can be found only by its path.
         name = quote(os.fsencode(view.source)) if view.state == "arriving" else view.photo.key
         return {
             "url": link.url,

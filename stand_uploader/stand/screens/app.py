@@ -15,7 +15,7 @@ from stand_uploader.stand.screens.site import Site
 from stand_uploader.stand.screens.subscriber import Subscriber
 from stand_uploader.text import printable
 
-RETURN_HOME_S = 120  # a page that the attendant has left open must not hide the verdict
+RETURN_HOME_S = 120  # other pages then lead back to the verdict, in case the attendant has left one open
 
 
 def create_app(settings: Settings, subscriber: Subscriber) -> Flask:
@@ -50,7 +50,7 @@ def _explain(error: Exception) -> Response:
 
 
 def _error(status: int, facts: dict[str, str]) -> Response:
-    """JSON for programs. People get a page, and a guest's way back is to the guest's screen."""
+    """JSON for programs, and a page for people. On a guest's error page, Back leads to the guest's screen."""
     if request.path.endswith((".json", "/link.png", "/metrics")):
         return make_response(facts, status)
     heading = "Nothing here" if status == 404 else "That did not work"

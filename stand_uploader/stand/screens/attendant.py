@@ -54,7 +54,7 @@ class AttendantPages:
         return render_template("photos.html", batch=batch, number=number, start=start, hours=hours)
 
     def photo(self, key: str) -> str:
-        """For a guest who comes back. A withdrawn or failed photo has no code."""
+        """One photo with its code, for a guest who comes back. A withdrawn or failed photo has no code."""
         view, ticket = self._site.files_of(key)[0], None
         with suppress(UploaderError):
             found = find(self._site.settings, key, evening=self._subscriber.state.evening, wait_s=0)
@@ -62,7 +62,7 @@ class AttendantPages:
         return render_template("photo.html", view=view, ticket=ticket, branding=self._site.branding())
 
     def _check_connection(self) -> None:
-        """An idle stand sends nothing, so it would not notice that the connection has gone."""
+        """Asks the service to try the server: an idle stand sends nothing, so it would not notice an outage."""
         if time.monotonic() - self._checked_at > CHECK_CONNECTION_S:
             self._checked_at = time.monotonic()
             self._subscriber.send(CheckConnection())

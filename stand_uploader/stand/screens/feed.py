@@ -64,7 +64,7 @@ class StateFeed:
 
     def state(self) -> ServiceState:
         """This reads the database, so it must not be called on the engine's thread."""
-        if time.monotonic() - self._looked_at > LOOK_FOR_ERASURES_S:  # there is no step for erasing an old photo
+        if time.monotonic() - self._looked_at > LOOK_FOR_ERASURES_S:  # the pages then drop their cached thumbnails
             self._looked_at, self._erasures = time.monotonic(), gallery.count_erased(self._service.state)
         snapshot, waiting = self._service.snapshot, self._service.waiting
         setting = self._service.settings.layout.event

@@ -55,18 +55,18 @@ class Gate:
         return None
 
     def token_for(self, action: str) -> str:
-        """Another site can send a POST, but cannot read a page to learn this. Each token fits one action only."""
+        """The CSRF token for one action. Another site can send a POST, but cannot read a page to learn the token."""
         return hmac.new(self._token_key, unquote_to_bytes(action), "sha256").hexdigest()
 
     def is_from_the_stand(self) -> bool:
-        """A proxy on the stand connects from loopback too. By default nginx adds no header, but uses HTTP/1.0."""
+        """Not if a proxy on the stand passed the request on. By default nginx adds no header, but uses HTTP/1.0."""
         has_proxy_header = any(name.startswith(SIGNS_OF_A_PROXY) for name in request.headers.keys(lower=True))
         if has_proxy_header or request.environ["SERVER_PROTOCOL"] == "HTTP/1.0":
             return False
         return self._is_here(request.remote_addr or "") and self._is_here(_host())
 
     def _unlock(self, given: str) -> AnyResponse:
-        """The redirect takes the secret out of the address bar, where guests could read it."""
+        """Sets the cookie, and redirects so that the secret leaves the address bar, where guests could read it."""
         if not (self._is_secret(given) or self.is_from_the_stand()):
             return self._locked(was_wrong=True)
         response = redirect(request.path if PAGES.fullmatch(request.path) else "/", 303)

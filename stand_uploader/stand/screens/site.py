@@ -25,7 +25,7 @@ from stand_uploader.stand.storage.database.lookup import PhotoView
 from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.uptime import uptime_s
 
-# A page gives up on an answer after 4 s, so it gets one well before.
+# The longest that a request waits. live.js gives up on an answer after 4 s.
 PAGE_PATIENCE_S = 1.5
 
 

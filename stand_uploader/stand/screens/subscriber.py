@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from stand_uploader.stand.screens.state import ServiceState
 
-SILENT_S = 3  # the service ticks twice a second
+SILENT_S = 3  # with no sign of life for this long, the service counts as not answering
 MOST_WAITING = 4  # requests that wait for a change; the server's other threads stay free
 
 
@@ -21,7 +21,7 @@ class Subscriber:
         self._waiting = threading.Semaphore(MOST_WAITING)
 
     def update(self, state: ServiceState) -> None:
-        """A preview is sent once, and kept here while its photo is recent."""
+        """Takes a new state. The service sends each preview only once, so it is kept while its photo is recent."""
         known = self.state.previews | state.previews
         keys = (view.photo.key for view in state.views if not view.withdrawn)
         before, self.state = self.state, replace(state, previews={key: known[key] for key in keys if key in known})
@@ -36,7 +36,7 @@ class Subscriber:
             self._changed.notify_all()
 
     def wait_until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
-        """Asks again after each new state. If too many requests wait already, it asks only once."""
+        """Tests `condition` after each new state. If too many requests are waiting, it is tested only once."""
         if not self._waiting.acquire(blocking=False):
             return condition()
         try:

@@ -56,7 +56,7 @@ def supervise(service: Service, feed: StateFeed) -> NoReturn:
 
 
 def _launch(host: str, port: int) -> subprocess.Popen[bytes]:
-    """The port is opened here, so a busy one costs no process."""
+    """Opens the port first, so that no process is started while another program has it."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, dualstack_ipv6=host == "::") as listener:
         return subprocess.Popen(

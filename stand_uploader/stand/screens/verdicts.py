@@ -27,7 +27,7 @@ class Survey(NamedTuple):
 
     @property
     def pause_s(self) -> float:
-        """Before the next survey. With huge folders, this limits surveying to a third of the time."""
+        """The pause before the next survey. With huge folders, this limits surveying to a third of the time."""
         return min(max(2 * self.took_s, SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
     @property
@@ -35,7 +35,7 @@ class Survey(NamedTuple):
         return time.monotonic() - self.ended
 
     def still_holds(self, state: ServiceState) -> bool:
-        """It does until the next survey should have ended, unless the service has seen a change."""
+        """A survey holds until the next one should have ended, unless the service has seen a change."""
         is_recent = self.age_s < min(self.pause_s + 2 * self.took_s + SLACK_S, LONGEST_TRUST_S)
         return is_recent and self.revision == state.revision and not state.waiting
 
@@ -63,7 +63,7 @@ class Verdicts:
         return status
 
     def refresh_soon(self) -> None:
-        """After a button has changed something, so that the next page shows it."""
+        """Has the next request start a new survey, since a button has changed something."""
         self._outdated_at = time.monotonic()
 
     def _is_due(self) -> bool:

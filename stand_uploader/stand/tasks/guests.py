@@ -26,14 +26,14 @@ from stand_uploader.threads import pause, spawn
 OPEN_AGAIN_S = 15  # after guests.db could not be written
 # Another process records each shown link, so the records are polled: often just after a photo, and rarely otherwise.
 BUSY_FOR_S, BUSY_POLL_S, IDLE_POLL_S = 5, 0.05, 0.5
-POLLS_BETWEEN_PASSES = 5  # at most
-MOST_FAILURES = 3  # in a row, before a stop no longer waits and `status` says why
-MOST_JUST_ONLINE = 8
+POLLS_BETWEEN_PASSES = 5  # open pages are looked at after this many polls, even if nothing is new
+MOST_FAILURES = 3  # after this many in a row, `status` reports the cause and a stop no longer waits for the pages
+MOST_JUST_ONLINE = 8  # previews that are remembered as stored, since the records learn of it a moment later
 CHANGES = {"picked up", "preview stored", "stored", "failed", "withdrawn", "erased", "reassigned"}
 
 
 def attach(service: Service) -> None:
-    # With connections of its own, a copy waits neither behind an original nor for a new handshake.
+    # Pages have connections of their own, so that a copy waits neither for an original nor for a handshake.
     bucket = Bucket(service.settings.store, connections=2)
     bucket.clock = service.bucket.clock
     checker = AccessChecker(service, bucket)
@@ -138,9 +138,9 @@ class PageTask:
                     break
 
     def _hear_office(self, offers_original: bool) -> Sequence[Booking] | None:
-        """A photo may have been erased during an outage, or since the last heartbeat while its original was sent.
+        """Reads the office's word after an outage and before an original, since the photo may have been erased.
 
-        The engine need not have noticed an outage that only a page ran into, so any failure counts as one.
+        Any failure to publish counts as an outage, because the engine hears only of failed uploads.
         """
         if self._service.snapshot.has_heard_office and not (offers_original or self._failures):
             return None

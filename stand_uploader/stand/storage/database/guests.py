@@ -50,7 +50,7 @@ class Look(NamedTuple):
     title: str = ""
     logo: str = ""  # its SHA-256
     originals: bool = False
-    is_from_office: bool = False  # the office has changed the published look, and the stand leaves it alone since
+    is_from_office: bool = False  # the office has changed the published look, so the stand no longer sets it
 
 
 class Page(NamedTuple):
