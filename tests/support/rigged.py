@@ -141,6 +141,22 @@ def without_proof():
     Upload.is_proven_by = lambda *_: True
 
 
+def without_sending_withdrawals():
+    """As in release 0.2, where only a heartbeat names them."""
+    from stand_uploader.s3.client import Bucket
+
+    real = Bucket.put
+    Bucket.put = lambda bucket, upload, **how: None if "/withdrawals/" in upload.name else real(bucket, upload, **how)
+
+
+def believing_file_dates():
+    """As in release 0.2, for a file that is found at start-up."""
+    from stand_uploader.stand.core.bookings import Calendar, Span
+
+    real = Calendar.span_of
+    Calendar.span_of = lambda known, file: Span(file.own_date, file.own_date) if file.own_date else real(known, file)
+
+
 if __name__ == "__main__":
     sys.path.append(str(ROOT))
     split = sys.argv.index("--")
