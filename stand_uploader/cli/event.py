@@ -1,6 +1,7 @@
 """`event`: books stands, lists events, and says whose photos are."""
 
 import json
+import sys
 from argparse import Namespace
 from collections import Counter
 from dataclasses import fields
@@ -8,12 +9,14 @@ from dataclasses import fields
 from stand_uploader.cli import options
 from stand_uploader.cli.options import carry_out, event_option, goes_ahead, is_asked, photo_filter, show_photos
 from stand_uploader.cli.table import remark, shortened, table
+from stand_uploader.errors import WrongInput
 from stand_uploader.office import booking, events, fleet, reading, sorting, times
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.causes import checked
-from stand_uploader.office.decisions import Booked
+from stand_uploader.office.decisions import Audience, Booked
 from stand_uploader.office.events import Summary
 from stand_uploader.office.finding import Filter
+from stand_uploader.office.gallery import links
 from stand_uploader.office.rule import State
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import DAY_S
@@ -33,6 +36,7 @@ def main(arguments: Namespace, source: Source) -> int:
         "hold": _hold,
         "move": _move,
         "erase": _erase,
+        "share": _share,
     }
     return actions[arguments.action](arguments, options.open_office(source))
 
@@ -161,6 +165,25 @@ def _move(arguments: Namespace, office: BackOffice) -> int:
         if stand.beat and only.stand_id in ("", stand.stand_id) and (number := stand.beat.holds(source)):
             text = f"{stand.stand_id} has yet to send {count(number, 'photo')} of {source}."
             remark("Note", f"{text} Those whose previews have not come stay there.")
+    return 0
+
+
+def _share(arguments: Namespace, office: BackOffice) -> int:
+    name = event_option("name", arguments.name)
+    audience: Audience = "guests" if arguments.guests else "client"
+    if arguments.revoke:
+        if arguments.password or arguments.days is not None:
+            raise WrongInput({"revoke": "goes with neither --days nor --password"})
+        was_open = links.revoke(office, name, audience)
+        print("The link is revoked." if was_open else "There is no link to revoke.", file=sys.stderr)
+        return 0
+    booking.booked(office, name)  # before a password is typed in vain
+    password = options.read_password("Password for the link") if arguments.password else None
+    link = links.share(office, name, audience, days=arguments.days, password=password)
+    print(links.address(office, link))
+    if link.expires_at <= office.now():
+        when = times.local(link.expires_at, link.booked.zone)
+        remark("Warning", f"This link expired on {when}. --days counts from the event's end, and more open it again.")
     return 0
 
 

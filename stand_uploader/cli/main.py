@@ -140,6 +140,18 @@ def _add_event_commands(command: AddCommand) -> None:
     )
     _add_filters(move)
 
+    share = command(
+        "share",
+        "print the link to an event's gallery, ZIP and slideshow",
+        guests="the guests' link, and not the client's",
+        password="give the link a password, which is asked for or is one line of standard input",
+        revoke="close the link for good; the next one is a new one",
+    )
+    share.add_argument("name", metavar="NAME")
+    share.add_argument(
+        "--days", metavar="N", help="how long after the event it lasts (default: 90, or as long as guests' pages)"
+    )
+
     command("cancel", "remove a booking; its photos stay").add_argument("name", metavar="NAME")
     command("erase", "erase all of an event's photos for good", yes=YES_HELP).add_argument("name", metavar="NAME")
 

@@ -127,7 +127,25 @@ class LoggedOut(Kind, frozen=True):
 
 
 AboutPhotos = Booked | Cancelled | Accepted | HeldBack | Moved | Erased | Warned
-What = AboutPhotos | KeyMade | Retired | PasswordSet | UserRemoved | LoggedOut
+Audience = Literal["client", "guests"]
+
+
+class Shared(Kind, frozen=True):
+    """The whole of one of an event's two links, whether it is new or changed."""
+
+    event: str
+    audience: Audience
+    token: str  # whoever knows it can open the link
+    days: int  # that it lasts, from the event's end
+    password_hash: str = ""
+
+
+class Revoked(Kind, frozen=True):
+    event: str
+    audience: Audience
+
+
+What = AboutPhotos | KeyMade | Retired | PasswordSet | UserRemoved | LoggedOut | Shared | Revoked
 
 
 class Decision(Struct, frozen=True, kw_only=True):

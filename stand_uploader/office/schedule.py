@@ -1,9 +1,9 @@
-"""The bookings as they stand after a run of decisions."""
+"""The bookings, and their links, as they stand after a run of decisions."""
 
 from collections.abc import Iterable
 from functools import cached_property
 
-from stand_uploader.office.decisions import Booked, Cancelled, Decision, Erased
+from stand_uploader.office.decisions import Audience, Booked, Cancelled, Decision, Erased, Revoked, Shared
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import Booking
 
@@ -19,8 +19,11 @@ class Schedule:
         self.changed_since_erasure: set[str] = set()
         self.restyled: set[str] = set()  # events whose guests' pages may show an earlier title, logo or rights
         self.stands_ever: dict[str, set[str]] = {}  # by event, including those that were taken off it
+        self.links: dict[tuple[str, Audience], Shared] = {}  # by event and audience; some may have expired
+        self.ever_shared: dict[str, Shared] = {}  # by token
         for decision in self._decisions:
             self._apply(decision)
+            self._apply_to_links(decision)
 
     def after(self, what: Booked | Cancelled) -> "Schedule":
         return Schedule([*self._decisions, Decision(at=0, by="", what=what)])
@@ -63,6 +66,19 @@ class Schedule:
             case Erased(event=str(name)) if name != layout.UNSORTED:
                 self.erased_at[name] = decision.at
                 self.changed_since_erasure.discard(name)
+
+    def _apply_to_links(self, decision: Decision) -> None:
+        """A link ends with its booking, so that it never opens for a later client who gets the same name."""
+        match decision.what:
+            case Shared() as shared if shared.event in self.events:
+                self.links[shared.event, shared.audience] = self.ever_shared[shared.token] = shared
+            case Revoked() as revoked:
+                self.links.pop((revoked.event, revoked.audience), None)
+            case Erased(event=str(name)) if name in self.events and decision.at < self.events[name].booking.ends_at:
+                pass  # erasing the test shots must not void the cards that are printed already
+            case Cancelled(event=name) | Erased(event=str(name)):
+                self.links.pop((name, "client"), None)
+                self.links.pop((name, "guests"), None)
 
 
 def look_of(booking: Booking | None) -> tuple[str, str, bool]:

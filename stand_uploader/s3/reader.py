@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from minio.datatypes import Object
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from urllib3 import BaseHTTPResponse
 
-from stand_uploader.errors import BadFileError, RetryableError, UploaderError
+from stand_uploader.errors import BadFileError, CommandCause, RetryableError, ServerCause, UploaderError
 from stand_uploader.s3.answers import NO_STORE
-from stand_uploader.s3.listing import uncached
-from stand_uploader.s3.sdk import ignoring, plain_errors, s3_client
+from stand_uploader.s3.listing import Version, uncached
+from stand_uploader.s3.sdk import TRY_AGAIN, ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
 
 T = TypeVar("T")
@@ -67,6 +69,31 @@ class Reader:
 
         return self._of_object(name, attempt)
 
+    def stream(self, wanted: Version, start: int, stop: int) -> Iterator[bytes]:
+        """For a reader of any pace. A server hangs up on a slow one, so it goes on where a connection broke."""
+        tries_left = TRIES
+        while start < stop:
+            response = self._of_object(wanted.name, partial(self._open_range, wanted, start, stop))
+            try:
+                _require_range(response.headers, wanted, start, stop)
+                with plain_errors():
+                    while start < stop:
+                        if not (chunk := response.read(min(CHUNK_BYTES, stop - start), decode_content=False)):
+                            raise RetryableError(ServerCause.BROKEN, "The server's answer ended early.", TRY_AGAIN)
+                        start, tries_left = start + len(chunk), TRIES
+                        yield chunk
+            except RetryableError:
+                if not (tries_left := tries_left - 1):
+                    raise
+            finally:
+                response.close()
+                response.release_conn()
+
+    def _open_range(self, wanted: Version, start: int, stop: int) -> BaseHTTPResponse:
+        # A cache would not pass on the Range header, which the SDK signs. So a whole object is asked for without one.
+        length = 0 if (start, stop) == (0, wanted.size) else stop - start
+        return self._s3.get_object(self._bucket, wanted.name, offset=start, length=length, version_id=wanted.older_id)
+
     def _of_object(self, name: str, work: Callable[[], T]) -> T:
         try:
             return patiently(work)
@@ -74,6 +101,15 @@ class Reader:
             with plain_errors():  # if a listing fails too, the object is not to blame
                 next(self._s3.list_objects(self._bucket, name), None)
             raise BadFileError(error.cause, str(error), error.hint) from error
+
+
+def _require_range(headers: Mapping[str, str], wanted: Version, start: int, stop: int) -> None:
+    etag = headers.get("etag", "").removeprefix("W/").strip('"')
+    is_the_object = etag == wanted.etag or (not etag and "x-amz-meta-sha256" in headers)  # a proxy may drop the ETag
+    span = headers.get("content-range", f"bytes 0-{wanted.size - 1}/{wanted.size}")
+    if not is_the_object or span != f"bytes {start}-{stop - 1}/{wanted.size}":
+        text = f"{wanted.name} has changed since it was listed, or something other than the server answered."
+        raise BadFileError(CommandCause.FAILED, text, TRY_AGAIN)
 
 
 def patiently(work: Callable[[], T]) -> T:

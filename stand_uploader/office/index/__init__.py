@@ -11,6 +11,7 @@ from stand_uploader.office.decisions import Recorded
 from stand_uploader.office.index.database import VERSION, Database
 from stand_uploader.office.index.decided import DecisionIndex
 from stand_uploader.office.index.photos import PhotoIndex
+from stand_uploader.office.index.proofs import ProofIndex
 from stand_uploader.office.index.stands import StandIndex
 from stand_uploader.office.photo import Folders
 from stand_uploader.settings import Office
@@ -32,6 +33,7 @@ class Index:
         self.database = Database(folder / f"index.v{VERSION}.db")
         self.decisions = DecisionIndex(self.database)
         self.photos = PhotoIndex(self.database, self.decisions, folders)
+        self.proofs = ProofIndex(self.database)
         self.stands = StandIndex(self.database)
 
     def learn(self, new: Collection[Recorded]) -> None:

@@ -54,6 +54,8 @@ CREATE TABLE counts (
     event, stand_id, state, photos, originals, held_back, bytes, first, last, PRIMARY KEY (event, stand_id, state)
 ) WITHOUT ROWID;
 CREATE TABLE folders (prefix TEXT PRIMARY KEY, listed_at, objects) WITHOUT ROWID;
+CREATE TABLE proofs (name TEXT PRIMARY KEY, etag, modified, hash, mismatch, body) WITHOUT ROWID;
+CREATE INDEX proofs_failed ON proofs (name) WHERE mismatch != '';
 CREATE TABLE due_events (event TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE heartbeats (stand_id TEXT PRIMARY KEY, etag, written_at, body);

@@ -79,6 +79,7 @@ class DecisionIndex:
         """Returns the hashes and the events whose photos must be judged again."""
         hashes: set[str] = set()
         events: set[str] = set()
+        has_new_schedule = False
         for recorded in sorted(new, key=lambda each: each.id):
             what = recorded.decision.what
             event = _event_concerned(what)
@@ -87,8 +88,10 @@ class DecisionIndex:
                 hashes.update(each.hash for each in self._apply(recorded))
                 if event is not None:
                     events.add(event)
+                if event is not None or isinstance(what, decisions.Shared | decisions.Revoked):
                     self._add_about_event(recorded)
-        if events or self._db.note("schedule") is None:
+                    has_new_schedule = True
+        if has_new_schedule or self._db.note("schedule") is None:
             self._db.rows("REPLACE INTO notes VALUES ('schedule', randomblob(8))")
         return hashes, events
 
@@ -121,6 +124,11 @@ class DecisionIndex:
         """`by_name` leaves out erasures that cover it only because another stand stored the same bytes."""
         sql = "SELECT 1 FROM erasures WHERE stand_id IN (?, ?) AND hash = ? AND event IN (?, '*')"
         return bool(self._db.rows(sql, photo.stand_id if by_name else ANY, *photo, event))
+
+    def erased_among(self, hashes: Iterable[str]) -> set[str]:
+        """Those that are erased in any event."""
+        sql = "SELECT hash FROM erasures WHERE hash IN (SELECT value FROM json_each(?))"
+        return set(self._db.column(sql, json.dumps(list(hashes))))
 
     def is_page_erased(self, folder: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM erased_pages WHERE folder = ?", folder))

@@ -59,6 +59,15 @@ class PhotoIndex:
         """In order of time."""
         return self.where("p.event = ? ORDER BY p.time, p.stem", event)
 
+    def with_stems(self, event: str, stems: Iterable[str]) -> list[Judged]:
+        return self.where(f"p.event = ? AND p.stem {IN_LIST}", event, json.dumps(list(stems)))
+
+    def handed_over_etags(self, event: str) -> dict[str, str]:
+        """By stem, in order of time: each original's ETag, or "" while it is on its way. By the last verdicts."""
+        sql = """SELECT p.stem, coalesce(o.etag, '') FROM photos p LEFT JOIN objects o ON o.name = p.original
+            WHERE p.event = ? AND p.state = 'handed-over' ORDER BY p.time, p.stem"""
+        return dict(self._db.rows(sql, event))
+
     def with_hashes(self, hashes: Iterable[str]) -> list[Judged]:
         return self.where(f"p.hash {IN_LIST}", json.dumps(list(hashes)))
 

@@ -9,6 +9,7 @@ from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
 from stand_uploader.errors import UploaderError, WrongInput
 from stand_uploader.logs import log
 from stand_uploader.office import users
+from stand_uploader.office.gallery import views as gallery
 from stand_uploader.office.pages import forms, login, today
 from stand_uploader.office.pages.site import Site
 
@@ -28,7 +29,7 @@ HEADERS = {
 
 def create_app(site: Site) -> Flask:
     for_users: list[Blueprint] = [today.blueprint]
-    public: list[Blueprint] = [login.blueprint]
+    public: list[Blueprint] = [login.blueprint, gallery.blueprint]
     public_names = {each.name for each in public}
 
     app = Flask(__name__)

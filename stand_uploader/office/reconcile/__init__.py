@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from stand_uploader.errors import RefusedError, UploaderError
 from stand_uploader.office.back_office import BackOffice
+from stand_uploader.office.gallery import picture_cache
 from stand_uploader.office.reconcile import deleting, instructions, pages
 from stand_uploader.office.reconcile.looking import look
 from stand_uploader.office.reconcile.moving import Mover
@@ -34,6 +35,7 @@ def reconcile(office: BackOffice) -> None:
     for rounds_left in reversed(range(MOST_ROUNDS)):
         with step():
             deleting.name_late_photos(office)
+        picture_cache.forget_erased(office)
         found = look(office)
         mover = Mover(office, found)
         with step():

@@ -52,6 +52,10 @@ def days_in(head: bytes) -> int | None:
 
 
 def _source(name: str) -> str:
+    return compact(SOURCES / name)
+
+
+def compact(source: Path) -> str:
     """Without indentation, empty lines and lines of comment, which a guest on a slow connection has no use for."""
-    lines = (line.strip() for line in (SOURCES / name).read_text(encoding="utf-8").splitlines())
+    lines = (line.strip() for line in source.read_text(encoding="utf-8").splitlines())
     return "".join(f"{line}\n" for line in lines if line and not line.startswith("//"))

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support.office import Office
+from tests.support.proxy import Proxy
+from tests.support.web_office import WebOffice
+
+
+@pytest.fixture
+def office(tmp_path, minio):
+    office = Office(tmp_path, minio, minio.new_bucket())
+    office.book("smith", "s1", -4, 2, "--title", "Mia & Tom", "--zone", "Asia/Kolkata")
+    return office
+
+
+@pytest.fixture
+def web(office):
+    with WebOffice(office) as web:
+        yield web
+
+
+@pytest.fixture
+def line(office, web):
+    """A proxy between the running office and its bucket."""
+    with Proxy(office.server.port) as proxy:
+        web.kill()
+        web.start({"MINIO_ENDPOINT": proxy.url})
+        yield proxy
