@@ -62,7 +62,7 @@ def link_for(office: BackOffice, judged: Judged) -> str:
         raise UploaderError(CommandCause.FAILED, f"That photo was {judged.verdict.state}.", "It has no link.")
     if not (photo.preview and photo.id.stand_id):
         raise UploaderError(CommandCause.VIDEO, f"{photo.key} has no preview to show.", "Send the original instead.")
-    if not (days := phone_page.days_in(office.objects.get(layout.GUEST_PAGE, phone_page.HEAD_BYTES) or b"")):
+    if not (days := phone_page.days_in(office.objects.get(layout.GUEST_PAGE) or b"")):
         text, hint = "The bucket has no guests' page.", "Run `stand-uploader provision --update`."
         raise UploaderError(OfficeCause.NO_GUEST_PAGE, text, hint)
     for page in pages_of(office, photo.id.stand_id):
