@@ -20,7 +20,7 @@ from stand_uploader.settings import Settings
 from stand_uploader.stand import state_change
 from stand_uploader.stand.core.messages import AddressesChanged, Report
 from stand_uploader.stand.core.snapshot import Snapshot
-from stand_uploader.stand.storage import addresses, calendar, runtime_status
+from stand_uploader.stand.storage import addresses, calendar, runtime_status, state_history
 from stand_uploader.stand.storage.database.writer import Database, open_ledger
 from stand_uploader.stand.storage.locks import lock_state
 from stand_uploader.stand.storage.runtime_status import RuntimeStatus
@@ -53,6 +53,7 @@ class Service:
         self._lock = _open_state(self.state)
         self.ledger = open_ledger(self.state)
         state_change.take_over(settings, self.ledger)
+        state_history.remember(settings)
         self._engine = EngineThread()
         self.send = self._engine.send
         self.database = Database(self.state, partial(self.report, "records"))

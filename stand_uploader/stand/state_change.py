@@ -68,17 +68,16 @@ def doubts(settings: Settings) -> Iterator[Problem]:
 
 def take_over(settings: Settings, ledger: Ledger) -> None:
     """Call it before the service reads what is known of the watched folders. Each step can be repeated."""
-    state, earlier = StateDir(settings.state_dir), state_history.earlier(settings)
-    state_history.remember(settings)
-    for old in earlier:
+    state = StateDir(settings.state_dir)
+    for old in state_history.earlier(settings):
         if is_running(old.root) or left_in(old):
             continue
         copied_by_0_2_0 = state.root / "earlier.v1" / path_hash(old.root)
         with suppress(OSError):  # the folder then stays on the list, for `status` and the next start
-            ledger.add(_withdrawals_in(old))
             if not copied_by_0_2_0.is_symlink():
                 for folder in settings.folders:
                     _copy_knowledge(folder, old, state)
+            ledger.add(_withdrawals_in(old))
             state_history.forget(settings, old)
             disk.remove(copied_by_0_2_0)
 

@@ -356,6 +356,32 @@ def test_an_upgrade_from_release_1_with_photos_waiting(tmp_path, minio):
         assert "Traceback" not in machine.journal()
 
 
+@pytest.mark.needs("root", "systemd-nspawn", "setfacl")
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_the_state_folder_changes_only_when_empty_even_if_the_sandbox_then_hides_it(tmp_path, minio):
+    with Machine(tmp_path / "machine") as machine, Proxy(minio.port) as proxy:
+        stand, earlier = Appliance(machine, minio, proxy), "/home/pi/state"
+        settings = {"STAND_ID": "s1", "MINIO_ENDPOINT": proxy.url, "MINIO_BUCKET": stand.bucket, "MIN_FREE_MB": 1}
+        settings |= {"MINIO_ACCESS_KEY": minio.access_key, "MINIO_SECRET_KEY": minio.secret_key, "EVENT": "friday"}
+        settings |= {"HTTP_LISTEN": stand.pages, "STATE_DIR": earlier, "WATCH_KEEP": "true"}
+        stand.write("/home/pi/s1.env", "".join(f"{name}={value}\n" for name, value in settings.items()))
+        stand.run(f"{INSTALL} --env-file /home/pi/s1.env")
+        proxy.down()
+        stand.shoot()
+        stand.until(lambda: any((machine / "home/pi/state/copies").glob("*.copy")))
+
+        stand.set(STATE_DIR="/var/lib/stand-uploader", EVENT="saturday")
+        stand.run("systemctl restart stand-uploader", check=False)
+        assert (stand.show("ActiveState"), stand.show("ExecMainStatus")) == ("failed", "2")
+        assert f"The earlier STATE_DIR {earlier} holds 1 photo" in machine.journal()
+        proxy.up()
+        stand.run(stand.status()["instruction"].split("`")[1].removeprefix("sudo "))
+        stand.run(INSTALL)
+        stand.until(lambda: stand.status()["safe_to_pack_up"])
+        assert [len(minio.names(stand.bucket, f"{event}/full/")) for event in ("friday", "saturday")] == [1, 0]
+
+
 IMPATIENT = """
 import sys, threading
 from stand_uploader import threads

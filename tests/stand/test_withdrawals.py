@@ -3,17 +3,19 @@
 import sqlite3
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from stand_uploader import disk
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.photo import short_hash
-from stand_uploader.stand.storage.database.ledger import Ledger
+from stand_uploader.stand.storage.database.ledger import Ledger, Withdrawal
 from stand_uploader.stand.storage.state_dir import StateDir
 from tests.support import photos
 from tests.support.disks import Disk, cut_power, fill, tmpfs
 from tests.support.guests import manifest, provision, until_listed
+from tests.support.office import photo_of
 from tests.support.proxy import s3_error
 from tests.support.screens import Screens
 from tests.support.stand import sha256
@@ -134,6 +136,18 @@ def test_on_a_full_disk_the_photo_leaves_the_guest_s_page_and_the_bucket_hears(s
         assert not stand.status()["safe_to_pack_up"] or not manifest(link)["photos"]
         stand.kill()
         assert [each.is_sent for each in Ledger(StateDir(stand.state)).withdrawals()] == [True, True]
+
+
+@pytest.mark.needs("root")
+def test_the_ledger_takes_a_hundred_withdrawals_with_no_byte_free(tmp_path):
+    withdrawn = [replace(photo_of(b"%d" % number), bucket="photos") for number in range(100)]
+    with tmpfs(tmp_path / "state") as root:
+        (ledger := Ledger(StateDir(root))).prepare()
+        fill(root)
+        for photo in withdrawn:
+            ledger.withdraw([photo])
+            ledger.add([Withdrawal(photo, is_sent=True)])
+        assert ledger.withdrawals() == [(photo, True) for photo in withdrawn]
 
 
 @pytest.mark.slow

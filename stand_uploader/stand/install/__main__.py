@@ -11,8 +11,12 @@ from subprocess import CalledProcessError
 
 from stand_uploader import disk
 from stand_uploader.settings import WrongSettings
+from stand_uploader.stand import state_change
 from stand_uploader.stand.doctor.sandbox import Sandbox
 from stand_uploader.stand.install import env_file, permissions, say
+from stand_uploader.stand.storage import state_history
+from stand_uploader.stand.storage.database.writer import open_ledger
+from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.text import printable
 
 
@@ -29,7 +33,13 @@ def prepare(user: str, camera_user: str, given: str, drop_in: str) -> None:
 
 
 def hand_over(user: str) -> None:
-    permissions.own_state(env_file.installed(), user)
+    """A changed STATE_DIR is dealt with here, because the service's sandbox may hide the earlier folder."""
+    settings = env_file.installed()
+    if state_history.earlier(settings):
+        state_change.refuse_to_leave_work(settings, once=False)  # a photo may have come since `prepare` looked
+        disk.make_folder((state := StateDir(settings.state_dir)).copies)
+        state_change.take_over(settings, open_ledger(state))
+    permissions.own_state(settings, user)
 
 
 STEPS: dict[str, Callable[..., None]] = {"prepare": prepare, "hand-over": hand_over}
