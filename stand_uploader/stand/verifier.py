@@ -75,7 +75,7 @@ class Verifier:
             return
         done = order_log.load(self._state, self._records).under(instruction.log_id).done
         for number in range(done + 1, instruction.last_order + 1):
-            order, _ = self._reader.order(number)
+            order = self._reader.order(number)
             if isinstance(order, MoveOrder):
                 for photo in order.photos:
                     self._moves.setdefault(photo, []).append(order)

@@ -61,7 +61,7 @@ def test_its_last_photo_goes_though_the_server_rejects_all_the_others(stand, pro
         exchange.forward() if is_last else page(413)(exchange)
 
     fill(stand)
-    proxy.set(reject_all_but_the_last)
+    proxy.set(reject_all_but_the_last, only="/s1-")
     stand.configure(RETRY_INITIAL_DELAY_MS=600_000, RETRY_MAX_DELAY_MS=600_000)
     stand.start()
     stand.until(lambda: list(files(stand.processed).values()) == SHOTS[-1:])

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 
 import pytest
 
@@ -159,7 +158,7 @@ def test_a_failed_photo_is_erased_and_so_are_bytes_that_another_stand_had_too(st
 
 
 @pytest.mark.slow
-def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_again(stand, proxy, office):
+def test_a_photo_that_is_stored_just_after_its_erasure_is_never_exported_and_goes_too(stand, proxy, office):
     is_erased, hears = threading.Event(), threading.Event()
 
     def network(exchange):
@@ -174,15 +173,12 @@ def test_a_photo_that_is_stored_just_after_its_erasure_is_asked_to_be_erased_aga
     stand.drop("a.jpg", data := photos.jpeg())
     stand.until(lambda: stand.objects("low/"))
     office.succeed("erase", number_of(data), "--yes")
-    later = time.time() + 3  # the server tells times in whole seconds
-    stand.until(lambda: time.time() > later)
     is_erased.set()
     stand.until_logged("photo stored")
     assert office.call("export", stand.root / "album").returncode == 1 and not holders(data, stand.root / "album")
 
-    hears.set()
-    stand.until(lambda: "withdrawn" in office.fleet()["s1"]["flags"])
     office.succeed("erase", "--requested", "--yes")
-    office.until_followed(stand)
     assert stand.objects("full/") == []
-    assert "withdrawn" not in office.fleet()["s1"]["flags"]
+    hears.set()
+    office.until_followed(stand)
+    assert not holders(data, stand.root)

@@ -69,7 +69,7 @@ def test_a_portal_confirms_nothing_and_the_round_is_made_up_afterwards(stand, pr
     proxy.set(page(200, ETag='"abc"', Date="Fri, 01 Jan 2100 00:00:00 GMT"))
     proxy.seen.clear()
     stand.start()
-    stand.until(lambda: len(proxy.seen) > 4)
+    stand.until(lambda: sum("/s1-" in each.path for each in proxy.seen) > 4)
     assert list(files(stand.processed)) == ["old.jpg"]
     proxy.up()
     stand.until_logged(DELETED)

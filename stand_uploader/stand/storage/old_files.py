@@ -14,7 +14,7 @@ from stand_uploader.stand.storage import seen_files
 from stand_uploader.stand.storage.state_dir import StateDir
 
 Reading = Callable[[Path], object]
-ORDER_FIELDS = ("log_id", "done", "sent_late", "erased")
+ORDER_FIELDS = ("log_id", "done", "erased")
 
 
 def read(state: StateDir) -> Iterator[tuple[str, object]]:

@@ -11,7 +11,6 @@ from stand_uploader.stand.storage.state_dir import StateDir
 class Position(NamedTuple):
     log_id: str = ""  # of the office's list of orders, whose numbers start again if it is replaced
     done: int = 0  # the number of the last order that is carried out
-    sent_late: tuple[str, ...] = ()  # short hashes of photos that were stored after the office had erased them
     erased: int = 0  # how many erased photos the records listed at that point
 
     def under(self, log_id: str) -> "Position":

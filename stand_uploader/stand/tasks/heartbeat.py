@@ -182,7 +182,7 @@ class HeartbeatSender:
     def _describe(self, stopped: bool) -> Heartbeat:
         position, records = self._instructions.orders.done, self._service.database.records
         status = assess(self._settings)
-        withdrawn = [*position.sent_late, *map(short_hash, sql.withdrawn(records))]
+        withdrawn = list(map(short_hash, sql.withdrawn(records)))
         kept = [problem.names for problem in status.problems if problem.cause == StatusCause.ERASED_KEPT]
         return Heartbeat(
             stand_id=status.stand_id,

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
 from stand_uploader.errors import RefusedError, ServerCause, StandCause, UploaderError
@@ -44,13 +42,9 @@ class InstructionReader:
             self._latest = answer
         return _decoded("instruction", Instruction.decode, self._latest) if self._latest else None
 
-    def order(self, number: int) -> tuple[orders.Order, float]:
-        """The order, and the server's time when it was written."""
+    def order(self, number: int) -> orders.Order:
         answer = self._get(orders.object_name(self._stand_id, number), orders.MAX_BYTES, {})
-        order, written_at = _decoded(f"instruction (order {number})", orders.decode, answer), self._bucket.clock.now()
-        with suppress(ValueError):
-            written_at = parsedate_to_datetime(answer.headers.get("last-modified", "") if answer else "").timestamp()
-        return order, written_at
+        return _decoded(f"instruction (order {number})", orders.decode, answer)
 
     def logo(self, sha256: str) -> bytes:
         def checked(data: bytes) -> bytes:

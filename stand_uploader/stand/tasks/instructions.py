@@ -87,11 +87,11 @@ class Instructions:
     def _apply_orders(self, instruction: Instruction) -> None:
         try:
             for number in range(self.orders.last_applied(instruction.log_id) + 1, instruction.last_order + 1):
-                order, written_at = self._reader.order(number)
+                order = self._reader.order(number)
                 if isinstance(order, MoveOrder):
                     with suppress(BadInstructionError):  # the photos are moved even without their new logo
                         self._fetch_logo(order.logo)
-                self.orders.apply(number, order, written_at)
+                self.orders.apply(number, order)
         finally:
             self.orders.finish_soon()
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
 from stand_uploader.protocol.orders import EraseOrder, MoveOrder, Order
-from stand_uploader.protocol.photo import SHORT_HASH, short_hash
+from stand_uploader.protocol.photo import SHORT_HASH
 from stand_uploader.stand.core.messages import OrderRead
 from stand_uploader.stand.ingest import mounts
 from stand_uploader.stand.service import Service
@@ -18,7 +18,6 @@ from stand_uploader.text import MOST_NAMED, count, printable
 from stand_uploader.threads import pause, spawn
 
 TOPIC = "erasure"
-ROUNDING_S = 1  # the server tells an order's time in whole seconds
 LOOK_AGAIN_S, MOST_LOOKS = 0.1, 50
 
 
@@ -43,14 +42,14 @@ class OrderFollower:
             self._applied = self._applied.under(log_id)
             return self._applied.done
 
-    def apply(self, number: int, order: Order, written_at: float) -> None:
+    def apply(self, number: int, order: Order) -> None:
         with self._lock:
             short = set(filter(SHORT_HASH.fullmatch, order.photos))
             hashes = set(order.photos) - short | sql.full_hashes(self._database.records, short)
             if isinstance(order, MoveOrder):
                 log.info("photos moved by the office", photos=len(hashes), event_name=order.target)
             else:
-                self._note_erasure(order, hashes, written_at)
+                self._note_erasure(order, hashes)
             self._service.send(OrderRead(order, frozenset(hashes)))
             self._service.wait_until_orders_are_saved()
             self._applied = self._applied._replace(done=number, erased=sql.count_erased(self._database.records))
@@ -63,13 +62,8 @@ class OrderFollower:
     def _is_finishing(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
-    def _note_erasure(self, order: EraseOrder, hashes: set[str], written_at: float) -> None:
+    def _note_erasure(self, order: EraseOrder, hashes: set[str]) -> None:
         records = self._database.records
-        # The office has not seen a photo that was stored after it wrote the order, so the heartbeat names those.
-        seen_until = written_at + ROUNDING_S if order.is_own else 0
-        late = set(map(short_hash, sql.stored_after(records, hashes, seen_until)))
-        sent_late = set(self._applied.sent_late) - set(map(short_hash, hashes)) | late
-        self._applied = self._applied._replace(sent_late=tuple(sorted(sent_late)))
         self._database.write(sql.erasing(hashes))  # also those not on record, in case their bytes turn up later
         self._to_delete |= {sha256: order.photos.get(sha256, 0) for sha256 in hashes} | sql.sizes(records, hashes)
 

@@ -25,11 +25,6 @@ def sizes(records: Records, hashes: Collection[str]) -> dict[str, int]:
     return dict(records.query(f"SELECT sha256, size FROM photos WHERE sha256 IN {LISTED}", _json(hashes)))
 
 
-def stored_after(records: Records, hashes: Collection[str], server_time: float) -> set[str]:
-    sql = f"SELECT sha256 FROM shots WHERE sha256 IN {LISTED} AND proven_at > ?2"
-    return {sha256 for (sha256,) in records.query(sql, _json(hashes), server_time)}
-
-
 def files_of(records: Records, hashes: Collection[str]) -> Iterator[tuple[str, bool, str | None]]:
     """Each file's id, whether the service is done with it, and its place in processed/."""
     for source_id, done, place in records.query(
