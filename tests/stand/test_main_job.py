@@ -40,7 +40,7 @@ def test_a_photo_is_named_stored_previewed_and_filed(stand):
         assert headers["Content-Type"] == "image/jpeg"
         metadata = {name[11:].lower(): value for name, value in headers.items() if "-meta-" in name.lower()}
         assert began - 5 < read_time(metadata.pop("arrived-at")) <= time.time()
-        metadata.pop("machine", None)
+        assert metadata.pop("machine")
         assert metadata == {
             "stand-id": "s1",
             "original-name": "IMG%20%C3%A9%201.JPG",

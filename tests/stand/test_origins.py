@@ -67,8 +67,9 @@ def test_nothing_is_sent_until_the_office_s_word_has_really_been_read(stand, pro
     def beat():
         return json.loads(stand.get("status/s1.json").data)
 
-    assert stand.stop() == 0
-    assert abs(beat()["last_photo_at"] - origin.arrived_at) < 60 and beat()["machine"] == origin.machine
+    stand.until(lambda: stand.objects("status/") and beat()["last_photo_at"])
+    assert began - 5 < beat()["last_photo_at"] < time.time() + 1
+    assert beat()["machine"] == origin.machine != ""
 
 
 @pytest.mark.needs("faketime")
