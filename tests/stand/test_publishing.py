@@ -88,6 +88,7 @@ def test_a_photo_that_is_erased_while_its_original_is_on_its_way_stays_off_its_p
     assert not proxy.puts(".original.")
 
 
+@pytest.mark.slow
 def test_nothing_is_published_after_an_outage_until_the_office_has_been_heard(stand, proxy):
     provision(stand).book("smith", "s1", -1, 1)
     screens = Screens(stand, HEARTBEAT_S=3600).start()

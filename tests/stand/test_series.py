@@ -92,6 +92,15 @@ def test_a_shot_belongs_to_the_series_that_was_open_for_its_camera_when_its_file
     assert groups(booth.tokens) == groups(expected)
 
 
+def test_a_second_tap_on_done_does_not_split_the_next_group(tmp_path):
+    booth = Booth(tmp_path)
+    booth.shoot("first group")
+    for name in ("next group", "next group again"):
+        booth.series.done(booth.tokens["first group"], booth.now + 0.5)
+        booth.shoot(name)
+    assert booth.sizes() == [2, 1]
+
+
 @pytest.mark.parametrize(("gap_s", "shots", "sizes"), [(8, 200, [200]), (0, 2, [1, 1])])
 def test_a_series_has_any_length_unless_series_are_off(tmp_path, gap_s, shots, sizes):
     booth = Booth(tmp_path, gap_s)
