@@ -111,6 +111,11 @@ def _add_office_commands(command: AddCommand) -> None:
     )
     erase.add_argument("photos", metavar="PHOTO", nargs="*", help=PHOTO_HELP)
 
+    for name, summary in (("backup", "bring the backup up to date"), ("restore", "copy back what the bucket lacks")):
+        command(name, f"back office: {summary}").add_argument(
+            "place", metavar="PLACE", type=Path, help="the backup: a folder, or the env file of a second bucket"
+        )
+
 
 def _add_user_commands(command: AddCommand) -> None:
     command("add", "add a user, or give one a new password").add_argument("name", metavar="NAME")
