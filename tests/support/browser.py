@@ -25,9 +25,9 @@ PATIENCE_MS = 60_000
 
 
 @contextmanager
-def launched():
+def launched(program=None, arguments=QUIET):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program or shutil.which("chromium"), args=arguments)
         try:
             yield browser
         finally:

@@ -14,7 +14,7 @@ from tests.support.minio_binary import CACHE, ROOT
 from tests.support.stand import sha256
 from tests.support.waiting import until
 
-SOURCE = ("stand_uploader", "scripts", "systemd", "pyproject.toml", "constraints.txt", "README.md")
+SOURCE = ("stand_uploader", "scripts", "server", "systemd", "pyproject.toml", "constraints.txt", "README.md")
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin"
 # nspawn wants to be started by systemd. Namespaces and a cgroup tree of its own do as well.
 ENTER = 'mount -t tmpfs tmpfs /run && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"'
@@ -47,10 +47,12 @@ class Machine:
     """It shares the host's loopback, and starts nothing but the journal. The project is in /src.
 
     It cannot change the host's kernel: /proc/sys is read-only, and it may not load modules.
+    With `own_network` it has a loopback of its own and nothing else. `binds` maps the host's folders to its own.
     """
 
-    def __init__(self, root):
+    def __init__(self, root, *, own_network=False, binds=None):
         self._root, self._process, self._pid = root, None, None
+        self._options = ["--private-network"] * own_network + [f"--bind={a}:{b}" for a, b in (binds or {}).items()]
         tree = next(each.mountpoint for each in psutil.disk_partitions(all=True) if each.fstype == "cgroup2")
         self._group = Path(tree, f"stand-test-{uuid.uuid4().hex}")
 
@@ -64,7 +66,7 @@ class Machine:
         nspawn += ["--tmpfs=/opt"]  # the installer's `sync` would wait for every writer on the host's disk
         nspawn += ["--tmpfs=/usr/local", "--tmpfs=/usr/lib/systemd/system/sysinit.target.wants"]
         nspawn += [f"--bind-ro={wheels()}:/wheels", f"--bind-ro={pip()}:/pip"]
-        nspawn += ["--boot", "--", "--unit=systemd-journald.service"]
+        nspawn += [*self._options, "--boot", "--", "--unit=systemd-journald.service"]
         argv = [*join, *unshare, "sh", "-c", ENTER, "sh", *nspawn]
         # cgroup v2, as on a stand. With v1 a container's systemd never hears that a unit's last process has gone.
         env = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
@@ -88,12 +90,16 @@ class Machine:
         return Path(f"/proc/{self._pid}/root/{path}")
 
     def argv(self, script, user="root"):
-        enter = ["nsenter", f"--target={self._pid}", "--mount", "--pid", "--uts", "--ipc", "--root", "--wd"]
+        enter = ["nsenter", f"--target={self._pid}", "--mount", "--pid", "--uts", "--ipc", "--net", "--root", "--wd"]
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"]
         return [*enter, "env", "-i", f"PATH={PATH}", "LANG=C.UTF-8", *become, "bash", "-ec", script]
 
-    def run(self, script, *, user="root", data=b"", check=True):
-        result = subprocess.run(self.argv(script, user), input=data, capture_output=True, timeout=170)
+    def in_network(self, program):
+        """A shell's words for running one of the host's programs in the machine's network."""
+        return f"nsenter --target={self._pid} --net {program}"
+
+    def run(self, script, *, user="root", data=b"", check=True, timeout=170):
+        result = subprocess.run(self.argv(script, user), input=data, capture_output=True, timeout=timeout)
         result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
         assert not (check and result.returncode), f"{script}\n{result.stdout}{result.stderr}"
         return result

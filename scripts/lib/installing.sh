@@ -1,10 +1,40 @@
-# Part of scripts/install. A release is a Python environment in $OPT/releases; $OPT/current names the one in use.
+# Shared by scripts/install and scripts/install-server, which set $SOURCE and $NAME first.
+# A release is a Python environment in $OPT/releases; $OPT/current names the one in use.
 # shellcheck shell=bash disable=SC2154
+
+umask 022
+export PATH="$PATH:/usr/sbin:/sbin"
+
+SCRIPT=scripts/${0##*/}
+PYTHON=/usr/bin/python3 # the system's: a service's user cannot reach one in somebody's home
+OPT=/opt/$NAME
+# shellcheck disable=SC2034
+ETC=/etc/$NAME
+
+say() { printf '%s\n' "$@" >&2; }
+fail() { say "$@" && exit 1; }
+refuse() { say "$@" && exit 2; }
+
+need_value() { [[ -n ${2:-} ]] || refuse "$1 needs a value. See $SCRIPT --help."; }
+
+lock_as_root() {
+  ((EUID == 0)) || refuse "Run it with sudo."
+  [[ -d /run/systemd/system ]] || fail "This machine does not run systemd. Run stand-uploader under your own supervisor."
+  exec {lock}>"/run/$NAME-install.lock"
+  flock --nonblock "$lock" || fail "Another $SCRIPT is at work. Wait for it."
+  cd /
+}
+
+# Usage: make_system_user USER HOME
+make_system_user() {
+  getent group "$1" >/dev/null || groupadd --system "$1"
+  id "$1" &>/dev/null || useradd --system --gid "$1" --home-dir "$2" --no-create-home --shell /usr/sbin/nologin "$1"
+}
 
 # Not `uname`: 32-bit Raspberry Pi OS often runs on a 64-bit kernel.
 need_64_bits() {
   [[ $(getconf LONG_BIT) == 64 ]] ||
-    fail "This system is 32-bit, and $NAME needs a 64-bit one: its Python packages are not built for 32 bits." \
+    fail "This system is 32-bit, and stand-uploader needs a 64-bit one: its Python packages are not built for 32 bits." \
       "On a Raspberry Pi 3, 4, 5 or Zero 2, install Raspberry Pi OS (64-bit). Nothing was changed."
 }
 
