@@ -134,8 +134,7 @@ class BucketSetup:
         bucket, low_prefix = self._office.store.bucket, self._office.layout.low_prefix
         by_hand = (
             f"Let anyone read {layout.GUEST_PAGE}, {layout.GUEST_SCRIPT} and what is under {layout.GUESTS}, and "
-            "nothing else. docs/server.md "
-            "shows how. Until then, a guest's link opens one picture and no page."
+            "nothing else. docs/other-servers.md shows how. Until then, a guest's link opens one picture and no page."
         )
         if open_previews:
             by_hand += " Previews are not public either."

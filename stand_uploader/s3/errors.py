@@ -56,7 +56,7 @@ GARBLED = Advice(
 )
 REGION = Advice(ServerCause.REGION, "Set MINIO_REGION to the server's region.")
 BUSY = Advice(ServerCause.SERVER, "Nothing to do: it is tried again. If this lasts, tell the office.")
-UNSUPPORTED = Advice(S3Cause.UNSUPPORTED, "This server cannot do that. docs/server.md says what works on each server.")
+UNSUPPORTED = Advice(S3Cause.UNSUPPORTED, "This server cannot do that. docs/other-servers.md says what works on each.")
 RETRYABLE = {
     "NotImplemented": UNSUPPORTED,
     "MethodNotAllowed": UNSUPPORTED,

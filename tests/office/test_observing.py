@@ -1,6 +1,7 @@
 """`doctor` and `provision` say what a server and its proxy are seen to do."""
 
 import base64
+import io
 import json
 import os
 import ssl
@@ -11,6 +12,9 @@ import trustme
 from minio.sseconfig import Rule, SSEConfig
 
 from stand_uploader.office import policies
+from stand_uploader.s3.client import Bucket
+from stand_uploader.s3.multipart import Multipart, Unsupported
+from stand_uploader.settings import Source
 from stand_uploader.stand.doctor.content_policy import breaks_page
 from tests.support import photos, servers
 from tests.support.minio_server import MinioServer
@@ -174,15 +178,15 @@ def test_a_large_original_reaches_a_minio_that_encrypts_with_kms(tmp_path):
         office = Office(tmp_path / "office", minio, stand.bucket)
         stand.configure(**office.provision("s1"))
         assert "encrypted with SSE-KMS" in stand.run("doctor").stdout
-        data = []
-        for seed in (1, 2):
-            data.append(photos.heavy(seed, 34))
-            stand.drop(f"{seed}.jpg", data[-1])
-            result = stand.run("run", "--once")
-            assert (result.returncode, "does not match" in result.stderr) == (0, False), result.stderr
-            minio.client.remove_object(stand.bucket, "pieces/pad.v1")  # then only a part's answer tells
-        assert "Encrypted with KMS" in result.stderr
-        stand.assert_delivered(data)
+        stand.drop("a.jpg", data := photos.heavy(1, 34))
+        result = stand.run("run", "--once")
+        assert (result.returncode, "does not match" in result.stderr) == (0, False), result.stderr
+        stand.assert_delivered([data])
         assert stand.run("verify").returncode == 0
         office.succeed("export", tmp_path / "out")
-        assert {path.read_bytes() for path in (tmp_path / "out").glob("*.jpg")} == set(data)
+        assert {path.read_bytes() for path in (tmp_path / "out").glob("*.jpg")} == {data}
+
+        # Where the pad is older than the encryption, only a part's own answer tells.
+        upload = Multipart(Bucket(Source(office.env_file, {}).office().store), stand.bucket, "a")
+        with pytest.raises(Unsupported, match="KMS"):
+            upload.send_part(upload.create(), 1, io.BytesIO(b"x"), 1, lambda *_: None)

@@ -21,6 +21,6 @@ def test_every_link_in_the_manual_leads_somewhere():
 
 
 def test_every_page_that_a_message_names_exists():
-    files = [*ROOT.glob("stand_uploader/**/*.py"), ROOT / "scripts/install", ROOT / ".env.example"]
+    files = [*ROOT.glob("stand_uploader/**/*.py"), *ROOT.glob("scripts/install*"), ROOT / ".env.example"]
     named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", file.read_text())}
     assert named and not {page for page in named if not (ROOT / page).exists()}

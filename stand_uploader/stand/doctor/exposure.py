@@ -18,7 +18,7 @@ def confinement(bucket: Bucket, trial: Photo) -> Check:
     if not (verbs := observing.reach(bucket, trial.low_object, foreign.full_object)):
         return Check.ok("confined", "The access key was refused reading, overwriting and copying another's photo.")
     text = f"This access key can {' and '.join(verbs)} other stands' photos, and so can whoever steals the stand."
-    fix = "Use one from `stand-uploader provision`. docs/server.md says which servers cannot confine one."
+    fix = "Use one from `stand-uploader provision`. docs/other-servers.md says which servers cannot confine one."
     return Check.warning("confined", ExposureCause.NOT_CONFINED, text, fix)
 
 
