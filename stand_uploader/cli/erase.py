@@ -23,6 +23,10 @@ def main(arguments: Namespace, source: Source) -> int:
     unseen = [each.id for each in plan.erasure.photos if each.event is None] if plan.erasure else []
     if plan.photos:
         show_photos(office, plan.photos, 10 * MOST_NAMED)
+    listed = {each.photo.id for each in plan.photos}
+    for name in plan.erasure.photos if plan.erasure else ():
+        if name.event is not None and name.id not in listed:
+            print(printable(f"{name.key} was deleted from {name.event or 'the bucket'}, but has old versions."))
     for photo in unseen:
         print(f"{photo.number} of stand {photo.stand_id} is not in the bucket.")
     if not plan.erasure:
@@ -64,7 +68,7 @@ def erase_event(event: str, arguments: Namespace, office: BackOffice) -> int:
 
 
 def _erase(office: BackOffice, plan: Plan) -> None:
-    erasing.confirm(office, plan)
+    plan = erasing.confirm(office, plan)
     carry_out(office)
     if plan.total:
         print(f"{count(plan.total, 'photo')} erased, with previews, old versions, guests' copies and pieces.")

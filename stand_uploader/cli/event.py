@@ -81,7 +81,13 @@ def _read_logo(path: str) -> bytes:
 
 
 def _cancel(arguments: Namespace, office: BackOffice) -> int:
-    booking.cancel(office, name := event_option("name", arguments.name))
+    name = event_option("name", arguments.name)
+    reading.read_event(office, name)
+    held_before = events.summary(office, name).photos(State.HELD)
+    booking.cancel(office, name)
+    if released := held_before - events.summary(office, name).photos(State.HELD):
+        text = f"With no booking, an export of {name} now takes {count(released, 'held photo')} too."
+        remark("Warning", f"{text} Use `event move` or `event hold` first.")
     print(printable(f"The booking of {name} is cancelled. Its photos stay."))
     carry_out(office)
     return 0

@@ -5,11 +5,11 @@ import hashlib
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
 from stand_uploader.office import decisions, earlier, lock
-from stand_uploader.office.decisions import NUMBER_DIGITS, Decision, Recorded, What
+from stand_uploader.office.decisions import EARLIER, NUMBER_DIGITS, Decision, Recorded, What
 from stand_uploader.office.index import Index, cache_folder
 from stand_uploader.office.photo import Folders
 from stand_uploader.office.schedule import Schedule
@@ -49,8 +49,7 @@ class BackOffice:
     @contextmanager
     def locked(self) -> Iterator[RequireLock]:
         """Inside, the index has every decision, and no other office can add one. It cannot be nested."""
-        self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with lock.locked(self.objects, self.cache / "office.lock", self._office_id()) as require_lock:
+        with self._lock() as require_lock:
             self.read_decisions()
             yield require_lock
 
@@ -59,39 +58,48 @@ class BackOffice:
 
         Give a function for a decision that depends on earlier ones. It runs under the lock, and may raise or give None.
         """
-        with self.locked() as require_lock:
+        with self._lock() as require_lock:
+            last = self.read_decisions()
             if not (decided := what() if callable(what) else what):
                 return None
-            number = int(self.index.decisions.last_id()[:NUMBER_DIGITS]) + 1
+            if last.startswith(EARLIER):
+                earlier.shut_out_old_offices(self.objects)
             decision = Decision(at=self.now(), by=self.by, what=decided)
-            recorded = Recorded(f"{number:0{NUMBER_DIGITS}}-{os.urandom(4).hex()}", decision)
+            recorded = Recorded(decisions.id_after(last), decision)
             require_lock()
             self.objects.put(decisions.object_name(recorded.id), decisions.encode(decision), "application/json")
-            self.index.learn([recorded])
+            if last.startswith(EARLIER) or not self.index.learn([recorded], after=last):
+                self.read_decisions()
             require_lock()
             return recorded
 
-    def read_decisions(self, *, from_the_start: bool = False) -> None:
-        """One listing, from the last number that the index has. If that decision is gone, so is all that it cached."""
+    def read_decisions(self, *, from_the_start: bool = False) -> str:
+        """Lists them from the last one that the index has, and returns the id of the latest."""
         last = self.index.decisions.last_id()
         known = self.index.decisions.ids() if from_the_start else {last}
         after = "" if from_the_start else layout.DECISIONS + last[:NUMBER_DIGITS]
         listed = self.objects.listing(layout.DECISIONS, after=after)
         ids = {each_id for each in listed if (each_id := decisions.id_in(each.name))}
-        if any(not each.startswith(decisions.EARLIER) for each in known - ids):
-            self.index.database.clear()  # the bucket was restored or made afresh
+        if any(not each.startswith(EARLIER) for each in known - ids):
+            self.index.database.clear()  # the bucket was restored or made afresh, so nothing that was cached holds
             return self.read_decisions()
-        if from_the_start or self.index.database.note("earlier") is None:
-            earlier.read(self.objects, self.index, self.show)
+        # Until the first decision, an office of release 0.2 may still add to its own records.
+        if from_the_start or last.startswith(EARLIER) or not earlier.was_read(self.index):
+            earlier.read(self.objects, self.index, self.show, with_moves=bool(ids) or not earlier.was_read(self.index))
 
         def fetch(decision_id: str) -> Recorded:
             name = decisions.object_name(decision_id)
             return Recorded(decision_id, decisions.decode(name, self.objects.get(name) or b""))
 
         new = sorted(ids - known)
-        return self.index.learn(list(shown(self.show, "Reading decisions", len(new), in_parallel(fetch, new))))
+        fetched = list(shown(self.show, "Reading decisions", len(new), in_parallel(fetch, new)))
+        return max(ids, default=EARLIER) if self.index.learn(fetched, after=last) else self.read_decisions()
+
+    def _lock(self) -> AbstractContextManager[RequireLock]:
+        self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return lock.locked(self.objects, self.cache / "office.lock", self._office_id())
 
     def _office_id(self) -> str:
-        return hashlib.sha256(
-            repr((socket.gethostname(), self.cache, os.stat(self.cache).st_ino)).encode()
-        ).hexdigest()[:16]
+        """The same for all processes that share this cache folder, and so its lock file."""
+        folder = socket.gethostname(), self.cache, os.stat(self.cache).st_ino
+        return hashlib.sha256(repr(folder).encode()).hexdigest()[:16]

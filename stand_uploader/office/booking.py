@@ -14,6 +14,7 @@ from stand_uploader.office.decisions import Booked, Cancelled
 from stand_uploader.office.index.photos import Judged
 from stand_uploader.office.reconcile.instructions import refuse_too_many
 from stand_uploader.office.rule import State
+from stand_uploader.office.schedule import slot_of
 from stand_uploader.protocol import bookings, layout
 from stand_uploader.protocol.bookings import Booking
 from stand_uploader.protocol.guest_page import catalogues
@@ -61,7 +62,7 @@ def plan_add(office: BackOffice, name: str, typed: Typed) -> Plan:
         raise _in_use(name)
     reading.read_event(office, name)
     before = office.schedule.cancelled.get(name)
-    if before and office.index.photos.counts(name) and _slot(before) != _slot(new):
+    if before and office.index.photos.counts(name) and slot_of(before) != slot_of(new):
         text = f"{name} was booked before, and still has that client's photos."
         raise UploaderError(OfficeCause.NAME_IN_USE, text, "Choose another name, such as one with the year in it.")
     return _plan(office, old, old or new, logo)
@@ -129,7 +130,7 @@ def _plan(office: BackOffice, old: Booked | None, new: Booked, logo: bytes | Non
 
 def _warnings(office: BackOffice, old: Booked | None, new: Booked) -> list[str]:
     booking, found = new.booking, []
-    if not old or _slot(old) != _slot(new):
+    if not old or slot_of(old) != slot_of(new):
         if booking.ends_at < office.now():
             found.append(f"This booking is in the past: it ended {duration(office.now() - booking.ends_at)} ago.")
         if (length_s := booking.ends_at - booking.starts_at) > LONG_S:
@@ -190,10 +191,6 @@ def _read(name: str, typed: Typed, old: Booked | None) -> tuple[Booked, bytes | 
         raise WrongInput({"until": "must be later than the start"})
     stands, keep_days = given.get("stands", old.stands if old else ()), given.get("keep_days", old and old.keep_days)
     return Booked(booking, stands, given.get("zone", zone), keep_days), logo
-
-
-def _slot(event: Booked) -> object:
-    return event.stands, event.booking.starts_at, event.booking.ends_at
 
 
 def _in_use(name: str) -> UploaderError:

@@ -3,6 +3,7 @@
 Decisions are numbered, and are only ever added. A change of mind is a later decision.
 """
 
+import os
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -158,6 +159,10 @@ class Decision(Struct, frozen=True, kw_only=True):
 class Recorded(NamedTuple):
     id: str  # its number, a dash and random digits, so that ids sort in the order of the decisions
     decision: Decision
+
+
+def id_after(last_id: str) -> str:
+    return f"{int(last_id[:NUMBER_DIGITS]) + 1:0{NUMBER_DIGITS}}-{os.urandom(4).hex()}"
 
 
 def object_name(decision_id: str) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.office import fleet, reading
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.decisions import Erased, Named, Recorded, named
-from stand_uploader.office.finding import find
+from stand_uploader.office.finding import deleted_in, find
 from stand_uploader.office.fleet import Stand
 from stand_uploader.office.guest_pages import manifest_of
 from stand_uploader.office.index.photos import Judged
@@ -47,7 +49,8 @@ def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
     pages = [each.page for each in matches if each.page]
     coming = sum(int(manifest.coming) for page in pages if (manifest := manifest_of(office, page)))
     ids = {photo for each in matches for photo in each.ids}
-    return plan_photos(office, ids, [page.folder for page in pages])._replace(coming=coming)
+    deleted = [photo for each in matches for photo in each.deleted]
+    return plan_photos(office, ids, [page.folder for page in pages], deleted=deleted)._replace(coming=coming)
 
 
 def plan_withdrawn(office: BackOffice) -> Plan:
@@ -59,7 +62,14 @@ def plan_withdrawn(office: BackOffice) -> Plan:
     return plan_photos(office, withdrawn, any_stand=False)
 
 
-def plan_photos(office: BackOffice, ids: set[PhotoId], pages: Collection[str] = (), *, any_stand: bool = True) -> Plan:
+def plan_photos(
+    office: BackOffice,
+    ids: set[PhotoId],
+    pages: Collection[str] = (),
+    *,
+    any_stand: bool = True,
+    deleted: Collection[Named] = (),
+) -> Plan:
     """With `any_stand`, the same bytes are erased whichever stand has them."""
     index = office.index
 
@@ -75,8 +85,9 @@ def plan_photos(office: BackOffice, ids: set[PhotoId], pages: Collection[str] = 
     }
     reading.read_prefixes(office, prefixes)
     photos = [each for each in look() if not index.decisions.is_erased(each.photo.id, by_name=True)]
-    unseen = ids - {each.photo.id for each in photos}
+    unseen = ids - {each.photo.id for each in photos} - {each.id for each in deleted}
     names = [
+        *deleted,
         *(named(each.photo) for each in photos),
         *(Named(*each) for each in sorted(unseen) if not index.decisions.is_erased(each)),
     ]
@@ -94,11 +105,13 @@ def plan_event(office: BackOffice, event: str, *, spare_held: bool = False) -> P
     spared = (State.MOVED, State.HELD) if spare_held else (State.MOVED,)
     inside = [each for each in index.photos.of_event(event) if each.verdict.state not in spared]
     coming = [each for each in index.photos.in_state(State.MOVED) if each.verdict.belongs_to == event]
-    ids = {each.photo.id for each in (*inside, *coming)}
-    others = (each for each in index.photos.with_ids(ids) if each.photo.event != event)
-    shared = {each.photo.id for each in others if each.verdict.state not in (State.MOVED, State.ERASED)}
-    names = [named(each.photo, is_shared=each.photo.id in shared) for each in (*inside, *coming)]
-    names += [each for each in _unfinished(office, event) if each.id not in ids]
+    names = [named(each.photo) for each in (*inside, *coming)]
+    listed = {each.photo.id for each in (*index.photos.of_event(event), *coming)}
+    deleted = deleted_in(office, *office.folders.both(event))
+    unlisted = {each.id: each for each in (*_unfinished(office, event), *deleted) if each.event == event}
+    names += [each for photo, each in unlisted.items() if photo not in listed]
+    shared = index.photos.kept_outside(event, {each.id for each in names})
+    names = [replace(each, is_shared=each.id in shared) for each in names]
     if not (names or event in office.schedule.events or event in office.schedule.erased_at):
         raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos of {event}.", "See `event list`.")
     known = (each.photo for each in index.decisions.places_in(event) if index.decisions.is_erased(each.photo))
@@ -108,11 +121,22 @@ def plan_event(office: BackOffice, event: str, *, spare_held: bool = False) -> P
     )
 
 
-def confirm(office: BackOffice, plan: Plan) -> None:
-    if plan.erasure:
-        office.decide(plan.erasure)
-    else:  # whoever asks again wants to be sure
-        office.index.decisions.check_again(plan.ids)
+def confirm(office: BackOffice, plan: Plan) -> Plan:
+    """Returns the plan as it was decided. An event's erasure spares photos that have been moved out meanwhile."""
+    decisions = office.index.decisions
+    if not (planned := plan.erasure):
+        decisions.check_again(plan.ids)  # whoever asks again wants to be sure
+        return plan
+
+    def is_still_meant(photo: Named) -> bool:
+        move = decisions.move_of(photo.id, photo.event) if planned.event and photo.event is not None else None
+        return not move or move.target == planned.event
+
+    def erasure() -> Erased:
+        return replace(planned, photos=tuple(filter(is_still_meant, planned.photos)))
+
+    office.decide(erasure)
+    return plan._replace(erasure=erasure())
 
 
 def copies_on_stands(office: BackOffice, photos: Iterable[PhotoId]) -> dict[str, Copies]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
@@ -10,10 +10,11 @@ from stand_uploader.errors import CommandCause, UploaderError, WrongInput
 from stand_uploader.office import reading, times
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.causes import OfficeCause, checked
+from stand_uploader.office.decisions import Named
 from stand_uploader.office.export.names import Exported
 from stand_uploader.office.guest_pages import GuestPage, pages_of
 from stand_uploader.office.index.photos import Judged
-from stand_uploader.office.photo import STEM, Photo, PhotoId, photo_id
+from stand_uploader.office.photo import STEM, Photo, PhotoId, id_of, photo_id
 from stand_uploader.protocol import series
 from stand_uploader.protocol.photo import NUMBER_LENGTH
 from stand_uploader.settings import values
@@ -54,6 +55,7 @@ class Match(NamedTuple):
     photos: list[Judged]
     page: GuestPage | None = None  # that a guest's link opens
     is_by_camera_name: bool = False
+    deleted: Sequence[Named] = ()  # those of which the bucket has only old versions
 
 
 def search(office: BackOffice, text: str) -> Match:
@@ -70,6 +72,8 @@ def search(office: BackOffice, text: str) -> Match:
         found = photos.numbered(number)
         if (file := Exported.parse(name)) and (exact := [each for each in found if file.is_of(each.photo)]):
             return Match({each.photo.id for each in exact}, exact)
+        if number != name:  # a camera's name, such as 20270619-183012.jpg, can look as if it held a number
+            found += [each for each in photos.called(name) if each not in found]
         gone = {*(each.photo for each in decisions.places_numbered(number)), *decisions.withdrawn()}
         if ids := {*(each.photo.id for each in found), *(each for each in gone if each.number == number)}:
             return Match(ids, found)
@@ -93,6 +97,8 @@ def find(office: BackOffice, text: str, event: str | None = None) -> Match:
     if event is None and not match.photos and not any(map(office.index.decisions.is_erased, match.ids)):
         reading.sweep_all(office)
         match = search(office, text)
+        if not match.photos and (match.ids or number_in(text)):
+            match = _with_deleted(office, match, number_in(text))
     if not match.ids and not (match.page and office.index.decisions.is_page_erased(match.page.folder)):
         raise _not_found(text, match, event)
     if not match.page and len({each.hash for each in match.ids}) > 1:
@@ -105,6 +111,24 @@ def find(office: BackOffice, text: str, event: str | None = None) -> Match:
 
 def find_in(office: BackOffice, event: str, texts: Iterable[str]) -> list[Judged]:
     return list({each.photo.stem: each for text in texts for each in find(office, text, event).photos}.values())
+
+
+def deleted_in(office: BackOffice, *prefixes: str) -> list[Named]:
+    """Photos that were deleted in a server's console. No index has them, but their old versions are still there."""
+    listed = [each for prefix in prefixes for each in office.objects.listing(prefix, versions=True)]
+    placed = [(place, each) for each in listed if (place := office.folders.place_of(each.name))]
+    current = {place[:2] for place, each in placed if each.is_current}
+    found = {
+        (place.event, id_of(each)): each.name.rpartition("/")[2]
+        for place, each in sorted(placed, key=lambda pair: pair[0].is_original)  # so that an original's key wins
+        if not each.is_delete_marker and place[:2] not in current
+    }
+    return [Named(*photo, event, key, is_whole=True) for (event, photo), key in found.items()]
+
+
+def _with_deleted(office: BackOffice, match: Match, number: str | None) -> Match:
+    deleted = [each for each in deleted_in(office, "") if each.id in match.ids or each.id.number == number]
+    return match._replace(ids=match.ids | {each.id for each in deleted}, deleted=deleted)
 
 
 def _within(match: Match, event: str | None) -> Match:

@@ -73,7 +73,7 @@ class Freshness:
 
     def decisions(self) -> None:
         """Decisions, withdrawals and heartbeats."""
-        if self._office.index.database.note("schedule") is None:  # the cache has been deleted
+        if not reading.has_caught_up(self._office):  # the cache is new, or has been deleted
             self._events.clear()
             self._decisions.require(oldest_s=0)
         self._decisions.require(DECISIONS_S)

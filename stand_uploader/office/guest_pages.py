@@ -129,7 +129,7 @@ def _restyled(
         if not (member := members.get(entry.stem)):
             entries.append(entry if originals else entry._replace(original=None))
             continue
-        photo, home = member.photo, member.decided.moved_to or member.photo.event
+        photo, home = member.photo, member.home
         if photo.preview and photo.event == home:  # a move may have made it again, with another logo
             copy(photo.preview, page.series.preview(entry.stem), "image/jpeg")
         extension = entry.original if originals and look_of(home)[2] else None

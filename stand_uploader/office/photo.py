@@ -56,6 +56,10 @@ class Photo(NamedTuple):
         return main
 
     @property
+    def objects(self) -> list[Version]:
+        return [each for each in (self.original, self.preview) if each]
+
+    @property
     def key(self) -> str:
         return self.main.name.rpartition("/")[2]
 

@@ -6,10 +6,11 @@ or by a sweep that works its way through the bucket.
 
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from stand_uploader.errors import UploaderError
+from stand_uploader.office import earlier
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.index.stands import LastBeat
 from stand_uploader.office.photo import OWN_FOLDERS, PhotoId
@@ -17,13 +18,16 @@ from stand_uploader.office.work import HEAVY_AT_ONCE, batches, in_parallel, show
 from stand_uploader.protocol import heartbeat, layout
 from stand_uploader.protocol.bookings import DAY_S
 from stand_uploader.protocol.heartbeat import Heartbeat
+from stand_uploader.protocol.origin import Origin
 from stand_uploader.s3.listing import Version
 from stand_uploader.settings import values
 
 WITHDRAWAL = re.compile(rf"{layout.WITHDRAWALS}([\w-]{{1,64}})/([0-9a-f]{{20}})\.json", re.ASCII)
 HEARTBEAT = re.compile(rf"{layout.STATUS}([\w-]{{1,64}})\.json", re.ASCII)
+UNKNOWN_ORIGIN = Origin(arrived_after=0).to_metadata()  # for a listed object whose metadata cannot be had
 OBJECTS_A_WRITE = 2000  # to the index, so that other readers and writers get their turn
 SWEEP_FOLDERS, SWEEP_OBJECTS = 10, 400  # what a command lists again with no particular reason
+OVERDUE_S = DAY_S
 
 
 def catch_up(office: BackOffice, *, most_heartbeats: float = math.inf) -> None:
@@ -35,6 +39,13 @@ def catch_up(office: BackOffice, *, most_heartbeats: float = math.inf) -> None:
     found = ((WITHDRAWAL.fullmatch(each.name), each) for each in withdrawals)
     _add_withdrawals(office, {PhotoId(name[1], name[2]): each.modified for name, each in found if name}, is_stored=True)
     _read_heartbeats(office, beats, most_heartbeats)
+    if not has_caught_up(office) and earlier.was_read(office.index):
+        office.index.database.set_note("caught up", True)
+
+
+def has_caught_up(office: BackOffice) -> bool:
+    """Whether the index has been through `catch_up` since it was made. Until then it lacks the withdrawals."""
+    return bool(office.index.database.note("caught up"))
 
 
 def read_event(office: BackOffice, *events: str) -> None:
@@ -59,7 +70,7 @@ def read_new_photos(office: BackOffice, event: str) -> None:
         for each, stem in starts.items()
         for folder in office.folders.both(event)
     ]
-    list(in_parallel(lambda each: _read(office, *each), asked))
+    list(in_parallel(lambda each: read_prefix(office, *each), asked))
 
 
 def read_due_events(office: BackOffice, most: int = -1) -> None:
@@ -69,24 +80,26 @@ def read_due_events(office: BackOffice, most: int = -1) -> None:
 
 def read_prefixes(office: BackOffice, prefixes: Collection[str]) -> list[int]:
     """Returns how many objects each has."""
-    results = in_parallel(lambda each: _read(office, each), prefixes, HEAVY_AT_ONCE)
+    results = in_parallel(lambda each: len(read_prefix(office, each)), prefixes, HEAVY_AT_ONCE)
     return list(shown(office.show, "Reading the bucket", len(prefixes), results))
 
 
 def sweep(office: BackOffice, *, most_folders: float = SWEEP_FOLDERS, most_objects: float = SWEEP_OBJECTS) -> None:
     """Lists each folder that the index has never seen, and within the limits those that it has not seen for longest."""
     database, found = office.index.database, _folders(office)
-    known = dict(database.rows("SELECT prefix, objects FROM folders ORDER BY listed_at"))
+    known = {row[0]: row[1:] for row in database.rows("SELECT * FROM folders ORDER BY listed_at")}
     indexed = {folder for each in office.index.photos.counts() for folder in office.folders.both(each.event)}
     vanished = {each for each in indexed if not each.startswith(tuple(found))}
     again: list[str] = []
-    for prefix, objects in known.items():
-        if prefix in found and len(again) < most_folders and objects <= most_objects:
+    for prefix, (listed_at, objects) in known.items():
+        # Without this exception, a large folder would never get a turn.
+        is_overdue = not again and listed_at < office.now() - OVERDUE_S
+        if prefix in found and len(again) < most_folders and (objects <= most_objects or is_overdue):
             again.append(prefix)
             most_objects -= objects
     prefixes = [*sorted(found - known.keys()), *again]
     for prefix in vanished:
-        note_listing(office, prefix, [])
+        office.index.photos.update([], office.index.photos.objects_under(prefix))
     rows = [
         (prefix, office.now(), size) for prefix, size in zip(prefixes, read_prefixes(office, prefixes), strict=True)
     ]
@@ -112,29 +125,35 @@ def read_bucket(office: BackOffice) -> None:
         read_due_events(office)
 
 
-def note_listing(office: BackOffice, prefix: str, listed: Iterable[Version], after: str = "") -> None:
-    """Makes the index agree with a complete listing of the prefix."""
+def read_prefix(office: BackOffice, prefix: str, after: str = "", *, versions: bool = False) -> list[Version]:
+    """Makes the index agree with a listing, and returns the listing."""
+    # The index is read first, so that an object which another thread adds during the listing does not count as gone.
+    known = office.index.photos.objects_under(prefix, after)
+    listed = office.objects.listing(prefix, after=after, versions=versions, metadata=True)
+    _note_listing(office, known, listed)
+    return listed
+
+
+def _note_listing(office: BackOffice, known: Mapping[str, tuple[str, int]], listed: list[Version]) -> None:
     photos = office.index.photos
-    changed, gone = photos.changes(prefix, after, listed)
+    current = [each for each in listed if each.is_current]
+    gone = known.keys() - {each.name for each in current}
+    changed = [each for each in current if known.get(each.name) != (each.etag, int(each.modified))]
     places = {each.name: place for each in changed if (place := office.folders.place_of(each.name))}
+    changed = [each for each in changed if each.name in places]
     with_original = {place[:2] for place in places.values() if place.is_original}
 
     def with_metadata(each: Version) -> Version:
         place = places[each.name]
         if each.metadata is not None or (not place.is_original and (place[:2] in with_original or photos.has(place))):
             return each
-        return each._replace(metadata=office.objects.metadata(each.name) or {"arrived-after": ""})
+        metadata = office.objects.metadata(each.name)
+        return each._replace(metadata=UNKNOWN_ORIGIN if metadata is None else metadata)
 
     photos.update([], gone)
     for part in batches(sorted(changed, key=lambda each: not places[each.name].is_original), OBJECTS_A_WRITE):
         is_told = all(each.metadata is not None for each in part)
         photos.update(part if is_told else list(in_parallel(with_metadata, part)), ())
-
-
-def _read(office: BackOffice, prefix: str, after: str = "") -> int:
-    listed = office.objects.listing(prefix, after=after, metadata=True)
-    note_listing(office, prefix, listed, after)
-    return len(listed)
 
 
 def _folders(office: BackOffice) -> set[str]:

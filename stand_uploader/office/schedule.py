@@ -5,7 +5,7 @@ from functools import cached_property
 
 from stand_uploader.office.decisions import Audience, Booked, Cancelled, Decision, Erased, Revoked, Shared
 from stand_uploader.protocol import layout
-from stand_uploader.protocol.bookings import Booking
+from stand_uploader.protocol.bookings import DAY_S, Booking
 
 
 class Schedule:
@@ -16,7 +16,7 @@ class Schedule:
         self.events: dict[str, Booked] = {}
         self.cancelled: dict[str, Booked] = {}
         self.erased_at: dict[str, float] = {}  # when all of an event was last erased
-        self.changed_since_erasure: set[str] = set()
+        self.changed_since_erasure: set[str] = set()  # in their stands or times
         self.restyled: set[str] = set()  # events whose guests' pages may show an earlier title, logo or rights
         self.stands_ever: dict[str, set[str]] = {}  # by event, including those that were taken off it
         self.links: dict[tuple[str, Audience], Shared] = {}  # by event and audience; some may have expired
@@ -31,6 +31,13 @@ class Schedule:
     def bookings_of(self, stand_id: str) -> list[Booking]:
         """In order of time."""
         return self._by_stand.get(stand_id, [])
+
+    def served_before(self, event: str) -> set[str]:
+        """The events that this event's stands were booked for in the day before it."""
+        if not (booked := self.events.get(event)):
+            return set()
+        start, others = booked.booking.starts_at, (each for name in booked.stands for each in self.bookings_of(name))
+        return {each.event for each in others if start - DAY_S < each.ends_at <= start}
 
     def logo_of(self, event: str) -> str:
         return self.events[event].booking.logo if event in self.events else ""
@@ -56,9 +63,10 @@ class Schedule:
                     self.restyled.add(booking.event)
                 if booking.event not in self.events:  # the name is another client's now
                     self.erased_at.pop(booking.event, None)
+                if not old or slot_of(old) != slot_of(new):
+                    self.changed_since_erasure.add(booking.event)
                 self.events[booking.event] = new
                 self.stands_ever.setdefault(booking.event, set()).update(new.stands)
-                self.changed_since_erasure.add(booking.event)
             case Cancelled(event=name) if name in self.events:
                 self.cancelled[name] = self.events.pop(name)
                 self.changed_since_erasure.add(name)
@@ -79,6 +87,11 @@ class Schedule:
             case Cancelled(event=name) | Erased(event=str(name)):
                 self.links.pop((name, "client"), None)
                 self.links.pop((name, "guests"), None)
+
+
+def slot_of(event: Booked) -> tuple[tuple[str, ...], float, float]:
+    """The stands and the times, which are all of a booking that bears on whose a photo is."""
+    return event.stands, event.booking.starts_at, event.booking.ends_at
 
 
 def look_of(booking: Booking | None) -> tuple[str, str, bool]:

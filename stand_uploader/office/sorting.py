@@ -6,7 +6,7 @@ from stand_uploader.errors import CommandCause, UploaderError, WrongInput
 from stand_uploader.office import reading
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.booking import event_name
-from stand_uploader.office.causes import checked
+from stand_uploader.office.causes import OfficeCause, checked
 from stand_uploader.office.decisions import Accepted, HeldBack, Moved, Named, named
 from stand_uploader.office.finding import Filter, find_in
 from stand_uploader.office.index.photos import Judged
@@ -35,9 +35,16 @@ def hold(office: BackOffice, event: str, photos: Collection[Judged]) -> None:
 def move(office: BackOffice, source: str, target: str, photos: Collection[Judged]) -> None:
     """They are the target's from now on. `reconcile` copies them there."""
     target = target_name(source, target)
-    office.decide(
-        lambda: Moved(source, target, _still_in(office, source, photos), new_logo(office.schedule, source, target))
-    )
+
+    def moved() -> Moved:
+        still_there = _still_in(office, source, photos)
+        for each in still_there:
+            if office.index.decisions.is_erased(each.id, target):  # it would be deleted on arrival
+                text = f"Photo {each.id.number or each.key} was erased in {target}, and cannot be moved there."
+                raise UploaderError(OfficeCause.CHANGED, text, "Nothing was changed.")
+        return Moved(source, target, still_there, new_logo(office.schedule, source, target))
+
+    office.decide(moved)
 
 
 def target_name(source: str, typed: str) -> str:
@@ -65,8 +72,7 @@ def _still_in(office: BackOffice, event: str, photos: Collection[Judged]) -> tup
     if not photos:
         raise no_photos(event)
     for each in photos:
-        move = office.index.decisions.move_of(each.photo.id)
-        if each.photo.event != event or (move and move.target != event):
+        if each.photo.event != event or office.index.decisions.is_moved_out(each.photo.id, event):
             text = f"Photo {each.photo.id.number or each.photo.key} is no longer in that event."
             raise UploaderError(CommandCause.NO_PHOTOS, text, "Nothing was changed. Look again.")
     return tuple(named(each.photo) for each in photos)

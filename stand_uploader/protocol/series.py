@@ -82,7 +82,7 @@ class Manifest(NamedTuple):
             if fields.pop("version") != MANIFEST_VERSION:
                 raise ValueError("another version")
             fields["photos"] = tuple(Entry(str(each["stem"]), each["original"]) for each in fields["photos"])
-            fields["removed"] = int(fields["removed"])
+            fields |= {name: int(fields[name]) for name in ("coming", "removed")}
             return cls(**fields)
         except (TypeError, LookupError, OverflowError, RecursionError) as error:
             raise ValueError("not a manifest") from error

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from urllib.parse import quote
 
 from minio.deleteobjects import DeleteObject
@@ -103,11 +104,14 @@ class Objects:
 
     def delete(self, versions: Sequence[Version]) -> None:
         """For good: each version is named, so no delete marker is left in its place."""
-        named = [DeleteObject(each.name, each.id) for each in versions]
+        # One name that XML cannot hold, as a stand could write, would spoil the request for all the others.
+        for odd in (each for each in versions if not each.name.isprintable()):
+            patiently(partial(self._s3.remove_object, self._name, odd.name, version_id=odd.id))
+        named = [DeleteObject(each.name, each.id) for each in versions if each.name.isprintable()]
         for error in patiently(lambda: list(self._s3.remove_objects(self._name, named))):
             if error.code != "NoSuchKey":
                 text = f"The server does not delete {error.name}: {error.code}: {error.message}"
-                hint = "Check that this key may delete objects and their versions, and that none is locked."
+                hint = "Check that this access key may delete objects and their versions, and that none is locked."
                 raise UploaderError(ObjectCause.NOT_DELETED, text, hint)
 
     def get(self, name: str, most_bytes: int = MOST_BYTES) -> bytes | None:
@@ -132,16 +136,16 @@ class Objects:
         """Returns only when the server has acknowledged these very bytes."""
         self._put(name, data, content_type, {})
 
-    def rewrite(self, name: str, change: Callable[[bytes], bytes], content_type: str, most_bytes: int) -> None:
-        """Changes an object, if there is one. It starts again if somebody else has written meanwhile."""
+    def rewrite(self, name: str, change: Callable[[bytes], bytes], content_type: str, most_bytes: int) -> bool:
+        """Changes an object, or returns False if there is none. It starts again if another has written meanwhile."""
         turned_down = None
         for _ in range(MOST_RACES):
             if not (old := self._get(name, most_bytes)) or (new := change(old.body)) == old.body:
-                return
+                return old is not None
             etag = old.headers["etag"].removeprefix("W/")
             # Some servers turn down every condition. Then looking just before writing has to do.
             if self._put(name, new, content_type, {} if etag == turned_down else {"If-Match": etag}):
-                return
+                return True
             turned_down = etag
         raise UploaderError(ObjectCause.CONTENDED, f"Somebody else keeps changing {name}.", "Try again.")
 

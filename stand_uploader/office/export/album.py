@@ -99,7 +99,9 @@ def thumbnail_of(name: str) -> str:
 
 def kept_beside(folder: Path) -> Path:
     """For files that someone has changed, and that are no longer this client's."""
-    return folder.resolve().with_name(f"{folder.resolve().name}-not-for-the-client")
+    whole = folder.resolve()
+    beside = whole.parent if whole.name else Path.home()  # nothing lies beside a drive's root
+    return beside / f"{whole.name or 'export'}-not-for-the-client"
 
 
 def copies_in(folder: Path) -> list[tuple[Path, Exported]]:

@@ -46,7 +46,9 @@ class Report(NamedTuple):
 def export(office: BackOffice, folder: Path, event: str, only: Filter, *, all_days: bool) -> Report:
     """Raises UploaderError. A refusal leaves not even an empty folder."""
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd EXIF is no concern of a thumbnail's
-    reading.read_event(office, *{event, layout.UNSORTED, *office.index.decisions.awaited_from(event)})
+    # These others may have photos that are this client's.
+    others = {layout.UNSORTED, *office.schedule.served_before(event), *office.index.decisions.awaited_from(event)}
+    reading.read_event(office, event, *others - {event})
     unfinished = []
     try:
         reconcile_if_allowed(office)

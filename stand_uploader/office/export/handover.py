@@ -22,6 +22,7 @@ from stand_uploader.protocol import layout
 from stand_uploader.text import MOST_NAMED, count, listed, printable
 
 NEAR_S = 12 * 3600
+ANY_TAG = ""  # for a barred photo whose key is not known, so that only its number identifies its file
 ANOTHER_FOLDER = "A folder holds one client's photos. Export into a new one."
 
 
@@ -60,7 +61,8 @@ class Handover:
         """None for a photo that is the client's, or that the bucket has merely lost: that may be the last copy."""
         if found := self.photo_of(file):
             return None if found.verdict.state is State.HANDED_OVER else Gone(found.photo.id, found.verdict.is_barred)
-        return self._decided(file.number or None).get(file.tag) or self._elsewhere(file)
+        decided = self._decided(file.number or None)
+        return decided.get(file.tag) or (decided.get(ANY_TAG) if file.number else None) or self._elsewhere(file)
 
     def photo_of(self, file: Exported) -> Judged | None:
         return next((each for each in self._by_tag.get(file.tag, ()) if file.is_of(each.photo)), None)
@@ -97,7 +99,7 @@ class Handover:
         if not self.booked:
             return found + (self._unsorted_near(min(moments), max(moments)) if moments else [])
         booking = self.booked.booking
-        found += self._unsorted_near(booking.starts_at, booking.ends_at)
+        found += [*self._held_elsewhere(), *self._unsorted_near(booking.starts_at, booking.ends_at)]
         for stand in (stand for stand in self._stands if booking in stand.bookings):
             if stand.has_missed(booking) or ("quiet" in stand.flags and (stand.last_seen or 0) < booking.ends_at):
                 found.append(f"Stand {stand.stand_id} has been silent since before the event ended, and may hold more.")
@@ -106,13 +108,17 @@ class Handover:
         return found
 
     def _decided(self, number: str | None) -> dict[str, Gone]:
-        """By their tags in this event, the photos with that number that were erased or moved away."""
+        """By their tags in this event, the photos with that number that were withdrawn, erased or moved away."""
         if number not in self._gone_by_number:
-            decisions, found = self._office.index.decisions, {}
-            for place in decisions.places_numbered(number):
-                move, is_barred = decisions.move_of(place.photo), self._is_barred(place.photo)
-                if is_barred or (move and move.target != self._event):
-                    found[self._tag_here(place.key)] = Gone(place.photo, is_barred)
+            decisions = self._office.index.decisions
+            found = {}
+            for photo in (each for each in decisions.withdrawn() if each.number == number):
+                found[ANY_TAG] = Gone(photo, is_barred=True)
+            for photo, _, key, *_ in decisions.places_numbered(number):
+                if self._is_barred(photo):
+                    found[self._tag_here(key) if key else ANY_TAG] = Gone(photo, is_barred=True)
+                elif decisions.is_moved_out(photo, self._event):
+                    found[self._tag_here(key)] = Gone(photo, is_barred=False)
             self._gone_by_number[number] = found
         return self._gone_by_number[number]
 
@@ -131,6 +137,18 @@ class Handover:
 
     def _tag_here(self, key: str) -> str:
         return tag_of(self._office.folders.of_originals(self._event) + key)
+
+    def _held_elsewhere(self) -> list[str]:
+        held = (
+            each for each in self._office.index.photos.in_state(State.HELD) if each.verdict.belongs_to == self._event
+        )
+        photos = (each.photo for each in held if Filter(self._stand_id).admits(each.photo))
+        return [
+            f"{source} has {count(len(these), 'held photo')} from the time of this booking. If they are this client's:"
+            f" event move {shlex.quote(source)} {shlex.quote(self._event)}"
+            f" --photo {' '.join(each.id.number for each in these[:MOST_NAMED])}"
+            for source, these in grouped(photos, lambda each: each.event).items()
+        ]
 
     def _unsorted_near(self, start: float, end: float) -> list[str]:
         """By the time of the upload too, since a stand's wrong clock is the usual reason for an unsorted photo."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from stand_uploader.office.decisions import Recorded
+from stand_uploader.office.decisions import EARLIER, Recorded
 from stand_uploader.office.index.database import VERSION, Database
 from stand_uploader.office.index.decided import DecisionIndex
 from stand_uploader.office.index.photos import PhotoIndex
@@ -36,11 +36,19 @@ class Index:
         self.proofs = ProofIndex(self.database)
         self.stands = StandIndex(self.database)
 
-    def learn(self, new: Collection[Recorded]) -> None:
-        if new or self.database.note("schedule") is None:
-            with self.database.transaction():
-                hashes, events = self.decisions.add(new)
-                self.photos.judge_again(hashes, events)
-                # Another office may have rewritten these since they were read.
-                stands_ever = self.decisions.schedule().stands_ever
-                self.stands.forget_instructions({each for event in events for each in stands_ever.get(event, ())})
+    def learn(self, new: Collection[Recorded], *, after: str = EARLIER) -> bool:
+        """`after` is the id of the decision that these follow. Returns False if the index no longer has that one.
+
+        The index has then been deleted, and adding later decisions would make it skip the earlier ones for good.
+        """
+        if not new and self.database.note("schedule") is not None:
+            return True
+        with self.database.transaction():
+            if self.decisions.last_id() < after:
+                return False
+            hashes, events = self.decisions.add(new)
+            self.photos.judge_again(hashes, events)
+            # Another office may have rewritten these stands' instructions since they were read.
+            stands_ever = self.decisions.schedule().stands_ever
+            self.stands.forget_instructions({each for event in events for each in stands_ever.get(event, ())})
+        return True

@@ -24,9 +24,10 @@ CREATE TABLE about_events (id TEXT PRIMARY KEY, body BLOB NOT NULL);
 -- '*' stands for any stand, or any event.
 CREATE TABLE erasures (hash, stand_id, event, PRIMARY KEY (hash, stand_id, event)) WITHOUT ROWID;
 CREATE TABLE withdrawals (hash, stand_id, at, is_stored, PRIMARY KEY (hash, stand_id)) WITHOUT ROWID;
--- The latest word on where a photo belongs.
+-- The latest acceptance, hold or move of a photo in one event's folder. Another event may have the same photo.
 CREATE TABLE marks (
-    hash, stand_id, decision, held_back, accepted_into, moved_to, moved_by, logo, PRIMARY KEY (hash, stand_id)
+    hash, stand_id, event, decision, held_back, accepted_into, moved_to, moved_by, logo,
+    PRIMARY KEY (hash, stand_id, event)
 ) WITHOUT ROWID;
 -- Each folder in which an erasure or a move says that a photo has been.
 CREATE TABLE places (hash, stand_id, number, event, key, machine, is_whole, decision);

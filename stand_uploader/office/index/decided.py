@@ -16,9 +16,8 @@ from stand_uploader.office.photo import PhotoId
 from stand_uploader.office.schedule import Schedule
 
 ANY = "*"  # neither a stand nor an event can be called so
-WATCH_S = (
-    3600  # for objects that were on their way; a stand hears of a decision long before, and a sweep finds the rest
-)
+# How long to look for objects that were still on their way at a decision. A stand hears of it much sooner.
+WATCH_S = 3600
 IS_ERASED = "EXISTS (SELECT 1 FROM erasures e WHERE e.hash = {0}.hash AND e.stand_id IN ({0}.stand_id, '*') AND {1})"
 
 
@@ -133,9 +132,14 @@ class DecisionIndex:
     def is_page_erased(self, folder: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM erased_pages WHERE folder = ?", folder))
 
-    def move_of(self, photo: PhotoId) -> Move | None:
-        sql = "SELECT moved_to, moved_by, logo FROM marks WHERE stand_id = ? AND hash = ? AND moved_to IS NOT NULL"
-        return next((Move(*row) for row in self._db.rows(sql, *photo)), None)
+    def move_of(self, photo: PhotoId, event: str) -> Move | None:
+        """Where the moves so far send the photo from this event. The target is the event itself if it was moved in."""
+        sql = """SELECT moved_to, moved_by, logo FROM marks
+            WHERE stand_id = ? AND hash = ? AND event = ? AND moved_to IS NOT NULL"""
+        return next((Move(*row) for row in self._db.rows(sql, *photo, event)), None)
+
+    def is_moved_out(self, photo: PhotoId, event: str) -> bool:
+        return bool((move := self.move_of(photo, event)) and move.target != event)
 
     def places_of(self, photo: PhotoId) -> list[KnownPlace]:
         return self._places("stand_id = ? AND hash = ?", *photo)
@@ -149,10 +153,10 @@ class DecisionIndex:
 
     def awaited_from(self, target: str) -> set[str]:
         """The events out of which photos were moved to `target` whose originals have not been seen since."""
-        sql = """SELECT DISTINCT event FROM places JOIN marks m USING (hash, stand_id)
-            WHERE NOT is_whole AND moved_to = ?
-            AND NOT EXISTS (SELECT 1 FROM photos p WHERE p.hash = m.hash AND original IS NOT NULL)"""
-        return set(self._db.column(sql, target)) - {None, target}
+        sql = """SELECT DISTINCT event FROM places JOIN marks m USING (hash, stand_id, event)
+            WHERE NOT is_whole AND moved_to = ? AND event != moved_to AND NOT EXISTS
+                (SELECT 1 FROM photos p WHERE (p.hash, p.stand_id) = (m.hash, m.stand_id) AND original IS NOT NULL)"""
+        return set(self._db.column(sql, target))
 
     def latest_by_stand(self) -> dict[str, tuple[str, int]]:
         """The id of the latest erasure or move of each stand's photos, and how many it has withdrawn."""
@@ -194,13 +198,11 @@ class DecisionIndex:
     def _apply(self, recorded: Recorded) -> Collection[Named]:
         match what := recorded.decision.what:
             case Accepted():
-                self._mark(recorded.id, what.photos, held_back=False, accepted_into=what.event)
+                self._mark(recorded.id, what.photos, what.event, held_back=False, accepted_into=what.event)
             case HeldBack():
-                self._mark(recorded.id, what.photos, held_back=True)
+                self._mark(recorded.id, what.photos, what.event, held_back=True)
             case Moved():
-                logo = {} if what.logo is None else {"logo": what.logo}
-                moved = {"held_back": False, "accepted_into": None, "moved_to": what.target, "moved_by": recorded.id}
-                self._mark(recorded.id, what.photos, **moved | logo)
+                self._mark_moved(recorded.id, what)
                 self._add_places(recorded, what.photos, what.target)
             case Erased():
                 rows = [(each.hash, each.stand_id, each.event if each.is_shared else ANY) for each in what.photos]
@@ -213,12 +215,22 @@ class DecisionIndex:
         self._db.many("INSERT OR IGNORE INTO wanted_orders VALUES (?, ?, ?)", orders_for(recorded))
         return what.photos
 
-    def _mark(self, decision_id: str, photos: Iterable[Named], **marks: object) -> None:
+    def _mark(self, decision_id: str, photos: Iterable[Named], event: str, **marks: object) -> None:
+        """The later decision wins, whichever the index has read first."""
         names = ["decision", *marks]
-        sql = f"""INSERT INTO marks (stand_id, hash, {", ".join(names)}) VALUES (?, ?{", ?" * len(names)})
+        sql = f"""INSERT INTO marks (stand_id, hash, event, {", ".join(names)}) VALUES (?, ?, ?{", ?" * len(names)})
             ON CONFLICT DO UPDATE SET {", ".join(f"{each} = excluded.{each}" for each in names)}
             WHERE excluded.decision > decision"""
-        self._db.many(sql, [(*each.id, decision_id, *marks.values()) for each in photos])
+        self._db.many(sql, [(*each.id, event, decision_id, *marks.values()) for each in photos])
+
+    def _mark_moved(self, decision_id: str, move: Moved) -> None:
+        marks = {"held_back": False, "accepted_into": None, "moved_to": move.target, "moved_by": decision_id}
+        self._mark(decision_id, move.photos, move.source, **marks, logo=move.logo)
+        self._mark(decision_id, move.photos, move.target, **marks, logo=None)
+        # An object that is left in the source of an earlier move goes straight to the new target.
+        sql = """UPDATE marks SET decision = ?1, moved_by = ?1, moved_to = ?2, logo = coalesce(?3, logo)
+            WHERE moved_to = ?4 AND stand_id = ?5 AND hash = ?6 AND decision < ?1"""
+        self._db.many(sql, [(decision_id, move.target, move.logo, move.source, *each.id) for each in move.photos])
 
     def _add_places(self, recorded: Recorded, photos: Collection[Named], *targets: str) -> None:
         rows = [

@@ -21,7 +21,7 @@ SELECT p.event, p.stem, p.stand_id, p.hash, p.metadata,
     {IS_ERASED.format("p", "e.event IN (p.event, '*')")}, w.hash IS NOT NULL, m.held_back, m.accepted_into, m.moved_to
 FROM photos p LEFT JOIN objects o ON o.name = p.original LEFT JOIN objects v ON v.name = p.preview
     LEFT JOIN withdrawals w ON (w.hash, w.stand_id) = (p.hash, p.stand_id)
-    LEFT JOIN marks m ON (m.hash, m.stand_id) = (p.hash, p.stand_id)
+    LEFT JOIN marks m ON (m.hash, m.stand_id, m.event) = (p.hash, p.stand_id, p.event)
 """
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 
@@ -30,6 +30,11 @@ class Judged(NamedTuple):
     photo: Photo
     verdict: Verdict
     decided: Decided
+
+    @property
+    def home(self) -> str:
+        """The event that the photo is in, or is being moved to."""
+        return self.decided.moved_to or self.photo.event
 
 
 class Count(NamedTuple):
@@ -74,6 +79,11 @@ class PhotoIndex:
     def with_ids(self, ids: Collection[PhotoId]) -> list[Judged]:
         return [each for each in self.with_hashes({each.hash for each in ids}) if each.photo.id in ids]
 
+    def kept_outside(self, event: str, ids: Collection[PhotoId]) -> set[PhotoId]:
+        """Those of these photos that another event has."""
+        found = (each for each in self.with_ids(ids) if each.verdict.state is not State.ERASED)
+        return {each.photo.id for each in found if each.home != event}
+
     def numbered(self, number: str) -> list[Judged]:
         return self.where("p.number = ?", number)
 
@@ -92,9 +102,10 @@ class PhotoIndex:
 
     def leftovers(self) -> set[PhotoId]:
         """Photos with objects to delete or to move. A preview that needs a new logo has to wait for its original."""
-        sql = """SELECT stand_id, hash FROM photos p LEFT JOIN marks m USING (hash, stand_id)
+        sql = """SELECT stand_id, hash FROM photos p LEFT JOIN marks m USING (hash, stand_id, event)
             WHERE state != 'handed-over' AND state IN ('erased', 'moved') AND (state = 'erased' OR logo IS NULL
-                OR EXISTS (SELECT 1 FROM photos q WHERE q.hash = p.hash AND q.original IS NOT NULL))"""
+                OR EXISTS (SELECT 1 FROM photos q
+                    WHERE (q.hash, q.stand_id) = (p.hash, p.stand_id) AND q.original IS NOT NULL))"""
         return {PhotoId(*row) for row in self._db.rows(sql)}
 
     def counts(self, event: str | None = None) -> list[Count]:
@@ -114,13 +125,10 @@ class PhotoIndex:
             ) FROM photos WHERE event = ? AND stem >= ? AND stem < ? AND stand_id = ?"""
         return str(self._db.column(sql, event, f"{stand_id}-", f"{stand_id}.", stand_id)[0])
 
-    def changes(self, prefix: str, after: str, listed: Iterable[Version]) -> tuple[list[Version], set[str]]:
-        """Compares a listing with the index: the objects that are new or different, and the names that have gone."""
+    def objects_under(self, prefix: str, after: str = "") -> dict[str, tuple[str, int]]:
+        """Each one's ETag and time, by its name."""
         sql = "SELECT name, etag, modified FROM objects WHERE name >= ? AND name > ? AND name < ?"
-        known = {name: (etag, int(at)) for name, etag, at in self._db.rows(sql, prefix, after, prefix + LAST_CHARACTER)}
-        current = [each for each in listed if each.is_current and self._folders.place_of(each.name)]
-        changed = [each for each in current if known.get(each.name) != (each.etag, int(each.modified))]
-        return changed, known.keys() - {each.name for each in current}
+        return {name: (etag, int(at)) for name, etag, at in self._db.rows(sql, prefix, after, prefix + LAST_CHARACTER)}
 
     def has(self, place: Place) -> bool:
         return bool(self._db.rows("SELECT 1 FROM photos WHERE event = ? AND stem = ?", place.event, place.stem))

@@ -19,10 +19,11 @@ def name_late_photos(office: BackOffice) -> None:
     """An erasure can cover a photo that it does not name. Naming it makes its stand delete it too."""
 
     def erasure() -> Erased | None:
+        photos, is_erased = office.index.photos, office.index.decisions.is_erased
         late = [
-            named(each.photo)
-            for each in office.index.photos.in_state(State.ERASED)
-            if not office.index.decisions.is_erased(each.photo.id, each.photo.event, by_name=True)
+            named(photo, is_shared=not decided.erased and bool(photos.kept_outside(photo.event, {photo.id})))
+            for photo, _, decided in photos.in_state(State.ERASED)
+            if not is_erased(photo.id, photo.event, by_name=True)
         ]
         return Erased(tuple(late)) if late else None
 

@@ -7,7 +7,7 @@ from stand_uploader.office import reading
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.index.decided import Unchecked
 from stand_uploader.office.index.photos import Judged
-from stand_uploader.office.photo import PhotoId, photo_id, stem_of
+from stand_uploader.office.photo import PhotoId, id_of, photo_id, stem_of
 from stand_uploader.office.rule import State
 from stand_uploader.office.work import HEAVY_AT_ONCE, in_parallel, shown
 from stand_uploader.protocol import layout
@@ -25,9 +25,7 @@ class Found:
     photos: list[Judged] = field(default_factory=list)  # as the bucket has them now
     versions: dict[tuple[str, str], list[Version]] = field(default_factory=dict)  # by event and stem, the newest first
     erased: list[Version] = field(default_factory=list)  # pieces and old versions too
-    erased_uploads: list[Version] = field(
-        default_factory=list
-    )  # unfinished ones hold bytes, though no listing shows them
+    erased_uploads: list[Version] = field(default_factory=list)  # unfinished, so no listing of objects shows them
 
     @property
     def stands_with_work(self) -> set[str]:
@@ -52,15 +50,15 @@ def look(office: BackOffice) -> Found:
         stems[str(place.event)].add(stem_of(place.key) if place.photo.stand_id else place.key)
     before = index.photos.with_ids(ids)
     for each in before:
-        for event in {each.photo.event, each.decided.moved_to} - {None}:
-            stems[str(event)].add(each.photo.stem)
+        for event in (each.photo.event, each.home):
+            stems[event].add(each.photo.stem)
     prefixes = [
         folder + start
         for event, starts in stems.items()
         for start in ({""} if len(starts) > FEW or "" in starts else starts)
         for folder in office.folders.both(event)
     ]
-    listings = in_parallel(lambda each: _list(office, each), prefixes, HEAVY_AT_ONCE)
+    listings = in_parallel(lambda each: reading.read_prefix(office, each, versions=True), prefixes, HEAVY_AT_ONCE)
     for listing in shown(office.show, "Checking", len(prefixes), listings):
         for version in listing:
             at = office.folders.place_of(version.name)
@@ -71,19 +69,13 @@ def look(office: BackOffice) -> Found:
     return found
 
 
-def _list(office: BackOffice, prefix: str) -> list[Version]:
-    listed = office.objects.listing(prefix, versions=True, metadata=True)
-    reading.note_listing(office, prefix, listed)
-    return listed
-
-
 def _find_erased(found: Found, ids: set[PhotoId], maybe_sending: set[PhotoId]) -> None:
     office, decisions = found.office, found.office.index.decisions
-    current = {each.photo[:2] for each in found.photos if each.verdict.state is State.ERASED}
+    # Only what a decision names is deleted: `name_late_photos` comes first, so that the photo's stand is told too.
+    current = {each.photo[:2] for each in found.photos if each.decided.erased}
     for (event, stem), versions in found.versions.items():
-        photo = photo_id(stem)
-        if (event, stem) in current or (photo and photo in ids and decisions.is_erased(photo, event)):
-            found.erased += versions
+        named = (each for each in versions if (photo := id_of(each)) in ids and decisions.is_erased(photo, event))
+        found.erased += versions if (event, stem) in current else named
     erased = {each for each in ids if each.stand_id and decisions.is_erased(each)}
     folders = {layout.pieces_of(each.stand_id) for each in erased}
     listings = in_parallel(lambda each: office.objects.listing(each, versions=True), folders, HEAVY_AT_ONCE)

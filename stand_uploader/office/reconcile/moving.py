@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from stand_uploader.errors import UploaderError
+from stand_uploader.errors import BadFileError, UploaderError
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.index.decided import Move
@@ -23,7 +23,7 @@ class Mover:
         self._office, self._objects, self._versions = office, office.objects, found.versions
         self._originals = {each.photo.id: each.photo.original for each in found.photos if each.photo.original}
         away = (each.photo for each in found.photos if each.verdict.state is State.MOVED)
-        moves = ((photo, office.index.decisions.move_of(photo.id)) for photo in away)
+        moves = ((photo, office.index.decisions.move_of(photo.id, photo.event)) for photo in away)
         self._moves = [
             (photo, move)
             for photo, move in moves
@@ -46,7 +46,7 @@ class Mover:
                 try:
                     self._copy_photo(photo, move.target, None if move.logo is None else redrawers.get(move.logo))
                 except UploaderError as error:
-                    if error.cause is not OfficeCause.NOT_PROVEN:
+                    if not (isinstance(error, BadFileError) or error.cause is OfficeCause.NOT_PROVEN):
                         raise
                     return error
                 self._copied.append(each)
@@ -61,10 +61,16 @@ class Mover:
         parts = batches(self._copied, PHOTOS_A_LOCK)
         for part in shown(self._office.show, "Clearing up", len(parts), parts):
             with self._office.locked() as require_lock:
-                standing = (photo for photo, move in part if self._office.index.decisions.move_of(photo.id) == move)
-                versions = [version for photo in standing for version in self._versions[photo[:2]]]
+                move_of = self._office.index.decisions.move_of
+                standing = (photo for photo, move in part if move_of(photo.id, photo.event) == move)
+                # Only the objects that `_copy_photo` went through: the listing may have shown more than the index.
+                versions = [each for photo in standing for one in photo.objects for each in self._history(photo, one)]
                 require_lock()
                 self._objects.delete(versions)
+
+    def _history(self, photo: Photo, latest: Version) -> list[Version]:
+        """Every version of one of the photo's objects, the newest first."""
+        return [each for each in self._versions.get((photo.event, photo.stem), ()) if each.name == latest.name]
 
     def _waits(self, photo: Photo, move: Move) -> bool:
         """A preview with another client's logo stays until there is an original to make it again from."""
@@ -80,7 +86,7 @@ class Mover:
         return next((each for each in there if each.name == name and each.is_current), None)
 
     def _copy_photo(self, photo: Photo, target: str, redrawer: Redrawer | None) -> None:
-        for latest in filter(None, (photo.original, photo.preview)):
+        for latest in photo.objects:
             name = self._name(photo, target, is_original=latest is photo.original)
             there, original = self._at(name, photo, target), self._originals.get(photo.id)
             if redrawer and latest is photo.preview:
@@ -91,8 +97,8 @@ class Mover:
             if there and not photo.id.stand_id:  # only a key says that two objects are one photo
                 self._prove(latest, name)
             # Older versions go too: if the latest is a forgery, the real photo is among them.
-            for version in reversed(self._versions[photo[:2]]):
-                if version.name == latest.name and not version.is_delete_marker:
+            for version in reversed(self._history(photo, latest)):
+                if not version.is_delete_marker:
                     self._copy(version, name)
 
     def _copy(self, source: Version, name: str) -> None:

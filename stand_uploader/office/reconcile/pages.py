@@ -87,7 +87,7 @@ def _update_stand(office: BackOffice, stand_id: str) -> bool:
 
 def _event_of(office: BackOffice, members: Collection[Judged]) -> str | None:
     """The event whose look the page must have. None if it can only have the one that its stand gave it."""
-    moves = [move for each in members if (move := office.index.decisions.move_of(each.photo.id))]
+    moves = [move for each in members if (move := office.index.decisions.move_of(each.photo.id, each.photo.event))]
     if moves:
         return max(moves, key=lambda move: move.decision).target
     restyled = office.schedule.restyled & office.schedule.events.keys()
@@ -100,7 +100,7 @@ def _restyled_events(office: BackOffice, stand_id: str) -> list[str]:
 
 
 def _homes(members: dict[str, Judged], event: str | None) -> list[str]:
-    return sorted({event or "", *(each.decided.moved_to or each.photo.event for each in members.values())})
+    return sorted({event or "", *(each.home for each in members.values())})
 
 
 def _is_barred(office: BackOffice, photo: PhotoId, judged: Judged | None) -> bool:

@@ -19,13 +19,14 @@ from stand_uploader.settings import PreviewSettings
 
 class Redrawer:
     def __init__(self, objects: Objects, logo: str) -> None:
-        """`logo` is a booking's, or empty for none."""
-        self._objects, self._logo = objects, logo
+        """`logo` is the SHA-256 of a booking's logo, or empty for none. One that the bucket has lost counts as none."""
+        data = objects.get(schedule.logo_object(logo)) if logo else None
+        self._objects, self._logo = objects, logo if data else ""
         self._folder = TemporaryDirectory()
         file = None
-        if logo:
+        if data:
             file = Path(self._folder.name, "logo.png")
-            file.write_bytes(objects.reader.read(schedule.logo_object(logo), lambda each: b"".join(each.chunks)))
+            file.write_bytes(data)
         self._renderer = PreviewRenderer(PreviewSettings(watermark=file))
 
     def __enter__(self) -> Self:
