@@ -28,7 +28,7 @@ class Fate(Enum):
 
 
 def is_record(name: str) -> bool:
-    """The office never changes or deletes one."""
+    """The office never deletes one, and changes none but release 0.2's list of bookings."""
     return name.startswith(RECORDS)
 
 
@@ -42,7 +42,7 @@ class Fates:
     def never_changes(self, name: str) -> bool:
         """Then other bytes under this name are damage, and must not replace the copy."""
         place = self._folders.place_of(name)
-        return is_record(name) or bool(place and place.is_original)
+        return (is_record(name) and name != earlier.BOOKINGS) or bool(place and place.is_original)
 
     def is_barred(self, name: str) -> bool:
         """Whether it may be neither kept nor restored. Of a withdrawn photo, only the guests' copies are."""
@@ -64,7 +64,7 @@ class Fates:
         key, photo = name.rpartition("/")[2], photo_id(name)
         if not photo:  # put there by hand; the decisions that name such a picture erase it or move it
             return Fate.DELETE if (place.event, key) in self._erased_by_hand else Fate.LOST
-        if (move := self._decisions.move_of(photo)) and move.target != place.event:
+        if (move := self._decisions.move_of(photo, place.event)) and move.target != place.event:
             folder = (self._folders.of_originals if place.is_original else self._folders.of_previews)(move.target)
             return Fate.DELETE if folder + key in copies else Fate.KEEP
         return Fate.LOST
