@@ -1,6 +1,7 @@
-"""The demo: a real MinIO, the office's commands and the real service with its defaults, in a temporary folder."""
+"""The demo: a real MinIO, the real office and the real service with its defaults, in a temporary folder."""
 
 import argparse
+import secrets
 import signal
 import socket
 import sys
@@ -14,9 +15,11 @@ from tests.support.office import Office
 from tests.support.screens import Screens, fetch, logo
 from tests.support.stand import BRISK, Stand
 from tests.support.waiting import free_port
+from tests.support.web_office import WebOffice
 
 SAMPLES = 4
 EVENT, TITLE = "garden-wedding", "Wedding in the Garden"
+USER = "demo"
 
 
 def main():
@@ -32,6 +35,8 @@ def main():
         office.configure(**dict.fromkeys(BRISK))
         key = office.provision("demo")
         book_events(office)
+        web, password = stack.enter_context(WebOffice(office, claim_port(stack, 8760))), secrets.token_urlsafe(9)
+        web.add_user(USER, password)
 
         stand = stack.enter_context(Stand(root, server, "photos", **dict.fromkeys(BRISK) | key, LOG_FORMAT="console"))
         screens = Screens(stand, port=claim_port(stack, 8750))
@@ -43,19 +48,22 @@ def main():
         stand.assert_delivered(samples, EVENT)
         phone_page = stand.run("link").stdout.strip()
         assert "text/html" in fetch(phone_page).headers["Content-Type"]
-        print(
-            f"\n{SAMPLES} photos are in the bucket, byte for byte, each with its preview, and the guest's page opens."
-        )
+        owner = web.visitor().log_in(USER, password)
+        web.until(lambda: f"{SAMPLES} photos" in owner.get("/").text)
+        print(f"\n{SAMPLES} photos are in the bucket, byte for byte, each with its preview.")
+        print("The guest's page opens, and the office shows them.")
         if once:
             return 0
         print(f"\n  Copy photos into  {stand.inbox}")
         print(f"  Guest's screen    {screens.url}/guest")
         print(f"  Guest's phone     {phone_page}")
         print(f"  Attendant's page  {screens.url}/")
+        print(f"  The office        {web.url}/")
+        print(f"  Log in as         {USER}  with the password  {password}")
         print(f"  MinIO's console   {server.console_url}/browser/photos")
         print(f"  Log in as         {server.access_key}  with the password  {server.secret_key}")
         print(f"  Ask the stand     .venv/bin/stand-uploader --env-file {stand.env_file} status")
-        print(f"  Be the office     .venv/bin/stand-uploader --env-file {office.env_file} event list")
+        print(f"  Ask the office    .venv/bin/stand-uploader --env-file {office.env_file} event list")
         print("\nAll of it is on loopback, so open the phone's page in this computer's browser.")
         print("Ctrl-C stops everything and deletes the demo's folder and bucket, so copy photos; do not move them.\n")
         sys.stdout.flush()

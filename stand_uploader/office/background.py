@@ -1,30 +1,35 @@
-"""What a running office does by itself: it follows the bucket, finishes decisions, and runs its duties.
+"""What a running office does by itself: it follows the bucket, finishes decisions, alerts, and applies keep-days.
 
 Rented buckets charge for requests. A round with nothing to do makes five at most, and so stays under ten a minute.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stand_uploader.errors import Problem, StandCause, UploaderError
 from stand_uploader.logs import log
-from stand_uploader.office import reading
+from stand_uploader.office import concerns, keeping, reading
+from stand_uploader.office.alerts.telling import Alerts
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.freshness import Freshness
 from stand_uploader.office.reconcile import instructions, reconcile
+from stand_uploader.protocol import layout
+from stand_uploader.protocol.bookings import DAY_S
 from stand_uploader.threads import Pause, Periodic
 
-ROUND = Pause(most_s=32, least_s=2)
+ROUND = Pause(most_s=35, least_s=2)
 ROUND_AFTER_FAILURE = Pause(most_s=10, least_s=2)
 HEARTBEATS_A_ROUND = 2  # the listing alone shows that a stand has gone quiet; the others' turn comes later
 THOROUGH_EVERY_S = 2 * 3600
-BY = "the office"
+OBJECTS_A_LISTING = 1000
+STOP_S = 20
+BY, READING = "the office", "Reading the bucket"
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
     doing: str
     total: int
@@ -35,65 +40,87 @@ class Progress:
 
 
 class Background:
-    """One thread reads and runs the duties, and another reconciles, so that a long move holds up no alert."""
+    """One thread reads and sends alerts, and another reconciles, so that a long move holds up no alert."""
 
     def __init__(self, office: BackOffice) -> None:
         self.office = office.acting_for(BY)
         self.fresh = Freshness(office, on_read=lambda: self._rounds.wake())
-        self.duties: dict[str, Callable[[], None]] = {}  # by what they do; each runs after a round has read the bucket
+        self.alerts = Alerts(self.office)
         self.problems: dict[str, Problem] = {}  # by what failed; it is tried again
         self.progress: list[Progress] = []
         self._rounds, self._work = Periodic("rounds", self._round), Periodic("reconcile", self._reconcile)
-        self._thorough_at = -math.inf
-        self._asked = self._finished = 0
+        self._thorough_at, self._turn = -math.inf, 0
+        self._is_sweep_wanted = False
 
     def start(self) -> None:
         self._rounds.start()
         self._work.start(after_s=math.inf)
 
+    def stop(self) -> None:
+        """Only an alert that is on its way is waited for. All other work is taken up again at the next start."""
+        self.alerts.sending.acquire(timeout=STOP_S)
+
     def decided(self) -> None:
         """Carries a new decision out now."""
-        self._asked += 1
         self._work.wake()
 
-    @property
-    def is_carrying_out(self) -> bool:
-        """Whether work on a decision is waiting or under way."""
-        return self._finished < self._asked or bool(self.progress)
+    def read_everything(self) -> None:
+        """Lists the whole bucket again, soon."""
+        self._is_sweep_wanted = True
+        self._rounds.wake()
 
     def _round(self) -> Pause:
-        has_read = False
-        with self._attempt("Reading the bucket"):
-            if not self._rounds.was_woken:  # otherwise a viewer's refresh has just done it
-                reading.catch_up(self.office, most_heartbeats=HEARTBEATS_A_ROUND)
-            self._work.wake()
-            is_cold = not self.office.index.database.note("read thoroughly")
-            if is_cold or time.monotonic() - self._thorough_at > THOROUGH_EVERY_S:
-                self._read_thoroughly()
-            reading.read_due_events(self.office)
-            has_read = True
-        if not has_read:
+        with self._attempt(READING):
+            self._read()
+        if READING in self.problems:
             return ROUND_AFTER_FAILURE
         self._work.wake()
-        for doing, duty in self.duties.items():
-            with self._attempt(doing):
-                duty()
+        with self._attempt("Erasing events whose time is up"):
+            if keeping.erase_due(self.office):
+                self._work.wake()
+        with self._attempt("Sending alerts"):
+            self.alerts.tell()
         return ROUND
+
+    def _read(self) -> None:
+        is_cold = not self.office.index.database.note("read thoroughly")
+        if is_cold or self._is_sweep_wanted or time.monotonic() - self._thorough_at > THOROUGH_EVERY_S:
+            self._read_thoroughly()
+        elif not self._rounds.was_woken:  # otherwise a viewer's refresh has just caught up
+            before = self._heartbeat_etags()
+            reading.catch_up(self.office, most_heartbeats=HEARTBEATS_A_ROUND)
+            if self._heartbeat_etags() == before:
+                self._read_an_event_in_turn()
+        reading.read_due_events(self.office)
+
+    def _heartbeat_etags(self) -> list[str]:
+        return [each.etag for each in self.office.index.stands.heartbeats().values()]
+
+    def _read_an_event_in_turn(self) -> None:
+        """With the round's two spare requests. A stand with no heartbeats gives no other sign of its photos."""
+        now, bookings = self.office.now(), (each.booking for each in self.office.schedule.events.values())
+        names = [*(each.event for each in bookings if each.starts_at <= now < each.ends_at + DAY_S), layout.UNSORTED]
+        name, self._turn = names[self._turn % len(names)], self._turn + 1
+        if sum(each.photos for each in self.office.index.photos.counts(name)) < OBJECTS_A_LISTING:
+            reading.read_event(self.office, name)
 
     def _read_thoroughly(self) -> None:
         """Finds what no heartbeat or decision points to, such as objects that somebody changed by hand."""
-        reading.catch_up(self.office)
+        showing = self.office.acting_for(BY, self._show)
+        reading.catch_up(showing)
         self.office.read_decisions(from_the_start=True)
         instructions.read_all(self.office)
-        reading.read_bucket(self.office.acting_for(BY, self._show))
+        self._work.wake()  # what a kill has left undone need not wait for the listings
+        concerns.read_backup(self.office)
+        reading.read_bucket(showing)
+        if self._is_sweep_wanted:
+            reading.sweep_all(showing)
         self.office.index.database.set_note("read thoroughly", True)
-        self._thorough_at = time.monotonic()
+        self._thorough_at, self._is_sweep_wanted = time.monotonic(), False
 
     def _reconcile(self) -> Pause:
-        asked = self._asked
         with self._attempt("Carrying out decisions"):
             reconcile(self.office.acting_for(BY, self._show))
-        self._finished = asked
         return Pause(most_s=math.inf, least_s=ROUND.least_s if self.problems else 0)
 
     @contextmanager

@@ -1,7 +1,9 @@
 """Books stands for events, and changes and cancels bookings. Each change is planned, shown, and then confirmed."""
 
 import hashlib
+import itertools
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -66,6 +68,20 @@ def plan_add(office: BackOffice, name: str, typed: Typed) -> Plan:
         text = f"{name} was booked before, and still has that client's photos."
         raise UploaderError(OfficeCause.NAME_IN_USE, text, "Choose another name, such as one with the year in it.")
     return _plan(office, old, old or new, logo)
+
+
+def plan_new(office: BackOffice, typed: Typed) -> Plan:
+    """As `plan_add`, under a name that is made of the date and the title, and that no other event has had."""
+    plain = unicodedata.normalize("NFKD", (typed.title or "").casefold()).encode("ascii", "ignore").decode()
+    words = re.findall("[a-z0-9]+", f"{(typed.since or '')[:10]} {plain[:60]}")
+    first, past = "-".join(words) if typed.since and words else "event", office.schedule
+    for name in itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2))):
+        if old := past.events.get(name):
+            if _read(name, typed, None)[0] == old:  # the same form, sent twice
+                break
+        elif not (name in past.cancelled or name in past.erased_at or office.index.photos.counts(name)):
+            break
+    return plan_add(office, name, typed)
 
 
 def plan_edit(office: BackOffice, name: str, typed: Typed) -> Plan:
@@ -169,7 +185,7 @@ def _read(name: str, typed: Typed, old: Booked | None) -> tuple[Booked, bytes | 
         "language": _language,
         "guests_get": values.one_of("previews", "originals"),
         "keep_days": lambda text: values.or_off(values.whole(1, MOST_KEEP_DAYS))(text or "off"),
-        "logo": _logo,
+        "logo": read_logo,
     }
     given: dict[str, Any] = {}
     faults = {}
@@ -211,7 +227,8 @@ def _language(text: str) -> str:
     return language
 
 
-def _logo(data: bytes) -> bytes:
+def read_logo(data: bytes) -> bytes:
+    """As the PNG that stands get. Raises ValueError with what it wants."""
     from stand_uploader.media.logo import prepared
 
     if len(data) > MAX_LOGO_BYTES:

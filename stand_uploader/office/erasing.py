@@ -37,6 +37,7 @@ class Copies(StrEnum):
     OTHER_MACHINE = (
         "is not the machine that stored them. The earlier machine never confirmed, and may still have copies."
     )
+    RETIRED = "is out of service and never confirmed, so it may still have copies."
     NO_HEARTBEATS = "has yet to delete its copies. It sends no heartbeats, so set HEARTBEAT_S on it."
     TOO_OLD = "has yet to delete its copies. Its release cannot, so upgrade it."
     NOT_HEARD = "has yet to delete its copies, at its next contact."
@@ -53,8 +54,9 @@ def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
     return plan_photos(office, ids, [page.folder for page in pages], deleted=deleted)._replace(coming=coming)
 
 
-def plan_withdrawn(office: BackOffice) -> Plan:
-    if withdrawn := set(office.index.decisions.withdrawn()):
+def plan_withdrawn(office: BackOffice, only: Collection[PhotoId] | None = None) -> Plan:
+    """`only` is for a person who has been shown some, while more may have been withdrawn since."""
+    if withdrawn := {each for each in office.index.decisions.withdrawn() if only is None or each in only}:
         reading.read_bucket(office)
     unseen = withdrawn - {each.photo.id for each in office.index.photos.with_ids(withdrawn)}
     if {each.stand_id for each in unseen} - office.index.stands.heartbeats().keys():
@@ -149,10 +151,10 @@ def copies_on_stands(office: BackOffice, photos: Iterable[PhotoId]) -> dict[str,
     return {name: _copies(stands.get(name, Stand(name)), machines[name]) for name in sorted(machines)}
 
 
-def unconfirmed(office: BackOffice) -> list[tuple[Stand, Recorded]]:
+def unconfirmed(office: BackOffice, stands: Iterable[Stand]) -> list[tuple[Stand, Recorded]]:
     """The erasures that a stand has yet to carry out on photos of its own."""
     found = []
-    for stand in (each for each in fleet.survey(office) if each.has_orders_left):
+    for stand in (each for each in stands if each.has_orders_left):
         for recorded in office.index.decisions.with_ids(
             office.index.stands.decisions_after(stand.stand_id, stand.orders_done)
         ):
@@ -163,6 +165,8 @@ def unconfirmed(office: BackOffice) -> list[tuple[Stand, Recorded]]:
 
 
 def _copies(stand: Stand, machines: set[str]) -> Copies:
+    if stand.retired and stand.has_orders_left:
+        return Copies.RETIRED
     if not (beat := stand.beat):
         return Copies.NO_HEARTBEATS
     if machines - {beat.machine or ""}:

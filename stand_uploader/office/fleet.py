@@ -7,6 +7,7 @@ from typing import Any
 
 from stand_uploader.office import reading, times
 from stand_uploader.office.back_office import BackOffice
+from stand_uploader.office.decisions import Decision, KeyMade, Recorded, Retired
 from stand_uploader.office.reconcile import instructions
 from stand_uploader.office.schedule import Schedule
 from stand_uploader.protocol import layout
@@ -29,6 +30,7 @@ class Stand:
     last_photo_at: float | None = None
     withdrawn: int = 0  # photos that the office has yet to erase
     has_unsent_orders: bool = False
+    retired: Decision | None = None  # that took it out of service
     instruction: Instruction | None = None
     bookings: list[Booking] = field(default_factory=list)
     flags: dict[str, str] = field(default_factory=dict)  # a stable word for programs, and a phrase for people
@@ -48,8 +50,8 @@ class Stand:
 
     @property
     def is_in_service(self) -> bool:
-        """A stand whose heartbeat was deleted is retired, unless a booking or a withdrawal still concerns it."""
-        is_heard = self.beat or "unreadable" in self.flags
+        """Not if it was retired or its heartbeat was deleted, unless a booking or a withdrawal still concerns it."""
+        is_heard = (self.beat or "unreadable" in self.flags) and not self.retired
         return bool(is_heard or self.withdrawn or self.booking_at(self.now) or self.next_booking)
 
     @property
@@ -124,7 +126,7 @@ def survey(office: BackOffice) -> list[Stand]:
     index, schedule = office.index, office.schedule
     heard, instructed, unsent = index.stands.heartbeats(), instructions.known(office), index.stands.with_unsent_orders()
     withdrawn = Counter(each.stand_id for each in index.decisions.withdrawn())
-    stands = []
+    stands, latest = [], key_decisions(office)
     for name in sorted({*heard, *instructed, *withdrawn, *filter(schedule.bookings_of, schedule.stands)}):
         stand = Stand(name, now=office.now(), withdrawn=withdrawn[name], has_unsent_orders=name in unsent)
         stand.instruction, stand.bookings = instructed.get(name), schedule.bookings_of(name)
@@ -135,11 +137,25 @@ def survey(office: BackOffice) -> list[Stand]:
                 stand.last_photo_at = stand.beat.last_photo_at and min(stand.beat.last_photo_at, last.written_at)
             except ValueError as why:
                 stand.flags["unreadable"] = f"unreadable heartbeat: {why}"
+        stand.retired = retirement(latest.get(name), stand.last_seen)
         _flag_state(stand, office.settings.layout)
         _flag_against_bookings(stand, schedule)
         stands.append(stand)
     _flag_against_the_rest([stand for stand in stands if not stand.is_booked], office.settings.layout)
     return stands
+
+
+def key_decisions(office: BackOffice) -> dict[str, Recorded]:
+    """By stand, the decision that last made or revoked its access key."""
+    found = ((each, each.decision.what) for each in office.index.decisions.of_kinds(KeyMade, Retired))
+    return {what.stand_id: each for each, what in found if isinstance(what, KeyMade | Retired)}
+
+
+def retirement(latest: Recorded | None, last_seen: float | None) -> Decision | None:
+    """A stand that has reported since has an access key that works, and so is in service again."""
+    if latest and isinstance(latest.decision.what, Retired) and (last_seen or 0) <= latest.decision.at + ROUNDING_S:
+        return latest.decision
+    return None
 
 
 def _flag_state(stand: Stand, prefixes: Layout) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.office import reading
 from stand_uploader.office.back_office import BackOffice
+from stand_uploader.protocol import layout
 from stand_uploader.threads import spawn
 
 DECISIONS_S, PHOTOS_S = 1.8, 1.0  # a caller waits rather than use a refresh that began longer ago
@@ -82,6 +83,18 @@ class Freshness:
         """The decisions, and the event's new photos."""
         self.decisions()
         self._refresh_of(name).new_photos.require(PHOTOS_S)
+
+    def running_events(self) -> None:
+        """The decisions, and the new photos of the events that are running, and of `unsorted`."""
+        self.decisions()
+        running = (
+            name for name, each in self._office.schedule.events.items() if each.booking.covers(self._office.now())
+        )
+        refreshes = [self._refresh_of(name).new_photos for name in (*running, layout.UNSORTED)]
+        for each in refreshes:  # side by side
+            each.renew_after(RENEW_AT * PHOTOS_S)
+        for each in refreshes:
+            each.require(PHOTOS_S)
 
     def whole_event(self, name: str) -> None:
         """The decisions, and a listing of all of the event's photos."""

@@ -72,6 +72,13 @@ def as_option(seconds: float, zone: str = "") -> str:
     return in_zone(seconds, zone).isoformat(timespec="minutes")
 
 
+def as_typed(seconds: float, zone: str) -> str:
+    """As `as_option`, with the offset only where `parse` needs it."""
+    moment = in_zone(seconds, zone)
+    is_plain = moment.replace(fold=0).utcoffset() == moment.replace(fold=1).utcoffset()
+    return f"{moment:%Y-%m-%dT%H:%M}" if is_plain else as_option(seconds, zone)
+
+
 def utc_offset(seconds: float, zone: str = "") -> str:
     """Such as +02:00."""
     return as_option(seconds, zone)[len("2027-06-19T17:00") :][: len("+02:00")]

@@ -14,6 +14,7 @@ from stand_uploader.s3.answers import NO_STORE
 from stand_uploader.s3.listing import Version, uncached
 from stand_uploader.s3.sdk import TRY_AGAIN, ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
+from stand_uploader.threads import pause
 
 T = TypeVar("T")
 
@@ -117,6 +118,7 @@ def patiently(work: Callable[[], T]) -> T:
         retry=retry_if_exception_type(RetryableError),
         stop=stop_after_attempt(TRIES),
         wait=wait_exponential(0.2),
+        sleep=pause,
         reraise=True,
     )
     return retrying(plain_errors()(work))

@@ -11,12 +11,22 @@ from pathlib import Path
 
 from PIL import Image
 
-from scripts.lib.bench import headline, histories, office, office_history, phone, small_stand, venues, wide
+from scripts.lib.bench import (
+    headline,
+    histories,
+    office,
+    office_history,
+    office_pages,
+    phone,
+    small_stand,
+    venues,
+    wide,
+)
 from scripts.lib.bench.contenders import BESIDE, ROW, Beside, Ours, install
 from tests.support import photos
 
 USUAL = venues.PARTS + headline.PARTS + phone.PARTS
-WIDE = wide.PARTS + small_stand.PARTS + histories.PARTS + office.PARTS + office_history.PARTS
+WIDE = wide.PARTS + small_stand.PARTS + histories.PARTS + office.PARTS + office_history.PARTS + office_pages.PARTS
 PARTS = {part.__name__: part for part in USUAL + WIDE}
 NEED_ROOT = (*venues.PARTS, *phone.PARTS, small_stand.idle_traffic)
 

@@ -9,9 +9,12 @@ from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
 from stand_uploader.errors import UploaderError, WrongInput
 from stand_uploader.logs import log
 from stand_uploader.office import users
+from stand_uploader.office.concerns import Kind
 from stand_uploader.office.gallery import views as gallery
-from stand_uploader.office.pages import forms, login, today
+from stand_uploader.office.pages import bookings, events, forms, login, people, photos, search, stands, today, wording
 from stand_uploader.office.pages.site import Site
+from stand_uploader.office.rule import State
+from stand_uploader.text import count, printable
 
 FORM_BYTES, PUBLIC_FORM_BYTES = 2 * 10**6, 16_000
 HEADERS = {
@@ -28,7 +31,7 @@ HEADERS = {
 
 
 def create_app(site: Site) -> Flask:
-    for_users: list[Blueprint] = [today.blueprint]
+    for_users: list[Blueprint] = [each.blueprint for each in (today, events, bookings, photos, search, stands, people)]
     public: list[Blueprint] = [login.blueprint, gallery.blueprint]
     public_names = {each.name for each in public}
 
@@ -54,6 +57,7 @@ def create_app(site: Site) -> Flask:
     def free_memory(_error: BaseException | None) -> None:
         site.office.index.database.free_memory()
 
+    app.context_processor(lambda: {"background": site.background, "now": site.office.now()})
     app.after_request(_add_headers)
     app.register_error_handler(Exception, _explain)
     return app
@@ -71,7 +75,8 @@ def _configure(app: Flask, *, is_https: bool) -> None:
         WTF_CSRF_TIME_LIMIT=None,
     )
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals["csrf"] = forms.csrf_field
+    app.jinja_env.globals.update(csrf=forms.csrf_field, say=wording, count=count, State=State, Kind=Kind)
+    app.jinja_env.filters["printable"] = printable
 
 
 def _add_headers(response: Response) -> Response:

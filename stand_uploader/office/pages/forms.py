@@ -1,13 +1,17 @@
 """Forms keep what was typed and show what is wrong. The use cases do the checking."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from flask import flash
 from flask_wtf import FlaskForm
 from flask_wtf.csrf import generate_csrf
 from markupsafe import Markup
 
 from stand_uploader.errors import RefusedError, RetryableError, UploaderError, WrongInput
+
+View = TypeVar("View", bound=Callable[..., object])
 
 
 class Form(FlaskForm):  # type: ignore[misc]
@@ -40,3 +44,22 @@ def status_of(error: UploaderError) -> int:
 
 def csrf_field() -> Markup:
     return Markup('<input type="hidden" name="csrf_token" value="{}">').format(generate_csrf())
+
+
+@contextmanager
+def flashing_errors() -> Iterator[None]:
+    """For a button with no form: the next page shows what the block raises."""
+    try:
+        yield
+    except UploaderError as error:
+        flash(f"{error} {error.hint}", "bad")
+
+
+def takes_bytes(most: int) -> Callable[[View], View]:
+    """Raises the limit on a request's size, for a user's request to this view."""
+
+    def mark(view: View) -> View:
+        view.most_bytes = most  # type: ignore[attr-defined]
+        return view
+
+    return mark

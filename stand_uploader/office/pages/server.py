@@ -52,6 +52,7 @@ def serve(office: BackOffice) -> None:
         site.background.start()
         log.info("serving", url=office.settings.office_address)
         server.run()
+    site.background.stop()
     log.info("stopped")
 
 
