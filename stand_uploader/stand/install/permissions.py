@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 
 from stand_uploader.settings import Folder, Settings, WrongSettings
+from stand_uploader.settings.model import INSTALLED_STATE_DIR
 from stand_uploader.stand.doctor.folders import nearest
 from stand_uploader.stand.doctor.sandbox import lies_in, places
 from stand_uploader.stand.install import GROUP, INBOX, say
 from stand_uploader.stand.storage.state_dir import StateDir
-from stand_uploader.stand.storage.state_history import NOTES
 from stand_uploader.text import printable
 
 SYSTEM = ("/boot", "/dev", "/etc", "/proc", "/sys", "/usr", "/opt/stand-uploader")
@@ -36,7 +36,8 @@ def refuse_dangerous(settings: Settings) -> None:
         elif setting.endswith("DIR") and os.path.isfile(path):
             faults.append(f"{setting}: must be a folder, not a file")
     state = settings.state_dir
-    if state.is_dir() and set(os.listdir(state)) - {"lost+found", NOTES} and not StateDir(state).copies.is_dir():
+    is_ours = state == INSTALLED_STATE_DIR or StateDir(state).copies.is_dir()
+    if not is_ours and state.is_dir() and set(os.listdir(state)) - {"lost+found"}:
         faults.append("STATE_DIR: must be empty or stand-uploader's own, since the service's user gets all of it")
     if _awaits_disk(state):
         faults.append("STATE_DIR: its disk is not mounted")

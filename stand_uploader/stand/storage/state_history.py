@@ -18,8 +18,7 @@ NOTES = "state-dirs.v1"
 
 
 def remember(settings: Settings) -> None:
-    state = StateDir(settings.state_dir)
-    home = Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
+    state, home = StateDir(settings.state_dir), _own_home()
     links = {notes / path_hash(state.root): state.root for notes in _note_folders(home, settings)}
     if (mount_point := mount_point_above(state.root)).name:
         links[_disk_note(home, state)] = mount_point
@@ -59,6 +58,14 @@ def forget_disk(settings: Settings, mount_point: str) -> None:
 
 def mount_point_above(folder: Path) -> Path:
     return next(path for path in (folder, *folder.parents) if os.path.ismount(path) or not path.name)
+
+
+def _own_home() -> Path:
+    """The installed service's user keeps its notes in one place, also when a person runs a command as that user."""
+    with suppress(OSError):
+        if os.geteuid() != 0 and INSTALLED_STATE_DIR.stat().st_uid == os.geteuid():
+            return INSTALLED_STATE_DIR
+    return Path(os.environ.get("STATE_DIRECTORY") or default_state_dir())  # systemd sets the first
 
 
 def _homes() -> tuple[Path, Path]:
