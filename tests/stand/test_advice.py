@@ -38,6 +38,8 @@ def held_up(cause, link="down"):
         ({"waiting": 1}, "calm", "until this turns green"),
         ({"doubts": [problem(StandCause.COUNTING)]}, "calm", "until this turns green"),
         ({"doubts": [problem(StatusCause.PICTURE_ARRIVING)]}, "calm", "until this turns green"),
+        ({"doubts": [problem(StatusCause.WITHDRAWALS)]}, "calm", "until this turns green"),
+        ({"doubts": [problem(StandCause.WITHDRAWAL_REFUSED)]}, "red", "Call the office"),
         ({"doubts": [problem(StatusCause.GUEST_PAGES)], "link": "down"}, "calm", "plug it in at home"),
         (held_up(ServerCause.NO_ROUTE), "calm", "switch the stand off, and plug it in at home"),
         (held_up(ServerCause.NO_SERVER), "calm", "switch the stand off, and plug it in at home"),
