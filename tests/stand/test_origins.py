@@ -43,6 +43,15 @@ def origin_in(stand, event):
     return original
 
 
+def cut_short(exchange):
+    """The answer keeps the server's own headers, and its length fits what is left of it."""
+    answer = exchange.answer
+    exchange.answer = lambda status, body, headers: answer(
+        status, body[:20], {**headers, "Content-Length": len(body[:20])}
+    )
+    exchange.forward()
+
+
 def test_nothing_is_sent_until_the_office_s_word_has_really_been_read(stand, proxy):
     began = time.time()
     instruct(stand, (booking("jones", began - 3600),), [orders.EraseOrder({sha256(TWO): len(TWO)})])
@@ -52,7 +61,13 @@ def test_nothing_is_sent_until_the_office_s_word_has_really_been_read(stand, pro
     stand.start()
     stand.drop("tonight.jpg", ONE)
     stand.until_logged("photo detected", 2)
-    for fault, only in (page(502), "/office/"), (page(200), "/office/"), (s3_error(503, "SlowDown"), "/orders/"):
+    for fault, only in [
+        (page(502), "/office/"),
+        (page(200), "/office/"),
+        (cut_short, "/instruction.json"),
+        (s3_error(503, "SlowDown"), "/orders/"),
+        (cut_short, "/orders/"),
+    ]:
         proxy.set(fault, only)
         before = len(proxy.seen)
         stand.until(lambda before=before, only=only: sum(only in each.path for each in proxy.seen[before:]) >= 5)
@@ -70,6 +85,33 @@ def test_nothing_is_sent_until_the_office_s_word_has_really_been_read(stand, pro
     stand.until(lambda: stand.objects("status/") and beat()["last_photo_at"])
     assert began - 5 < beat()["last_photo_at"] < time.time() + 1
     assert beat()["machine"] == origin.machine != ""
+
+
+def test_an_order_that_is_damaged_in_the_bucket_holds_up_no_upload_and_no_later_erasure(stand):
+    instruct(stand, None, [orders.EraseOrder({sha256(data): len(data)}) for data in (b"other", TWO)])
+    Office(stand.root / "office", stand.server, stand.bucket).put(orders.object_name("s1", 1), b'{"format": 1, "ki')
+    stand.configure(HEARTBEAT_S=600)
+    stand.drop("a.jpg", ONE)
+    stand.drop("erased.jpg", TWO)
+    stand.start()
+    stand.assert_delivered([ONE])
+    assert len(stand.objects("low/")) == 1
+    stand.until_problem("order 1")
+    stand.until(lambda: stand.objects("status/"))
+    assert json.loads(stand.get("status/s1.json").data)["orders_done"] == 0
+
+
+def test_a_stand_with_no_office_needs_only_to_put_even_behind_a_proxy_that_allows_nothing_else(stand, proxy):
+    stand.configure(**stand.server.put_only_user())
+    stand.drop("a.jpg", ONE)
+    assert stand.run("run", "--once").returncode == 0
+    proxy.set(lambda exchange: exchange.forward() if exchange.method == "PUT" else page(405)(exchange))
+    stand.configure(EVENT="second", STATE_DIR=stand.root / "new-state")  # so that it does not know the time
+    stand.drop("b.jpg", TWO)
+    assert stand.run("run", "--once").returncode == 0
+    stand.assert_in_bucket([ONE])
+    stand.assert_in_bucket([TWO], "second")
+    assert origin_in(stand, "second").arrived_at
 
 
 @pytest.mark.needs("faketime")

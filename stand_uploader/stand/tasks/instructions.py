@@ -17,6 +17,7 @@ from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, I
 from stand_uploader.stand.tasks.order_follower import OrderFollower
 
 TOPIC = "instruction"
+MOST_DAMAGED_ORDERS = 5  # then the number of orders is probably wrong itself
 LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
 
 
@@ -85,15 +86,27 @@ class Instructions:
             log.info("bookings received", bookings=len(instruction.bookings or ()))
 
     def _apply_orders(self, instruction: Instruction) -> None:
+        """Erasures after a damaged order are still applied. Moves are not, since each builds on those before it."""
+        damaged: list[BadInstructionError] = []
         try:
             for number in range(self.orders.last_applied(instruction.log_id) + 1, instruction.last_order + 1):
-                order = self._reader.order(number)
+                try:
+                    order = self._reader.order(number)
+                except BadInstructionError as error:
+                    damaged.append(error)
+                    if len(damaged) == MOST_DAMAGED_ORDERS:
+                        break
+                    continue
                 if isinstance(order, MoveOrder):
+                    if damaged:
+                        continue
                     with suppress(BadInstructionError):  # the photos are moved even without their new logo
                         self._fetch_logo(order.logo)
-                self.orders.apply(number, order)
+                self.orders.apply(order, counts_as_done=not damaged)
         finally:
             self.orders.finish_soon()
+        if damaged:
+            raise damaged[0]
 
     @property
     def revision(self) -> str | None:

@@ -42,7 +42,7 @@ class OrderFollower:
             self._applied = self._applied.under(log_id)
             return self._applied.done
 
-    def apply(self, number: int, order: Order) -> None:
+    def apply(self, order: Order, *, counts_as_done: bool) -> None:
         with self._lock:
             short = set(filter(SHORT_HASH.fullmatch, order.photos))
             hashes = set(order.photos) - short | sql.full_hashes(self._database.records, short)
@@ -52,7 +52,8 @@ class OrderFollower:
                 self._note_erasure(order, hashes)
             self._service.send(OrderRead(order, frozenset(hashes)))
             self._service.wait_until_orders_are_saved()
-            self._applied = self._applied._replace(done=number, erased=sql.count_erased(self._database.records))
+            done, erased = self._applied.done + counts_as_done, sql.count_erased(self._database.records)
+            self._applied = self._applied._replace(done=done, erased=erased)
 
     def finish_soon(self) -> None:
         if self._applied != self.done and not self._is_finishing:
