@@ -65,8 +65,9 @@ def add_stand(tab, stand_id):
     """Its env file."""
     tab.get_by_role("link", name="Stands").first.click()
     tab.get_by_label("Name").fill(stand_id)
+    tab.get_by_role("button", name="Add the stand").click()
     with tab.expect_download() as download:
-        tab.get_by_role("button", name="Add").click()
+        tab.get_by_role("link", name=f"Download {stand_id}.env").click()
     return Path(download.value.path()).read_bytes()
 
 
@@ -183,3 +184,9 @@ def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_pat
             "cat >/root/s1.env; stand-office --env-file /root/s1.env fleet", data=env_file, check=False
         )
         assert "InvalidAccessKeyId" in old_key.stderr
+
+        second = "MINIO_ENDPOINT=http://127.0.0.1:9000 MINIO_BUCKET=second"
+        machine.run(f"{second} stand-office provision --update")
+        machine.run(f"(grep _KEY= /etc/stand-server/office.env; printf '%s\\n' {second}) >/root/backup.env")
+        machine.run(f"{INSTALL} --backup /root/backup.env", timeout=600)
+        assert len(machine.run("ls /var/lib/stand-server/bucket/data/second/objects/smith/full").stdout.split()) == 1
