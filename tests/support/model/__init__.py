@@ -8,7 +8,7 @@ The seed fixes the kinds of step and their order. The stands' threads run freely
 
 import random
 
-from tests.support.model import checks, steps
+from tests.support.model import checks, links, steps  # noqa: F401  # importing links adds its steps and checks
 from tests.support.model.world import World
 
 

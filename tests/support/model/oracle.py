@@ -54,6 +54,13 @@ class Photo:
 class Oracle:
     def __init__(self):
         self.bookings, self.photos, self.choices = {}, [], set()
+        self.links, self.closed_links = {}, set()  # paths; the open ones by event and audience
+
+    def note_erasure_of(self, event, at):
+        """It closes the links of an event that is over. Near the booking's end, either outcome is right."""
+        if event in self.bookings and (late_s := at - self.bookings[event].ends_at) > -15:
+            paths = {self.links.pop(whose) for whose in list(self.links) if whose[0] == event}
+            self.closed_links |= paths if late_s > 60 else set()
 
     def is_free(self, name, booking):
         others = (each for other, each in self.bookings.items() if other != name)

@@ -231,6 +231,7 @@ def erase_an_event(world):
         on_their_way = [each for each in world.oracle.photos if not each.event]
         if world.decide("event", "erase", event, "--yes"):
             world.event_erased_at = time.time()
+            world.oracle.note_erasure_of(event, world.event_erased_at)
             for photo in inside:
                 photo.is_erased = True
             for photo in on_their_way:

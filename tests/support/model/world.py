@@ -95,6 +95,7 @@ class World(ExitStack):
         self.oracle, self.story, self.began_at = Oracle(), [], time.time()
         self.dies_after = None  # the next decision's command is killed once it has made this many more writes
         self.event_erased_at = 0
+        self.pages_office = None  # that serves the links, once there are any
 
     def __enter__(self):
         super().__enter__()
