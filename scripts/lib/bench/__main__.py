@@ -12,6 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from scripts.lib.bench import (
+    gallery,
     headline,
     histories,
     office,
@@ -26,7 +27,8 @@ from scripts.lib.bench.contenders import BESIDE, ROW, Beside, Ours, install
 from tests.support import photos
 
 USUAL = venues.PARTS + headline.PARTS + phone.PARTS
-WIDE = wide.PARTS + small_stand.PARTS + histories.PARTS + office.PARTS + office_history.PARTS + office_pages.PARTS
+OFFICE = office.PARTS + office_history.PARTS + office_pages.PARTS + gallery.PARTS
+WIDE = wide.PARTS + small_stand.PARTS + histories.PARTS + OFFICE
 PARTS = {part.__name__: part for part in USUAL + WIDE}
 NEED_ROOT = (*venues.PARTS, *phone.PARTS, small_stand.idle_traffic)
 
