@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tests.support import photos
+from tests.support.gallery import share, unzipped
 from tests.support.minio_server import MinioServer
 from tests.support.office import Office
 from tests.support.screens import Screens, fetch, logo
@@ -50,14 +51,19 @@ def main():
         assert "text/html" in fetch(phone_page).headers["Content-Type"]
         owner = web.visitor().log_in(USER, password)
         web.until(lambda: f"{SAMPLES} photos" in owner.get("/").text)
+        link, client = share(office, EVENT), web.visitor()
+        share(office, EVENT, "--guests")  # for the slideshow's QR code
+        web.until(lambda: (answer := client.get(f"{link}/all.zip")).ok and len(unzipped(answer.content)) == SAMPLES)
         print(f"\n{SAMPLES} photos are in the bucket, byte for byte, each with its preview.")
-        print("The guest's page opens, and the office shows them.")
+        print("The guest's page opens, the office shows them, and the client's ZIP has them.")
         if once:
             return 0
         print(f"\n  Copy photos into  {stand.inbox}")
         print(f"  Guest's screen    {screens.url}/guest")
         print(f"  Guest's phone     {phone_page}")
         print(f"  Attendant's page  {screens.url}/")
+        print(f"  Client's link     {link}")
+        print(f"  Slideshow         {link}/slideshow")
         print(f"  The office        {web.url}/")
         print(f"  Log in as         {USER}  with the password  {password}")
         print(f"  MinIO's console   {server.console_url}/browser/photos")

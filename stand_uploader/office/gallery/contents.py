@@ -58,10 +58,10 @@ class Contents:
         return self._parts[with_videos]
 
     def _split(self, with_videos: bool) -> Iterator[Part]:
-        # Two stands, or one at two times, may have stored the same bytes.
-        once = {each.hash: each for each in self.items.values() if with_videos or not each.is_video}
-        for hour, of_hour in groupby(once.values(), lambda each: each.hour):
-            for items in batches(list(of_hour), PART_PHOTOS):
+        shown = (each for each in self.items.values() if with_videos or not each.is_video)
+        for hour, of_hour in groupby(shown, lambda each: each.hour):
+            once = {each.hash: each for each in of_hour}  # two stands may have stored the same bytes
+            for items in batches(list(once.values()), PART_PHOTOS):
                 told = " ".join(each.hash + each.etag for each in items)
                 yield Part(hashlib.sha256(told.encode()).hexdigest()[:16], hour, list(items))
 

@@ -1,5 +1,6 @@
 """An event's two links: makes, changes and revokes them. Each is a decision, and so lies in the bucket."""
 
+import io
 import secrets
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from stand_uploader.office.decisions import Audience, Booked, Revoked, Shared
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import DAY_S
 from stand_uploader.protocol.guest_page import page as phone_page
+from stand_uploader.protocol.qr import qr_code
 from stand_uploader.settings import values
 
 PATH = "/g"
@@ -52,6 +54,12 @@ class Link(NamedTuple):
 
 def address(office: BackOffice, link: Link) -> str:
     return office.settings.office_address + link.path
+
+
+def code_of(office: BackOffice, link: Link) -> bytes:
+    """Its QR code, as SVG."""
+    qr_code(address(office, link)).save(svg := io.BytesIO(), kind="svg", omitsize=True, light="white")
+    return svg.getvalue()
 
 
 def link_of(office: BackOffice, event: str, audience: Audience) -> Link | None:

@@ -1,6 +1,5 @@
 """The addresses under a link. Each request is checked first, and each photo is judged by the rule as it is sent."""
 
-import io
 import re
 import time
 from functools import lru_cache
@@ -20,7 +19,6 @@ from stand_uploader.office.gallery.links import Link
 from stand_uploader.office.gallery.rendering import as_json, day_of, notice, page, words_in
 from stand_uploader.office.pages.site import site
 from stand_uploader.office.photo import Photo
-from stand_uploader.protocol.qr import qr_code
 
 PAGE = ["GET", "POST"]  # the password's form is sent to whichever page asked for it
 SHAPE_SAMPLES = 3
@@ -130,9 +128,7 @@ def logo() -> Response:
 @blueprint.get("/code.svg")
 def code() -> Response:
     """Always the guests' link, so that a slideshow on the client's link gives that one to nobody."""
-    address = links.address(site().office, _guests_link(g.link) or abort(404))
-    qr_code(address).save(svg := io.BytesIO(), kind="svg", omitsize=True, light="white")
-    return Response(svg.getvalue(), content_type="image/svg+xml")
+    return Response(links.code_of(site().office, _guests_link(g.link) or abort(404)), content_type="image/svg+xml")
 
 
 @blueprint.get("/<path:_rest>")

@@ -10,6 +10,7 @@ from stand_uploader.errors import UploaderError, WrongInput
 from stand_uploader.logs import log
 from stand_uploader.office import users
 from stand_uploader.office.concerns import Kind
+from stand_uploader.office.gallery import sharing
 from stand_uploader.office.gallery import views as gallery
 from stand_uploader.office.pages import bookings, events, forms, login, people, photos, search, stands, today, wording
 from stand_uploader.office.pages.site import Site
@@ -32,6 +33,7 @@ HEADERS = {
 
 def create_app(site: Site) -> Flask:
     for_users: list[Blueprint] = [each.blueprint for each in (today, events, bookings, photos, search, stands, people)]
+    for_users.append(sharing.blueprint)
     public: list[Blueprint] = [login.blueprint, gallery.blueprint]
     public_names = {each.name for each in public}
 

@@ -13,15 +13,14 @@ def office(tmp_path, minio):
 
 
 @pytest.fixture
-def web(office):
-    with WebOffice(office) as web:
-        yield web
+def line(office):
+    """A proxy between the running office and its bucket."""
+    with Proxy(office.server.port) as proxy:
+        yield proxy
 
 
 @pytest.fixture
-def line(office, web):
-    """A proxy between the running office and its bucket."""
-    with Proxy(office.server.port) as proxy:
-        web.kill()
-        web.start({"MINIO_ENDPOINT": proxy.url})
-        yield proxy
+def web(office, request):
+    env = {"MINIO_ENDPOINT": request.getfixturevalue("line").url} if "line" in request.fixturenames else {}
+    with WebOffice(office, env=env) as web:
+        yield web

@@ -191,6 +191,7 @@ addEventListener("scroll", () => $("#news").hidden || showNews(), { passive: tru
 addEventListener("resize", fitColumns);
 document.addEventListener("visibilitychange", () => document.hidden || follow());
 showAll();
+document.body.classList.add("ready");
 (async () => {
   for (;;) {
     await pause(now.coming ? LIVE_MS : SETTLED_MS);
