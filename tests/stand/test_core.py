@@ -204,6 +204,22 @@ def test_a_photo_takes_its_true_event_unless_part_of_it_may_have_left(cause, eve
     assert (stand.photos["a"].event, stand.photos["a"].style.logo) == (event, SATURDAY.logo * (event == "saturday"))
 
 
+def test_the_next_photos_have_their_event_made_final_ahead_of_their_upload_and_an_outage_undoes_that():
+    stand = Driver((FRIDAY,), MAX_CONCURRENT_UPLOADS="1")
+    stand.send(m.TimeTold(41 * HOUR))
+    for name in "abc":
+        stand.shoot(name, fresh=False)
+
+    def may_change():
+        return [bool(state.saved.arrival) for state in stand.engine.photos.states.values()]
+
+    assert may_change() == [False, False, False]
+    stand.finish("a", Job.ORIGINAL, ServerCause.BROKEN)
+    assert may_change() == [False, True, True]
+    stand.send(m.BookingsChanged((FRIDAY, SATURDAY)))
+    assert [stand.photos[name].event for name in "abc"] == ["unsorted", "saturday", "saturday"]
+
+
 def test_a_refused_photo_takes_its_true_event_once_the_bookings_can_be_read():
     stand = Driver(HEARTBEAT_S="60", EVENT="stale")
     stand.shoot("a", after_s=19 * HOUR)

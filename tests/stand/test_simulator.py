@@ -45,7 +45,7 @@ def test_the_promises_hold(tmp_path, monkeypatch):
     ("fault", "finding"),
     [
         ("a file is moved before its proof is saved", "moved before its proof is saved"),
-        ("the result of a stale job counts", "an object is missing|its old name"),
+        ("the result of a stale job counts", "an object is missing|its old name|another event's logo"),
         ("the drain never waits", "the drain does not wait"),
         ("a repeat trusts an object that is missing", "an object is missing"),
         ("no contact is made after an outage", "before the office is heard"),

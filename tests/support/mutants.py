@@ -65,6 +65,7 @@ PHOTO_JOBS = {
     "a moved photo resumes from its old pieces": ("has_preview, transfer=Transfer())", "has_preview)"),
     "a moved photo keeps its old preview": ("record=record, preview=None, resting", "record=record, resting"),
     "a broken upload leaves its event open": ("if job in UPLOADS and error.cause not in NOT_DELIVERED", "if False"),
+    "an event is opened again during an upload": (" and not state.running & UPLOADS:", ":"),
     "a job rests for ever": (
         "change.effects.append(Timer(seconds, m.RetryDue(change.state.photo.sha256, job)))",
         "pass",

@@ -151,10 +151,10 @@ def without_sending_withdrawals():
 
 def believing_file_dates():
     """As in release 0.2, for a file that is found at start-up."""
-    from stand_uploader.stand.core.bookings import Calendar, Span
+    from stand_uploader.stand.core.bookings import Calendar, Interval
 
-    real = Calendar.span_of
-    Calendar.span_of = lambda known, file: Span(file.own_date, file.own_date) if file.own_date else real(known, file)
+    real = Calendar.interval_of
+    Calendar.interval_of = lambda known, file: Interval(*[file.own_date] * 2) if file.own_date else real(known, file)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ class Engine:
         while job_id := self.scheduler.next(self.connection.allowance):
             if job_id[1] is not Job.RENDER:
                 self.connection.upload_started()
-            self.photos.tell(m.Started(*job_id))
+            self.photos.tell(m.Started(*job_id, is_online=self.connection.state is State.UP))
         return self._effects
 
     def _dispatch(self, message: m.Message) -> None:
@@ -135,6 +135,7 @@ class Engine:
         self._effects.append(effect)
         if isinstance(effect, e.ConnectionLost | e.ConnectionRestored):
             self.scheduler.forget_tries()
+            self.photos.reconsider_all()  # those that were about to be sent may have to wait, and change event
         elif isinstance(effect, e.Step):
             is_rendered_again = effect.name == "previewed" and effect.state and effect.state.failures
             self._steps += effect.name != "retry" and not is_rendered_again

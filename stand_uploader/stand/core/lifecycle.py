@@ -33,8 +33,8 @@ def step(state: PhotoState, message: m.PhotoMessage, context: Context) -> tuple[
 def _handle(change: Change, message: m.PhotoMessage) -> None:
     state = change.state
     match message:
-        case m.Started(job=job):
-            photo_jobs.start(change, job)
+        case m.Started():
+            photo_jobs.start(change, message)
         case m.JobDone():
             photo_jobs.job_done(change, message)
         case m.JobFailed():

@@ -67,8 +67,11 @@ class Turn(NamedTuple):
 
 
 class Started(NamedTuple):
+    """The scheduler has given the job a slot."""
+
     sha256: str
     job: Job
+    is_online: bool  # uploads are going, so a preview that is rendered now is sent next
 
 
 class Sending(NamedTuple):

@@ -49,19 +49,19 @@ def take_turn(change: Change) -> None:
         _rest(change, Job.ORIGINAL, source.folder.hold_s)  # the file's writer is about to rename it
 
 
-def start(change: Change, job: Job) -> None:
-    state = change.state
+def start(change: Change, started: m.Started) -> None:
+    state, job = change.state, started.job
+    is_about_to_leave = job in UPLOADS or (job is Job.RENDER and started.is_online)
     change.state = state._replace(
         todo=state.todo - {job},
         running=state.running | {job},
-        held_back=state.held_back | {job},
-        record=state.record._replace(arrival=None) if job in UPLOADS else state.record,
+        held_back=state.held_back | (UPLOADS & {job}),
+        record=state.record._replace(arrival=None) if is_about_to_leave else state.record,
         begun=state.begun or job is Job.ORIGINAL,
         sent_at=change.context.now,
     )
     if job not in UPLOADS:  # only an upload has to wait for its destination to be final
         change.effects.append(Run(job, change.state))
-        change.state = change.state._replace(held_back=state.held_back)
 
 
 def _end_job(change: Change, job: Job) -> bool:
@@ -111,9 +111,9 @@ def job_failed(change: Change, failed: m.JobFailed) -> None:
     job, error = failed.job, failed.error
     if job in UPLOADS and error.cause not in NOT_DELIVERED and not isinstance(error, RefusedError):
         change.state = change.state._replace(unsent_arrival=None)
-    counts, state = _end_job(change, job), change.state
-    if not state.running & UPLOADS:  # if nothing has been stored, the photo's event is open again
-        state = change.state = state._replace(record=state.record._replace(arrival=state.unsent_arrival))
+    counts = _end_job(change, job)
+    _reopen_event(change)
+    state = change.state
     if not counts:
         reconsider(change)
         return
@@ -164,7 +164,15 @@ def _rest(change: Change, job: Job, seconds: float) -> None:
 # The destination.
 
 
+def _reopen_event(change: Change) -> None:
+    """If nothing of the photo is in the bucket or on its way there, news may change its event again."""
+    state = change.state
+    if state.unsent_arrival and not state.record.arrival and not state.running & UPLOADS:
+        change.state = state._replace(record=state.record._replace(arrival=state.unsent_arrival))
+
+
 def reconsider(change: Change) -> None:
+    _reopen_event(change)
     if change.state.phase in (Phase.WAITING, Phase.UPLOADING) and not change.state.record.stored:
         _redirect(change, destination(change.state.photo, change.state.record.arrival, change.context))
 

@@ -10,7 +10,7 @@ from stand_uploader.protocol.photo import LARGE_BYTES
 from stand_uploader.stand.core.messages import Job
 from stand_uploader.stand.core.state import NO_JOBS, PhotoState
 
-MOST_AHEAD = 8  # a backlog's previews that may be rendered and not yet sent
+MOST_AHEAD = 16  # a backlog's previews that may be rendered and not yet sent; enough to outlast a slow flush
 
 JobId = tuple[str, Job]  # a photo's hash, and one of its jobs
 Kind = Literal["render", "preview", "original", "large"]  # each has its own queue

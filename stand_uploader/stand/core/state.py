@@ -17,7 +17,8 @@ the one on its way there. Three rules make a crash harmless at any moment:
 2. A file is moved only after its outcome is recorded, and its safety copy is deleted only after the move is recorded.
 3. While a record has its `arrival`, later news of the bookings or the time may change the photo's event. So an upload
    takes the arrival away, and is `held_back` until no record on the disk has one. Otherwise a restart could send the
-   photo to a second event. If the upload fails with nothing stored, the record gets `unsent_arrival` back.
+   photo to a second event. While the stand is online, the render already takes the arrival away, so that the next few
+   photos share one flush. If nothing is stored after all, the record gets `unsent_arrival` back.
 """
 
 from enum import Enum, auto

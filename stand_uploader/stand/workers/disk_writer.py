@@ -4,7 +4,7 @@ from stand_uploader import disk
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.effects import DeleteCopy, Load, Save, SaveAddresses, SaveCalendar
 from stand_uploader.stand.core.messages import Loaded, Saved
-from stand_uploader.stand.core.state import Stage
+from stand_uploader.stand.core.state import PhotoState, Stage
 from stand_uploader.stand.storage import addresses, calendar
 from stand_uploader.stand.storage.copies import Copies
 from stand_uploader.stand.storage.database.changes import saving
@@ -27,7 +27,7 @@ class DiskWriter:
 
     def put(self, write: Write, *, may_wait: bool) -> None:
         """With `may_wait`, a save that holds up no guest and no upload waits a moment, to share a flush with others."""
-        is_backlog = isinstance(write, Save) and not (write.state.fresh or write.state.held_back)
+        is_backlog = isinstance(write, Save) and not _is_awaited(write.state)
         self.writer.put(write, is_urgent=not (may_wait and is_backlog))
 
     def _load(self, load: Load, _liveness: Liveness) -> None:
@@ -37,17 +37,15 @@ class DiskWriter:
         self._send(Loaded(sha256, record, sources, records.is_erased(sha256)))
 
     def _write(self, batch: list[Write], _liveness: Liveness) -> None:
-        states = []
+        latest = {type(write): write for write in batch}  # each calendar or address book replaces the one before
         for write in batch:
-            match write:
-                case Save():
-                    states.append(write.state)
-                case DeleteCopy():
-                    self._copies.delete(write.copy_id)
-                case SaveCalendar():
-                    calendar.save(self._state_dir, write.calendar)
-                case SaveAddresses():
-                    addresses.save(self._state_dir, write.addresses)
+            if isinstance(write, DeleteCopy):
+                self._copies.delete(write.copy_id)
+            elif isinstance(write, SaveCalendar) and write is latest[SaveCalendar]:
+                calendar.save(self._state_dir, write.calendar)
+            elif isinstance(write, SaveAddresses) and write is latest[SaveAddresses]:
+                addresses.save(self._state_dir, write.addresses)
+        states = [write.state for write in batch if isinstance(write, Save)]
         files = [(file, state.record) for state in states for file in state.files]
         if new := [(file.new_copy, record, file.source) for file, record in files if file.new_copy]:
             self._copies.commit(new, self._flush)
@@ -57,3 +55,8 @@ class DiskWriter:
                 self._copies.delete(file.source.id)
         for state in states:
             self._send(Saved(state.photo.sha256))
+
+
+def _is_awaited(state: PhotoState) -> bool:
+    makes_event_final = state.saved and state.saved.arrival and not state.record.arrival
+    return bool(state.fresh or state.held_back or makes_event_final)

@@ -48,6 +48,8 @@ class Promises:
         match effect:
             case e.ConnectionLost():
                 self._has_heard, self._lost_at = False, self._sim.now
+            case e.Run(job=Job.RENDER) if self.was_denied and not effect.state.record.arrival:
+                self._history.uninformed.add(effect.state.photo.sha256)  # its event is final, as if it had been sent
             case e.Run(job=Job.PREVIEW | Job.ORIGINAL):
                 self._upload_begins(effect.job, effect.state.photo)
             case e.Step(name="stored"):
