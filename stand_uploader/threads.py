@@ -65,12 +65,15 @@ class Pause(NamedTuple):
     least_s: float = 0
 
 
+UNTIL_WOKEN = Pause(math.inf)
+
+
 class Periodic:
     """Does `work` again and again on a thread of its own. Each round says how long to rest before the next."""
 
     def __init__(self, name: str, work: Callable[[], Pause]) -> None:
         self.is_working = False
-        self.was_woken = False  # whether the present round began early
+        self.was_woken = False  # whether `wake` asked for the present round
         self._name, self._work = name, work
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
@@ -83,14 +86,20 @@ class Periodic:
         """During a round, this asks for another."""
         self._woken.set()
 
+    @property
+    def owes_round(self) -> bool:
+        """Whether a round that `wake` asked for has yet to end."""
+        return self._woken.is_set() or self.was_woken
+
     def _run(self, rest: Pause) -> None:
         while True:
             pause(least_s := min(rest))
-            self.was_woken = self._woken.wait(min(rest.most_s - least_s, threading.TIMEOUT_MAX))
-            self.is_working = True
-            self._woken.clear()
+            self._woken.wait(min(rest.most_s - least_s, threading.TIMEOUT_MAX))
+            self.is_working, self.was_woken = True, self._woken.is_set()
+            if self.was_woken:
+                self._woken.clear()
             rest = self._work()
-            self.is_working = False
+            self.is_working = self.was_woken = False
 
 
 class Liveness:

@@ -136,6 +136,10 @@ class Settings(Office):
     guest_series_s: float = setting(number(0), 8.0)
     heartbeat_s: float | None = setting(or_off(number(0.1)), None)
 
+    def retry_delay_s(self, failures: int) -> float:
+        """The wait after one or more failures in a row. It doubles with each, up to the limit."""
+        return min(self.retry_initial_delay_ms << min(failures - 1, 30), self.retry_max_delay_ms) / 1000
+
 
 PREFIXES: dict[type, str] = {Store: "MINIO_", PreviewSettings: "LOW_", Folder: "WATCH_"}
 GROUPS = (Store, Proxies, Layout, PreviewSettings, Folder, Settings)

@@ -132,7 +132,10 @@ class Service:
 
     @property
     def is_idle(self) -> bool:
-        """A reader tells the engine of a file before it counts the file as read, so one of the two always has it."""
+        """Whether all work is done.
+
+        A file passes from a reader to the engine. So the engine is asked both before and after the readers.
+        """
         before = self.snapshot
         if not (before.is_idle and self._pipeline.has_read_all):
             return False
@@ -220,7 +223,7 @@ class Service:
 
 
 def _open_state(state: StateDir) -> int:
-    """Returns the lock."""
+    """Makes the state folder ready. Returns the descriptor that holds its lock."""
     state.root.mkdir(mode=0o750, parents=True, exist_ok=True)
     lock = lock_state(state.root)
     state.attempts.mkdir(exist_ok=True)

@@ -253,7 +253,7 @@ def test_a_contact_that_began_before_an_outage_does_not_end_it():
     stand.send(m.CheckConnection())
     began, stand.now = stand.now, stand.now + 1
     stand.finish("a", Job.ORIGINAL, ServerCause.STALLED)
-    stand.send(m.ProbeDue())
+    stand.send(m.ReconnectDue())
     stand.send(m.Contacted(began))
     assert ("a", Job.ORIGINAL) not in stand.running
     stand.send(m.Contacted(stand.now))
@@ -269,7 +269,7 @@ def test_photos_that_fail_by_themselves_do_not_use_up_an_outage_s_tries():
         tried += [name for name, job in stand.running if job is Job.ORIGINAL]
         stand.finish(tried[-1], Job.ORIGINAL, cause)
         if cause is ServerCause.NO_ROUTE:
-            stand.send(m.ProbeDue())
+            stand.send(m.ReconnectDue())
     assert tried == ["a", "b", "c"]
 
 
@@ -279,7 +279,7 @@ def test_nothing_is_uploaded_before_the_office_has_been_heard():
     stand.finish("a", Job.RENDER)
     for cause in (ServerCause.SERVER, ServerCause.PORTAL, ServerCause.STALLED):
         stand.send(m.Contacted(stand.now, RetryableError(cause, "", "")))
-        stand.send(m.ProbeDue())
+        stand.send(m.ReconnectDue())
         assert not stand.running and not stand.engine.snapshot(stand.now).has_heard_office
     stand.send(m.Contacted(stand.now))
     assert set(stand.running) == {("a", Job.PREVIEW)}

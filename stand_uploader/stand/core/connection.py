@@ -39,8 +39,9 @@ TRANSITIONS = {
     (State.TRYING, State.DOWN): "the upload fails",
     (State.TRYING, State.ASKING): "the next delay is over",
 }
-# These say nothing about the connection: other photos may get through.
+# These errors say nothing about the connection: other photos may get through.
 ABOUT_ONE_UPLOAD = (ServerCause.TOO_LARGE, ServerCause.CHECKSUM, ServerCause.NO_PROGRESS, ServerCause.STUCK)
+# After these, nothing at all has answered.
 SILENCES = (
     *(ServerCause.NO_ROUTE, ServerCause.DNS, ServerCause.NO_SERVER, ServerCause.STALLED),
     *(ServerCause.BROKEN, ServerCause.TLS, ServerCause.CERTIFICATE),
@@ -63,7 +64,7 @@ class Connection:
         self._asked_at: float | None = None  # of the contact that is on its way
         self._answered_at = self._failed_at = self._lost_at = -math.inf
         self._try_began_at = -math.inf
-        self._is_try_used = False
+        self._is_try_used = False  # the one upload that a try allows has started
 
     @property
     def is_down(self) -> bool:
@@ -84,7 +85,7 @@ class Connection:
         return Allowance.ALL if self.state is State.UP else Allowance.NONE
 
     def is_to_blame(self, error: UploaderError, since: float) -> bool:
-        """The connection is not, if another upload got through since this one began or last failed."""
+        """Whether the error means an outage. It does not if another upload has got through after `since`."""
         return not is_local(error) and error.cause not in ABOUT_ONE_UPLOAD and self._answered_at <= since
 
     def check(self, now: float) -> None:
@@ -134,7 +135,7 @@ class Connection:
             self.try_again(now)
 
     def upload_failed(self, error: UploaderError, began: float, now: float) -> None:
-        """For an error that the connection is to blame for. An upload from before the present try does not end it."""
+        """For an error that means an outage. A try goes on if the upload that failed had begun before it."""
         self._note_failure(error, now)
         if self.state is State.UP or (self.state is State.TRYING and began >= self._try_began_at):
             self._enter(State.DOWN, now)

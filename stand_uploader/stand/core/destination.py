@@ -23,11 +23,6 @@ class Context(NamedTuple):
         """Whether the office can tell this stand which event a photo belongs to."""
         return self.settings.heartbeat_s is not None or self.calendar.bookings is not None
 
-    def delay_s(self, failures: int) -> float:
-        """For a photo that fails by itself, while the connection works."""
-        doubled = self.settings.retry_initial_delay_ms << min(failures - 1, 30)
-        return min(doubled, self.settings.retry_max_delay_ms) / 1000
-
 
 def destination(photo: Photo, arrival: Arrival | None, context: Context) -> Photo:
     """With no `arrival`, the photo's event, logo and origin are final."""

@@ -91,7 +91,7 @@ class SaveAddresses(NamedTuple):
 
 
 class ConnectionLost(NamedTuple):
-    """From now until ConnectionRestored, ProbeDue comes after each doubling delay."""
+    """From now until ConnectionRestored, ReconnectDue comes after each doubling delay."""
 
     problem: Problem
 

@@ -41,8 +41,8 @@ class Engine:
         self._boot_id, self._window = boot_id, window
         self._refusals = Refusals()
         self._problems: dict[str, m.Report] = {}
-        self._asked = 0  # Reject and FindFailures effects that are not answered yet
-        self._steps = self._retries = self._rejected = 0
+        self._asked = 0  # how many Reject and FindFailures effects are not answered yet
+        self._steps = 0
         self._effects: list[e.Effect] = []
 
     @property
@@ -50,6 +50,7 @@ class Engine:
         return self.photos.context
 
     def _needs_contact(self) -> bool:
+        """Whether there is anything to learn before an upload: the office's word, or the time."""
         return self._context.follows_office or self._boot_id not in self._context.calendar.boot_times
 
     def handle(self, message: m.Message, now: float) -> list[e.Effect]:
@@ -98,7 +99,7 @@ class Engine:
                 self.scheduler.originals_at_once = number
             case m.FailuresFound():
                 self._resend(message)
-            case m.ProbeDue():
+            case m.ReconnectDue():
                 self.connection.try_again(context.now)
             case m.CheckConnection():
                 self.connection.check(context.now)
@@ -139,7 +140,6 @@ class Engine:
         elif isinstance(effect, e.Step):
             is_rendered_again = effect.name == "previewed" and effect.state and effect.state.failures
             self._steps += effect.name != "retry" and not is_rendered_again
-            self._retries += effect.name == "retry"
             if effect.name == "moved" and effect.file and effect.file.source.failed_at and not effect.error:
                 self._look_for_more_failures(effect.file.source.folder)
 
@@ -205,10 +205,8 @@ class Engine:
             return
         self._effects.append(e.Release(rejected.source, ""))
         if rejected.is_done:
-            self._rejected, self._steps = self._rejected + 1, self._steps + 1
-            self._effects.append(
-                e.Step("rejected", rejected.source.path, None, FileState(rejected.source, Stage.MOVED), rejected.error)
-            )
+            file = FileState(rejected.source, Stage.MOVED)
+            self._emit(e.Step("rejected", rejected.source.path, None, file, rejected.error))
 
     def _resending(self) -> list[PhotoState]:
         return [state for state in self.photos.states.values() if state.is_resend]
@@ -235,10 +233,8 @@ class Engine:
         if not report.problem:
             self._problems.pop(report.topic, None)
             return
-        if (
-            all(each.problem != report.problem for each in self._problems.values())
-            and report.topic not in self._problems
-        ):
+        is_known = any(each.problem == report.problem for each in self._problems.values())
+        if not is_known and report.topic not in self._problems:  # a topic is logged once, though its words may change
             self._effects.append(e.NewProblem(report.problem))
         self._problems[report.topic] = report
 
@@ -260,8 +256,6 @@ class Engine:
             is_idle=self.photos.is_empty and not self._asked and not awaits_office,
             steps=self._steps,
             sent_bytes=self.photos.sent_bytes,
-            retries=self._retries,
-            rejected=self._rejected,
         )
         return self._with_drain(snapshot, now) if self._context.draining else snapshot
 

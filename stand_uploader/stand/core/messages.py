@@ -34,8 +34,8 @@ class PickedUp(NamedTuple):
     arrival: Arrival
     data: bytes | None  # None for a large file
     fresh: bool  # it arrived just now, and a guest may be waiting
-    noticed: float
-    stage_ms: dict[str, float]
+    noticed: float  # when the file was first seen
+    stage_ms: dict[str, float]  # how long each part of picking it up took, for the log
 
 
 class Copied(NamedTuple):
@@ -215,11 +215,13 @@ class FailuresFound(NamedTuple):
     resends: list[Resend]
 
 
-class ProbeDue(NamedTuple):
+class ReconnectDue(NamedTuple):
     """The wait between two tries in an outage is over."""
 
 
 class OriginalsAtOnce(NamedTuple):
+    """The uploader has measured how many originals are worth sending side by side."""
+
     number: int
 
 
@@ -277,7 +279,7 @@ class Drain(NamedTuple):
 
 
 Message = (
-    (PhotoMessage | Recovered | Loaded | Arriving | BadFileFound | Rejected | Swept | FailuresFound | ProbeDue)
+    (PhotoMessage | Recovered | Loaded | Arriving | BadFileFound | Rejected | Swept | FailuresFound | ReconnectDue)
     | (CheckConnection | Contacted | TimeTold | BookingsChanged | EventChosen | AddressesChanged)
     | (ClockRead | OriginalsAtOnce | OrderRead | Report | Drain)
 )

@@ -84,7 +84,7 @@ class SourceFile(NamedTuple):
     def restore(
         cls, id: str, folder: str, name: str, stat: Sequence[int], seen_at: float, among: Sequence[Folder]
     ) -> Self:
-        """A file from a folder that is no longer watched ends up with the first folder's files."""
+        """From a record. If its folder is no longer watched, it is moved to the first folder's processed/."""
         home = next((each for each in among if str(each.dir) == folder), None)
         return cls(id, home or among[0], name, FileStat(*stat), seen_at, None if home else folder)
 

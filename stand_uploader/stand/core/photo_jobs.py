@@ -141,7 +141,7 @@ def _try_later(change: Change, failed: m.JobFailed) -> None:
     if not failed.is_outage:
         if not state.fresh:
             drop_preview(change)
-        _rest(change, job, LOOK_AGAIN_S if is_lost else change.context.delay_s(change.state.failures))
+        _rest(change, job, LOOK_AGAIN_S if is_lost else change.context.settings.retry_delay_s(change.state.failures))
         is_lasting = state.failures or error.cause in (ServerCause.TOO_LARGE, ServerCause.NO_PROGRESS)
         if is_lasting and not is_lost and error.cause is not StandCause.NO_FOLDER:
             path = state.sources[0].path

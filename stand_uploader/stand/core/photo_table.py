@@ -30,7 +30,7 @@ class PhotoTable:
         self._parked: dict[str, int] = {}  # each photo's number of files, in the order of their turns
         self._loading: dict[str, list[m.PhotoMessage]] = {}  # messages that wait for their photo's record
         self._fresh: deque[str] = deque()
-        self._ordered: set[str] = set()  # photos whose record on the disk may lack an order of the office
+        self._unsaved_orders: set[str] = set()  # photos whose record on the disk may lack an order of the office
         self._files = 0
 
     @property
@@ -47,7 +47,7 @@ class PhotoTable:
 
     @property
     def has_unsaved_orders(self) -> bool:
-        return bool(self._ordered)
+        return bool(self._unsaved_orders)
 
     def recover(self, waiting: dict[str, int]) -> None:
         self._parked, self._files = dict(waiting), sum(waiting.values())
@@ -78,7 +78,7 @@ class PhotoTable:
         order, named = read.order, set(read.order.photos)
         in_memory = {each for each in (*self.states, *self._loading) if named & {each, short_hash(each)}}
         for sha256 in sorted(read.on_record | in_memory):
-            self._ordered.add(sha256)
+            self._unsaved_orders.add(sha256)
             if isinstance(order, MoveOrder):
                 self.tell(m.Reassign(sha256, order.source, order.target, order.logo))
             else:
@@ -90,7 +90,7 @@ class PhotoTable:
         if not (record := loaded.record or self._new_record(messages)):
             for copy_id in (each.source_id for each in messages if isinstance(each, m.Copied)):
                 self._emit(e.DeleteCopy(copy_id))
-            self._ordered.discard(sha256)
+            self._unsaved_orders.discard(sha256)
             return
         if record.arrival:  # a crash may have come before the attendant's choice was noted with it
             record = record._replace(arrival=self.context.calendar.with_choice(record.arrival))
@@ -136,7 +136,7 @@ class PhotoTable:
         """Gives a waiting photo its turn if there is room, and drops one that need not be in memory."""
         state = self.states[sha256]
         if state.is_saved:
-            self._ordered.discard(sha256)
+            self._unsaved_orders.discard(sha256)
         if state.phase is Phase.WAITING and not self.context.draining:
             is_next = not self._parked and self._has_room()
             if is_next or state.fresh or state.is_resend:

@@ -58,8 +58,8 @@ class Scheduler:
         self._slots, self._cores = slots, cores
         self._queues: dict[Kind, Queue] = {"render": Queue(), "preview": Queue(), "original": Queue(), "large": Queue()}
         self._running: dict[JobId, tuple[Kind, int]] = {}
-        self._probes: set[JobId] = set()  # uploads that are running as an outage's tries
-        self._tried: dict[JobId, int] = {}  # the order in which jobs failed during this outage
+        self._running_tries: set[JobId] = set()  # uploads that are running as an outage's tries
+        self._failed_tries: dict[JobId, int] = {}  # the order in which jobs failed during this outage
         self._order = itertools.count(1)
 
     @property
@@ -89,24 +89,24 @@ class Scheduler:
             self._queues[kind := _kind(job, after)].put((sha256, job), _rank(kind, after))
         for job in (before.running | before.todo) - after.running:  # `todo` covers a job cancelled as it began
             self._running.pop((sha256, job), None)
-            self._probes.discard((sha256, job))
+            self._running_tries.discard((sha256, job))
 
     def forget(self, state: PhotoState) -> None:
         self.update(state, state._replace(todo=NO_JOBS), draining=False)
         for job in Job:
-            self._tried.pop((state.photo.sha256, job), None)
+            self._failed_tries.pop((state.photo.sha256, job), None)
 
     def note_failed_try(self, job_id: JobId) -> None:
         """The other jobs get their try before this one goes again."""
-        self._tried[job_id] = next(self._order)
+        self._failed_tries[job_id] = next(self._order)
 
     def note_failed_contact(self) -> None:
         """A failed contact counts as a try for each waiting preview, so that they back off too."""
-        for job_id in self._queues["preview"].ranks.keys() - self._tried.keys():
-            self._tried[job_id] = 0
+        for job_id in self._queues["preview"].ranks.keys() - self._failed_tries.keys():
+            self._failed_tries[job_id] = 0
 
     def forget_tries(self) -> None:
-        self._tried.clear()
+        self._failed_tries.clear()
 
     def next(self, allowance: Allowance) -> JobId | None:
         """The caller must start what it gets."""
@@ -117,12 +117,12 @@ class Scheduler:
             return None
         if allowance is Allowance.ALL:
             return self._begin(self._queues[kinds[0]].first(), kinds[0])
-        kind, job_id = self._next_probe(kinds)
+        kind, job_id = self._next_try(kinds)
         if not self._is_new_preview(job_id):
             # On a silent connection each try hangs for a while, so some slots stay free for a new photo.
-            if allowance is not Allowance.ONE_TRY or len(self._probes) >= max(self._slots - 2, 1):
+            if allowance is not Allowance.ONE_TRY or len(self._running_tries) >= max(self._slots - 2, 1):
                 return None
-            self._probes.add(job_id)
+            self._running_tries.add(job_id)
         return self._begin(job_id, kind)
 
     def _begin(self, job_id: JobId, kind: Kind) -> JobId:
@@ -156,17 +156,17 @@ class Scheduler:
             yield from [*large, "original"] if most_originals > 1 else ["original", *large]
         yield "preview"
 
-    def _next_probe(self, kinds: list[Kind]) -> tuple[Kind, JobId]:
+    def _next_try(self, kinds: list[Kind]) -> tuple[Kind, JobId]:
         """For an outage's try: the job that has gone longest without one, and a preview before an original."""
         *_, kind, job_id = min(
-            (self._tried.get(job_id, 0), kind != "preview", rank, kind, job_id)
+            (self._failed_tries.get(job_id, 0), kind != "preview", rank, kind, job_id)
             for kind in kinds
             for job_id, rank in self._queues[kind].ranks.items()
         )
         return kind, job_id
 
     def _is_new_preview(self, job_id: JobId) -> bool:
-        return job_id not in self._tried and self._queues["preview"].ranks.get(job_id, (BACKLOG,))[0] == FRESH
+        return job_id not in self._failed_tries and self._queues["preview"].ranks.get(job_id, (BACKLOG,))[0] == FRESH
 
 
 def _kind(job: Job, state: PhotoState) -> Kind:

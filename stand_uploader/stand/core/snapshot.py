@@ -22,8 +22,6 @@ class Snapshot(NamedTuple):
     # Counters, from the start of the service.
     steps: int = 0  # goes up whenever anything gets further
     sent_bytes: int = 0  # that the server has kept
-    retries: int = 0
-    rejected: int = 0  # files that never became a photo
     # Only during the drain.
     is_drained: bool = False  # no upload is worth waiting for
     is_saved: bool = False  # every file that was picked up has its safety copy and record on the disk

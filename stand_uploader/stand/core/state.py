@@ -106,7 +106,7 @@ class PhotoState(NamedTuple):
     resting: frozenset[Job] = NO_JOBS  # in `todo`, and waiting out a delay
     held_back: frozenset[Job] = NO_JOBS  # in `running`, and waiting for the destination to be saved as final
     begun: bool = False  # its original has set off, so a drain finishes it
-    unsent_arrival: Arrival | None = None  # None once part of the photo may be in the bucket
+    unsent_arrival: Arrival | None = None  # the record's own, kept to be put back; None once the bucket may have a part
     # Pictures in memory.
     data: bytes | None = None  # the original, only until the safety copy is written
     preview: bytes | None = None
@@ -117,7 +117,7 @@ class PhotoState(NamedTuple):
     noticed: float = 0
     failures: int = 0  # of jobs, in this phase
     failed_at: float = 0
-    losses: int = 0  # failures in which no file held the photo
+    losses: int = 0  # failures in which neither a file nor a safety copy held the photo
     sent_at: float = 0  # when an upload last showed life
     reached_bytes: int = 0  # the furthest that the original has got
     stage_ms: dict[str, float] = {}  # noqa: RUF012 - replaced, never changed

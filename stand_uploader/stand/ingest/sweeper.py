@@ -5,7 +5,6 @@ A sweep lists the whole folder and gives the reader each file that it does not k
 
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +19,7 @@ from stand_uploader.stand.ingest.reader import FileReader
 from stand_uploader.stand.ingest.scanner import Kind, Scanner
 from stand_uploader.stand.storage.locks import lock_folder
 from stand_uploader.stand.storage.state_dir import StateDir
-from stand_uploader.threads import Liveness, spawn
+from stand_uploader.threads import UNTIL_WOKEN, Liveness, Pause, Periodic
 
 if TYPE_CHECKING:
     from stand_uploader.stand.ingest.watcher import Watch
@@ -36,9 +35,9 @@ class Sweeper:
         self._state, self._interval_s = StateDir(settings.state_dir), settings.sweep_interval_s
         self._send, self._once = send, once
         self._scanner = Scanner(self.folder)
-        self._asked = threading.Event()
-        self._asked.set()
-        self._sweeping = False
+        self._rounds = Periodic("sweeper", self._round)
+        self.sweep_soon = self._rounds.wake
+        self.sweep_soon()
         self._identity: tuple[int, int] | None = None  # the device and inode of the folder that is locked
         self._lock: socket.socket | None = None
         self._watch: Watch | None = None
@@ -47,31 +46,24 @@ class Sweeper:
 
     def start(self) -> None:
         self.reader.start()
-        spawn("sweeper", self._run)
-
-    def sweep_soon(self) -> None:
-        self._asked.set()
+        self._rounds.start()
 
     @property
     def is_idle(self) -> bool:
-        return not (self._asked.is_set() or self._sweeping or len(self.reader))
+        return not (self._rounds.owes_round or self._rounds.is_working or len(self.reader))
 
-    def _run(self) -> None:
-        while True:
-            self._sweeping, problem = True, None
-            if asked := self._asked.is_set():
-                self._asked.clear()
-            with self.liveness:
-                try:
-                    self._turn(asked)
-                except OSError as error:
-                    self._detach()
-                    problem = mounts.missing(self.folder, error)
-            self._send(Report(f"folder {self.folder.dir}", problem))
-            self._sweeping = False
-            polling = self._identity and not self._watch
-            pause_s = min(self.folder.poll_ms / 1000 if polling else CHECK_FOLDER_S, self._interval_s)
-            self._asked.wait(None if self._once else pause_s)
+    def _round(self) -> Pause:
+        problem = None
+        with self.liveness:
+            try:
+                self._turn(asked=self._rounds.was_woken)
+            except OSError as error:
+                self._detach()
+                problem = mounts.missing(self.folder, error)
+        self._send(Report(f"folder {self.folder.dir}", problem))
+        polling = self._identity and not self._watch
+        pause_s = min(self.folder.poll_ms / 1000 if polling else CHECK_FOLDER_S, self._interval_s)
+        return UNTIL_WOKEN if self._once else Pause(pause_s)
 
     def _turn(self, asked: bool) -> None:
         # A folder that is renamed, unmounted or mounted over sends no event.

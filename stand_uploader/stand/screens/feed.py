@@ -35,7 +35,8 @@ class StateFeed:
         self._recent: dict[str, Recent] = {}  # oldest first; by hash, or by path until the file is picked up
         self._previews: dict[str, bytes] = {}  # by hash
         self._erasures = 0
-        self._outcomes = {"stored": 0, "repeat": 0, "failed": 0}
+        self._outcomes = {"stored": 0, "repeat": 0, "failed": 0, "rejected": 0}
+        self._retries = 0
         self._stages: dict[str, Histogram] = defaultdict(Histogram)
 
     def on_tick(self) -> None:
@@ -50,6 +51,8 @@ class StateFeed:
 
     def on_step(self, step: Step) -> None:
         with self._lock:
+            self._retries += step.name == "retry"
+            self._outcomes["rejected"] += step.name == "rejected"
             if not step.state:
                 self._note_file(step)
             elif step.name == "picked up" and step.file:
@@ -85,10 +88,10 @@ class StateFeed:
                 recent=tuple(map(self._with_series, self._recent.values())),
                 previews={view.photo.key: data for view in views if (data := self._previews.get(view.photo.sha256))},
                 erasures=self._erasures,
-                outcomes=self._outcomes | {"rejected": snapshot.rejected},
+                outcomes=dict(self._outcomes),
                 stages=dict(self._stages),
                 sent_bytes=snapshot.sent_bytes,
-                retries=snapshot.retries,
+                retries=self._retries,
             )
 
     def _with_series(self, recent: Recent) -> Recent:

@@ -164,8 +164,7 @@ class PageTask:
             publisher.publish(bookings, self._just_online, should_restart)
         except UploaderError as error:
             self._note_failure(error)
-            delay_ms = min(settings.retry_initial_delay_ms << min(self._failures - 1, 20), settings.retry_max_delay_ms)
-            self._retry_at = time.monotonic() + delay_ms / 1000
+            self._retry_at = time.monotonic() + settings.retry_delay_s(self._failures)
         else:
             if self._failures:
                 self._service.clear("guest pages")

@@ -15,7 +15,7 @@ from stand_uploader.stand.storage import erasure, order_log
 from stand_uploader.stand.storage.copies import Copies
 from stand_uploader.stand.storage.database import erasures as sql
 from stand_uploader.text import MOST_NAMED, count, printable
-from stand_uploader.threads import pause, spawn
+from stand_uploader.threads import UNTIL_WOKEN, Pause, Periodic, pause
 
 TOPIC = "erasure"
 LOOK_AGAIN_S, MOST_LOOKS = 0.1, 50
@@ -33,9 +33,9 @@ class OrderFollower:
         self._lock = threading.Lock()
         self.done = self._applied = order_log.load(service.state, service.database.records)
         self._to_delete: dict[str, int] = {}  # the size of each erased photo whose files may still be there
-        self._thread: threading.Thread | None = None
+        self._eraser = Periodic("eraser", self._finish)
         self.on_done: Callable[[], None] = lambda: None
-        service.unfinished.append(lambda: not service.draining and self._is_finishing)
+        service.unfinished.append(lambda: not service.draining and self._eraser.owes_round)
 
     def last_applied(self, log_id: str) -> int:
         with self._lock:
@@ -56,38 +56,32 @@ class OrderFollower:
             self._applied = self._applied._replace(done=done, erased=erased)
 
     def finish_soon(self) -> None:
-        if self._applied != self.done and not self._is_finishing:
-            self._thread = spawn("eraser", self._finish)
-
-    @property
-    def _is_finishing(self) -> bool:
-        return bool(self._thread and self._thread.is_alive())
+        if self._applied != self.done:
+            self._eraser.wake()
+            self._eraser.start()
 
     def _note_erasure(self, order: EraseOrder, hashes: set[str]) -> None:
         records = self._database.records
         self._database.write(sql.erasing(hashes))  # also those not on record, in case their bytes turn up later
         self._to_delete |= {sha256: order.photos.get(sha256, 0) for sha256 in hashes} | sql.sizes(records, hashes)
 
-    def _finish(self) -> None:
-        while True:
-            with self._lock:
-                applied, sizes = self._applied, dict(self._to_delete)
-            if applied == self.done:
-                return
-            try:
-                if sizes and not self._delete(sizes):
-                    return  # the next heartbeat tries again
-                order_log.save(self._service.state, applied)
-            except OSError as error:
-                self._report(
-                    f"The office's orders cannot be carried out: {printable(error)}.", "Check the stand's disks."
-                )
-                return
-            with self._lock:
-                self.done = applied
-                self._to_delete = {sha256: size for sha256, size in self._to_delete.items() if sha256 not in sizes}
-            self._service.clear(TOPIC)
-            self.on_done()
+    def _finish(self) -> Pause:
+        """If a file is left, the next heartbeat asks for another round."""
+        with self._lock:
+            applied, sizes = self._applied, dict(self._to_delete)
+        try:
+            if applied == self.done or (sizes and not self._delete(sizes)):
+                return UNTIL_WOKEN
+            order_log.save(self._service.state, applied)
+        except OSError as error:
+            self._report(f"The office's orders cannot be carried out: {printable(error)}.", "Check the stand's disks.")
+            return UNTIL_WOKEN
+        with self._lock:
+            self.done = applied
+            self._to_delete = {sha256: size for sha256, size in self._to_delete.items() if sha256 not in sizes}
+        self._service.clear(TOPIC)
+        self.on_done()
+        return UNTIL_WOKEN
 
     def _delete(self, sizes: dict[str, int]) -> bool:
         """Says whether every file is gone."""

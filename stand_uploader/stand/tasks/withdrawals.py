@@ -30,8 +30,9 @@ def attach(service: Service) -> None:
         service.ledger.withdraw(withdrawals.recorded(service.database.records).values())
     sender = WithdrawalSender(service)
     service.listeners.append(sender.on_step)
-    service.on_rescan.append(sender.wake)
+    service.on_rescan.append(sender.rounds.wake)
     service.unfinished.append(sender.is_unfinished)
+    sender.rounds.wake()  # so that `run --once` waits for the first round
     sender.rounds.start()
 
 
@@ -45,29 +46,23 @@ class WithdrawalSender:
         self._service, self._ledger = service, service.ledger
         self._announced: dict[str, Photo] = {}  # by hash
         self.rounds = Periodic("withdrawals", self._send_all)
-        self._wakings, self._wakings_served = 1, 0
         self._failures = 0
 
     def on_step(self, step: Step) -> None:
         if step.name == "withdrawn" and step.state:
             self._announced[step.state.photo.sha256] = step.state.photo
-            self.wake()
-
-    def wake(self) -> None:
-        self._wakings += 1
-        self.rounds.wake()
+            self.rounds.wake()
 
     def is_unfinished(self) -> bool:
-        return self._wakings != self._wakings_served or 0 < self._failures < MOST_FAILURES
+        return self.rounds.owes_round or 0 < self._failures < MOST_FAILURES
 
     def _send_all(self) -> Pause:
-        settings, wakings = self._service.settings, self._wakings
         problems = [problem for photo in self._unsent() if (problem := self._send(photo))]
         problems.sort(key=lambda each: each.cause is not StandCause.WITHDRAWAL_REFUSED)  # those that need a person
         self._service.report(TOPIC, next(iter(problems), None))
-        self._failures, self._wakings_served = self._failures + 1 if problems else 0, wakings
-        delay_ms = min(settings.retry_initial_delay_ms << min(self._failures, 20), settings.retry_max_delay_ms)
-        return Pause(min(delay_ms / 1000, LONGEST_PAUSE_S) if problems else LONGEST_PAUSE_S)
+        self._failures = self._failures + 1 if problems else 0
+        delay_s = self._service.settings.retry_delay_s(self._failures) if problems else LONGEST_PAUSE_S
+        return Pause(min(delay_s, LONGEST_PAUSE_S))
 
     def _unsent(self) -> list[Photo]:
         unsent, records = self._announced.copy(), self._service.database.records

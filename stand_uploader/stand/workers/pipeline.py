@@ -41,7 +41,8 @@ from stand_uploader.uptime import uptime_s
 
 MOST_CORES = 4
 SLOW_MOVE_S = 20
-CLOCK_SET_S, READ_CLOCK_S = 5, 900
+CLOCK_SET_S = 5  # a larger jump of the clock against the uptime means that it has been set
+READ_CLOCK_S = 900
 
 
 class Pipeline:
@@ -73,7 +74,7 @@ class Pipeline:
         self._uploads = Uploads(settings, bucket, self._limiter, send)
         self.reconnector = Reconnector(settings, bucket, send)
         self._copies = Copies(state_dir.copies, reserve_bytes=settings.min_free_mb * 10**6)
-        self.series = OpenSeries(settings, calendar.boot_id(), lambda: engine.snapshot.calendar)
+        self.series = OpenSeries(settings, self._boot_id, lambda: engine.snapshot.calendar)
         is_guest_waiting = self._limiter.guest_is_waiting
         tools = ReaderTools(
             settings, renderer, self._copies, attempts, self.series, is_guest_waiting, self._local_folders, send
@@ -100,7 +101,7 @@ class Pipeline:
         recover(state_dir, self._database, settings.folders)
         for sha256, source, is_proven in self._database.records.unfinished(settings.folders):
             waiting[sha256] = waiting.get(sha256, 0) + 1
-            # A file that had no room for a safety copy is read again, now that there is room.
+            # The reader skips known files. One with no safety copy stays unknown if there is room now, and so gets one.
             if is_proven or os.path.exists(self._copies.path(source.id)) or not self._copies.has_room(source.stat.size):
                 self._sweepers[source.folder.prefix].reader.known.add(source, sha256)
         known_calendar = calendar.load(state_dir)

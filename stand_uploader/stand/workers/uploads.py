@@ -57,38 +57,38 @@ class Uploads:
         self.pool = Pool("upload", settings.max_concurrent_uploads, self._run, limit_s=900)
 
     def start(self, run: Run) -> None:
-        progress = self._running[run.state.photo.sha256, run.job] = RunningUpload(run, self._send)
-        self.pool.put(progress)
+        upload = self._running[run.state.photo.sha256, run.job] = RunningUpload(run, self._send)
+        self.pool.put(upload)
 
     def cancel(self, cancel: Cancel) -> None:
-        running = {job: progress for job in Job if (progress := self._running.get((cancel.photo.sha256, job)))}
-        for progress in running.values():
-            progress.cancelled.set()
+        running = {job: upload for job in Job if (upload := self._running.get((cancel.photo.sha256, job)))}
+        for upload in running.values():
+            upload.cancelled.set()
         if Job.ORIGINAL not in running and cancel.transfer.progress:
             spawn("discard", self._originals.discard, cancel.transfer)
 
-    def _run(self, progress: RunningUpload, liveness: Liveness) -> None:
-        run, photo = progress.run, progress.run.state.photo
-        answer = attempt(run, self._state_dir, lambda _, done: self._upload(progress, liveness, done))
+    def _run(self, upload: RunningUpload, liveness: Liveness) -> None:
+        run, photo = upload.run, upload.run.state.photo
+        answer = attempt(run, self._state_dir, lambda _, done: self._upload(upload, liveness, done))
         if run.job is Job.PREVIEW:
             self._limiter.resume_after(photo.sha256)
         del self._running[photo.sha256, run.job]
-        if run.job is Job.ORIGINAL and progress.cancelled.is_set():
-            self._originals.discard(progress.transfer)
+        if run.job is Job.ORIGINAL and upload.cancelled.is_set():
+            self._originals.discard(upload.transfer)
         self._tell_at_once()
         self._send(answer)
 
-    def _upload(self, progress: RunningUpload, liveness: Liveness, done: JobDone) -> JobDone:
-        state, photo = progress.run.state, done.photo
+    def _upload(self, upload: RunningUpload, liveness: Liveness, done: JobDone) -> JobDone:
+        state, photo = upload.run.state, done.photo
 
         def pace(size: int) -> None:
-            progress.before_slice(size)
+            upload.before_slice(size)
             liveness.beat()  # waiting is no hang: a request has its own timeouts, and a turn may take long to come
             if size and done.job is Job.ORIGINAL:
                 self._limiter.before_slice(photo.sha256, size)
 
         def on_kept(transfer: Transfer) -> None:
-            progress.kept(transfer)
+            upload.kept(transfer)
             self._tell_at_once()
 
         if done.job is Job.PREVIEW:

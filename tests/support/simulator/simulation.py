@@ -203,7 +203,7 @@ class Simulation:
             self._handle(self.inbox.popleft())
         else:
             self.now += 0.5
-            self.send(m.ProbeDue())
+            self.send(m.ReconnectDue())
             if self.rng.random() < 0.2:
                 self._sweep()
 

@@ -8,7 +8,7 @@ from stand_uploader.stand.core.model import Record, SourceFile
 from stand_uploader.stand.core.state import PhotoState, Stage
 from stand_uploader.stand.storage.database.schema import RECORD_NAMES, row_of
 
-Change = tuple[str, Sequence[object]]
+Statement = tuple[str, Sequence[object]]
 
 ADD_PHOTO = f"INSERT INTO photos (seen_at, key, {', '.join(RECORD_NAMES)}) VALUES (?, ?{', ?' * len(RECORD_NAMES)})"
 SAVE_PHOTO = f"{ADD_PHOTO} ON CONFLICT DO UPDATE SET key = excluded.key, " + ", ".join(
@@ -19,7 +19,7 @@ SAVE_FILE = f"""{ADD_FILE} ON CONFLICT DO UPDATE SET
     stamp = excluded.stamp, proven_at = excluded.proven_at, done = excluded.done, filed = excluded.filed"""
 
 
-def saving(state: PhotoState) -> Iterator[Change]:
+def saving(state: PhotoState) -> Iterator[Statement]:
     record, sha256 = state.record, state.photo.sha256
     if record != state.saved:
         seen_at = state.sources[0].seen_at if state.files else None
@@ -35,7 +35,7 @@ def saving(state: PhotoState) -> Iterator[Change]:
             yield SAVE_FILE, (*_file_row(file.source, sha256), file.proven_at, is_done, place)
 
 
-def adopting(record: Record, source: SourceFile) -> Iterator[Change]:
+def adopting(record: Record, source: SourceFile) -> Iterator[Statement]:
     """Records the photo and the file of a safety copy that was found at start-up, unless they are on record."""
     yield f"{ADD_PHOTO} ON CONFLICT DO NOTHING", (source.seen_at, record.photo.key, *row_of(record))
     yield f"{ADD_FILE} ON CONFLICT DO NOTHING", (*_file_row(source, record.photo.sha256), None, False, None)

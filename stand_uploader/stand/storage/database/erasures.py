@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Iterator
 
 from stand_uploader.protocol.photo import short_hash
-from stand_uploader.stand.storage.database.changes import Change
+from stand_uploader.stand.storage.database.changes import Statement
 from stand_uploader.stand.storage.database.records import Records
 
 LISTED = "(SELECT value FROM json_each(?1))"
@@ -33,7 +33,7 @@ def files_of(records: Records, hashes: Collection[str]) -> Iterator[tuple[str, b
         yield source_id, bool(done), place and os.fsdecode(place)
 
 
-def erasing(hashes: Collection[str]) -> list[Change]:
+def erasing(hashes: Collection[str]) -> list[Statement]:
     return [(f"INSERT OR IGNORE INTO erased SELECT * FROM {LISTED}", (_json(hashes),))]
 
 

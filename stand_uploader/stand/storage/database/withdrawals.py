@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.core.model import Record
-from stand_uploader.stand.storage.database.changes import ADD_PHOTO, Change
+from stand_uploader.stand.storage.database.changes import ADD_PHOTO, Statement
 from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, row_of
 
 
-def restoring(ledger: Ledger, records: Records) -> Iterator[Change]:
+def restoring(ledger: Ledger, records: Records) -> Iterator[Statement]:
     """The statements that give the records each withdrawal that only the ledger has."""
     known, sql = recorded(records), f"{ADD_PHOTO} ON CONFLICT DO UPDATE SET withdrawn = 1"
     for photo, _ in ledger.withdrawals():

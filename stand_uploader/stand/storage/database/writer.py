@@ -10,7 +10,7 @@ from pathlib import Path
 from stand_uploader import disk
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.logs import log
-from stand_uploader.stand.storage.database.changes import Change
+from stand_uploader.stand.storage.database.changes import Statement
 from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import check, migrate, save_new, version_of
@@ -43,7 +43,7 @@ class Database:
             except sqlite3.OperationalError:
                 self._move_to_memory()
 
-    def write(self, changes: Iterable[Change]) -> None:
+    def write(self, changes: Iterable[Statement]) -> None:
         """In one transaction, which is flushed on return."""
         batch = list(changes)
         with self._lock:
@@ -82,7 +82,7 @@ class Database:
             return LEAST_FREE_BYTES + (self._state.records.stat().st_size if self._in_memory else 0)
         return LEAST_FREE_BYTES
 
-    def _apply(self, batch: list[Change]) -> None:
+    def _apply(self, batch: list[Statement]) -> None:
         assert self._writer
         with self._writer:
             for sql, values in batch:
