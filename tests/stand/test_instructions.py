@@ -9,7 +9,7 @@ from stand_uploader.protocol import orders
 from stand_uploader.protocol.bookings import instruction_object
 from tests.support import photos
 from tests.support.office import Office, holders, logo_file, logo_on, number_of
-from tests.support.proxy import held_until, s3_error
+from tests.support.proxy import held_until, page, s3_error
 from tests.support.screens import preview_of
 
 
@@ -80,6 +80,17 @@ def test_an_idle_stand_announces_fewer_heartbeats_until_a_photo_or_a_booking_com
     assert announces(0.375)
     office.book("smith", "s1", -1, 1)
     assert announces(0.125)
+
+
+def test_a_logo_that_the_network_does_not_let_through_holds_up_no_photo_for_long(stand, proxy, office):
+    office.book("smith", "s1", -1, 1, "--logo", logo_file(stand.root, "red"))
+    proxy.set(page(403), only="/logos/")
+    stand.start()
+    stand.drop("a.jpg", data := photos.jpeg())
+    stand.assert_delivered([data], "smith")
+    stand.until_problem("logo cannot be downloaded")
+    proxy.set(None)
+    office.until_followed(stand)
 
 
 def test_a_key_that_may_not_read_instructions_works_as_before(stand, office):

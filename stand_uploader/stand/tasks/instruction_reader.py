@@ -21,12 +21,6 @@ NOT_MODIFIED = 304
 class BadInstructionError(UploaderError):
     """What the office wrote cannot be used, and so changes nothing."""
 
-    def __init__(self, what: str, why: ValueError) -> None:
-        hint = "Tell the office. Its `fleet` command mends a damaged instruction, though not an order."
-        if isinstance(why, NewerFormat):
-            hint = "Upgrade stand-uploader on this stand."
-        super().__init__(StandCause.BAD_INSTRUCTION, f"The office's {what} is ignored: {why}.", hint)
-
 
 class InstructionReader:
     """Its methods raise BadInstructionError, or RetryableError when the server gives no clear answer."""
@@ -52,13 +46,13 @@ class InstructionReader:
     def order(self, number: int) -> orders.Order:
         what = f"instruction (order {number})"
         if not (answer := self._get(orders.object_name(self._stand_id, number), orders.MAX_BYTES, {})):
-            raise BadInstructionError(what, ValueError("it is missing"))
+            raise _ignored(what, ValueError("it is missing"))
         return _decoded(what, orders.decode, answer, orders.MAX_BYTES)
 
     def logo(self, sha256: str) -> bytes:
         answer = self._get(bookings.logo_object(self._stand_id, sha256), bookings.MAX_LOGO_BYTES, {})
         if not answer or hashlib.sha256(answer.body).hexdigest() != sha256:
-            raise BadInstructionError("logo", ValueError("it does not match its hash" if answer else "it is missing"))
+            raise _ignored("logo", ValueError("it does not match its hash" if answer else "it is missing"))
         return answer.body
 
     def _get(self, name: str, max_bytes: int, headers: dict[str, str]) -> Answer | None:
@@ -80,6 +74,13 @@ def _decoded(what: str, decode: Callable[[bytes], T], answer: Answer, max_bytes:
     except ValueError as why:
         cannot_be_proven = len(answer.body) > max_bytes or answer.is_kms_encrypted
         if cannot_be_proven or Upload.of_bytes("", "", answer.body, "", {}).is_proven_by(answer.headers):
-            raise BadInstructionError(what, why) from None
+            raise _ignored(what, why) from None
         hint = "It is fetched again. If this lasts, something on the way changes downloads; use https."
         raise RetryableError(ServerCause.CHECKSUM, f"The office's {what} was damaged on its way.", hint) from None
+
+
+def _ignored(what: str, why: ValueError) -> BadInstructionError:
+    hint = "Tell the office. Its `fleet` command mends a damaged instruction, though not an order or a logo."
+    if isinstance(why, NewerFormat):
+        hint = "Upgrade stand-uploader on this stand."
+    return BadInstructionError(StandCause.BAD_INSTRUCTION, f"The office's {what} is ignored: {why}.", hint)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from stand_uploader.errors import Problem, StandCause
+from stand_uploader.errors import Problem, RetryableError, StandCause
 from stand_uploader.logs import log
 from stand_uploader.protocol.bookings import Instruction
 from stand_uploader.protocol.orders import MoveOrder
@@ -17,6 +17,7 @@ from stand_uploader.stand.tasks.instruction_reader import BadInstructionError, I
 from stand_uploader.stand.tasks.order_follower import OrderFollower
 
 TOPIC = "instruction"
+MOST_LOGO_FAILURES = 3  # in a row; then photos stop waiting for a logo that this network does not let through
 MOST_DAMAGED_ORDERS = 5  # then the number of orders is probably wrong itself
 LOGOS_S = 3  # photos wait while logos are fetched, so any that are left come with the next heartbeat
 
@@ -31,6 +32,7 @@ class Instructions:
         self._service, self._bucket, self._state = service, bucket, service.state
         self._reader = InstructionReader(bucket, service.settings.stand_id)
         self._lock = threading.Lock()
+        self._logo_failures = 0
         self.saved = calendar.saved_instruction(service.state)
         self.orders = OrderFollower(service)
         service.follow_office(self.read)
@@ -69,10 +71,20 @@ class Instructions:
                 self._fetch_logo(booking.logo)
 
     def _fetch_logo(self, sha256: str | None) -> None:
-        if sha256 and not calendar.has_logo(self._state, sha256):
-            if self._state.logo(sha256).exists():
-                log.warning("a damaged logo is fetched again", path=str(self._state.logo(sha256)))
+        if not sha256 or calendar.has_logo(self._state, sha256):
+            return
+        if self._state.logo(sha256).exists():
+            log.warning("a damaged logo is fetched again", path=str(self._state.logo(sha256)))
+        try:
             calendar.save_logo(self._state, self._reader.logo(sha256))
+        except RetryableError:
+            self._logo_failures += 1
+            if self._logo_failures < MOST_LOGO_FAILURES:
+                raise
+            text = "The office's logo cannot be downloaded, so previews go without it."
+            hint = "It is tried again with each heartbeat. If this lasts, ask the office for a smaller logo."
+            raise BadInstructionError(StandCause.BAD_INSTRUCTION, text, hint) from None
+        self._logo_failures = 0
 
     def _apply_bookings(self, instruction: Instruction) -> None:
         if instruction == self.saved:
