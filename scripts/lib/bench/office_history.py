@@ -11,12 +11,15 @@ import shutil
 import statistics
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from minio.versioningconfig import VersioningConfig
 
 from scripts.lib.bench.contenders import BESIDE
 from scripts.lib.bench.office import copy_about
+from stand_uploader.office.index import cache_folder
 from stand_uploader.protocol.photo import short_hash
+from stand_uploader.settings import Source
 from tests.support import minio_binary, photos
 from tests.support.minio_server import MinioServer
 from tests.support.office import HOUR_MS, NOON_MS, Office, photo_of
@@ -75,16 +78,21 @@ def timed(office, *arguments):
     return time.monotonic() - began
 
 
+def reach_by(office, endpoint):
+    """An index is kept for each address of a bucket, so the warm one is renamed to go with it."""
+    office.configure(MINIO_ENDPOINT=endpoint)
+    with patch.dict("os.environ", office.environment(), clear=True):
+        wanted = cache_folder(Source(office.env_file).office())
+    for index in list(wanted.parent.glob("*")):
+        index.rename(wanted)
+
+
 def counted(office, *arguments):
     """In a run of its own, since the proxy that counts would add to the time."""
     with Proxy(office.server.port) as proxy:
-        office.configure(MINIO_ENDPOINT=proxy.url)
-        try:
-            timed(office, "event", "list")  # the index may be kept for each address
-            proxy.seen.clear()
-            timed(office, *arguments)
-        finally:
-            office.configure(MINIO_ENDPOINT=office.server.url)
+        reach_by(office, proxy.url)
+        timed(office, *arguments)
+        reach_by(office, office.server.url)
         return len(proxy.seen)
 
 

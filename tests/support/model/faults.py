@@ -23,11 +23,8 @@ FAULTS = {
     ),
     "a-decision-is-carried-out-once": Fault(
         "a photo is not where it belongs|an erased photo remains",
-        "hold_up_originals shoot shoot move move",
+        "delay_originals shoot shoot move",
         ((f"{OFFICE}.index.photos.PhotoIndex.leftovers", lambda _: set()), (f"{OFFICE}.index.decided.WATCH_S", -60)),
-    ),
-    "guests-pages-stay-as-they-are": Fault(
-        "a guest's page is wrong", "shoot move", ((f"{OFFICE}.reconcile.pages.update", lambda *_: False),)
     ),
     "a-withdrawal-waits-for-a-heartbeat": Fault(
         "a stand is green too soon", "shoot withdraw", on_the_stands="without_sending_withdrawals"

@@ -15,6 +15,7 @@ from tests.support.model.oracle import Booking, Photo
 from tests.support.model.world import works
 from tests.support.office import photo_of
 from tests.support.proxy import answer_lost, page
+from tests.support.waiting import until
 
 CLIENTS = ("smith", "jones", "miller", "garcia")
 HOUR_S = 3600
@@ -99,18 +100,32 @@ def _press(venue, path):
     return venue.stand.until(lambda: (status := venue.booth.post(path, token)) != 503 and status) == 303
 
 
-def _cut(world, how, fault):
-    venue = world.any_of(world.venues.values())
+def _cut(world, how, fault, venue=None):
+    venue = venue or world.any_of(world.venues.values())
     world.tell(f"at {venue.id}, {how}")
     venue.mend()
     venue.fault = fault
     return venue
 
 
-@step(1.5)
+@step(1)
 def hold_up_originals(world):
     fault = page(503)
     _cut(world, "originals do not get through", lambda each: (fault if "/full/" in each.path else works)(each))
+
+
+@step(1)
+def delay_originals(world):
+    """They reach the server when the connection next changes, whatever their stand has heard since."""
+
+    def delay(exchange):
+        if exchange.method == "PUT" and "/full/" in exchange.path:
+            exchange.swallow()
+            until(lambda: venue.fault is not delay, HOUR_S)
+        works(exchange)
+
+    venue = world.any_of(world.venues.values())
+    _cut(world, "originals are delayed", delay, venue)
 
 
 @step(0.5)
@@ -183,8 +198,8 @@ def _some_stands(world):
 
 
 def _book(world, action, name, booking):
-    since, until = (datetime.fromtimestamp(each, UTC).isoformat() for each in (booking.starts_at, booking.ends_at))
-    options = "--stands", ",".join(sorted(booking.stands)), "--from", since, "--until", until
+    since, to = (datetime.fromtimestamp(each, UTC).isoformat() for each in (booking.starts_at, booking.ends_at))
+    options = "--stands", ",".join(sorted(booking.stands)), "--from", since, "--until", to
     if world.decide("event", action, name, *options, "--title", booking.title, "--guests-get", booking.guests_get):
         world.oracle.bookings[name] = booking
 

@@ -109,6 +109,7 @@ class World(ExitStack):
             proxy = self.enter_context(Proxy(server.port))
             stand = Stand(root, server, bucket, STAND_ID=stand_id, MINIO_ENDPOINT=proxy.url, EVENT="last-week")
             self.venues[stand_id] = Venue(self.enter_context(stand), proxy, self.oracle, self._stands_under)
+            self.callback(setattr, self.venues[stand_id], "fault", works)  # so that no request stays delayed
         return self
 
     def tell(self, what):
