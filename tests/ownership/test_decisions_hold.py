@@ -23,6 +23,7 @@ def refuses_writes(exchange):
     (s3_error(503, "SlowDown") if exchange.method == "PUT" else Exchange.forward)(exchange)
 
 
+@pytest.mark.slow
 def test_the_page_is_not_green_until_the_bucket_has_every_withdrawal(stand, proxy, office, booth):
     stand.configure(HEARTBEAT_S=60)
     office.book("smith", "s1", -1, 1)

@@ -146,6 +146,7 @@ def test_an_original_that_is_on_its_way_follows_its_moved_preview(stand, proxy, 
     assert (stand.objects("smith/"), len(stand.objects("jones/"))) == ([], 2)
 
 
+@pytest.mark.slow
 def test_a_moved_photo_s_page_takes_the_title_logo_and_rights_of_its_new_event(stand, office, booth):
     red, blue = (logo_file(stand.root, colour) for colour in ("red", "blue"))
     office.book("smith", "s1", -1, 1, "--title", "The Smiths", "--logo", red, "--guests-get", "originals")

@@ -11,7 +11,7 @@ from tests.support.booth import started
 from tests.support.office import Office
 from tests.support.proxy import Proxy
 
-SLOW = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def booking(name, day):
@@ -34,7 +34,7 @@ def assert_booked(office, names):
     assert {name for name, each in office.events().items() if each["booked"]} == names
 
 
-@pytest.mark.parametrize("kind", ["minio", pytest.param("garage", marks=SLOW)])
+@pytest.mark.parametrize("kind", ["minio", "garage"])
 def test_of_two_bookings_at_once_both_hold_unless_they_overlap(kind, minio, tmp_path):
     def write_side_by_side(exchange):
         """The first few writes of the two reach the server in pairs."""
@@ -59,7 +59,6 @@ def test_of_two_bookings_at_once_both_hold_unless_they_overlap(kind, minio, tmp_
             assert_booked(onlooker, booked)
 
 
-@SLOW
 @pytest.mark.needs("nginx")
 @pytest.mark.parametrize("cached", ["404", "any"])
 def test_bookings_hold_behind_a_proxy_that_caches_answers(cached, minio, tmp_path):

@@ -1,6 +1,6 @@
 """The office's commands on a bucket with years of events and erasures, and the time that a cold index takes.
 
-The history is written as release 0.2 wrote it, so that --beside can run that release on the same bucket.
+The history is written as release 0.2 wrote it, so that --beside can run that release on a bucket just like it.
 Set STAND_BENCH_BUCKETS to a folder to keep the filled buckets there for the next run.
 """
 
@@ -71,6 +71,13 @@ def fill(office, count, events):
     put_record(office, "bookings", events=bookings)
 
 
+def fill_if_new(office, count, events):
+    if is_new := not office.server.client.bucket_exists(office.bucket):
+        office.server.new_bucket(office.bucket)
+        fill(office, count, events)
+    return is_new
+
+
 def timed(office, *arguments):
     began = time.monotonic()
     result = office.run(*arguments, timeout=None)
@@ -134,15 +141,15 @@ def office_history(_pictures, scratch, ours):
     with MinioServer(folder, env={"_MINIO_SCANNER": "off"}) as server:
         for count, events in SIZES.items():
             office = Office(scratch / f"history-{count}", server, f"history-{count}")
-            if not server.client.bucket_exists(office.bucket):
-                server.new_bucket(office.bucket)
-                fill(office, count, events)
+            if fill_if_new(office, count, events):
                 print(f"the first command after the upgrade, {count:,} photos: {cold(office):.1f} s", flush=True)
             seconds = cold(office)
             print(f"a cold index, {count:,} photos: {seconds:.1f} s, {seconds / count * 1000:.2f} ms each", flush=True)
         columns = {"stand-uploader": warm(office, events)}
         if len(ours) > 1:
-            columns["beside"] = warm(OfficeBeside(scratch / "history-beside", server, office.bucket), events)
+            beside = OfficeBeside(scratch / "history-beside", server, f"beside-{count}")
+            fill_if_new(beside, count, events)
+            columns["beside"] = warm(beside, events)
     heading = f"{count:,} photos, {events} events and erasures, warm index"
     print(f"{heading:<54}" + "".join(f"{name:>26}" for name in columns))
     for label in columns["stand-uploader"]:
