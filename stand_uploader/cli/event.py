@@ -67,6 +67,13 @@ def _book(arguments: Namespace, office: BackOffice) -> int:
 def _booked(event: Booked, verb: str) -> str:
     when = times.span(event.booking.starts_at, event.booking.ends_at, event.zone)
     text = f"{event.booking.event} {verb} booked on {', '.join(event.stands)}, {when}."
+    shown = event.booking
+    look = [
+        f'title "{shown.title}"' if shown.title else "no title",
+        "a logo" if shown.logo else "no logo",
+        *([f"language {shown.language}"] if shown.language else []),
+    ]
+    text += f" With {', '.join(look)}; guests get {shown.guests_get}."
     if event.keep_days:
         day = times.local(event.booking.ends_at + event.keep_days * DAY_S, event.zone)
         text += f" A running `office` erases its photos on {day}, and no sooner than a week after its warning."
@@ -151,12 +158,11 @@ def _move(arguments: Namespace, office: BackOffice) -> int:
     target = sorting.target_name(source, arguments.target)
     only = photo_filter(arguments, office, source, target)
     if not (photos := sorting.choose(office, source, arguments.photos, only)):
-        unfinished = [each for each in office.index.photos.of_event(source) if each.verdict.belongs_to == target]
-        carry_out(office)
-        if not any(each.verdict.state is State.MOVED for each in unfinished):
+        # The same command again, after it was interrupted.
+        if not (unfinished := [each for each in office.index.photos.of_event(source) if each.home == target]):
+            options.finish_earlier_work(office)
             raise sorting.no_photos(source)
-        print(printable(f"{count(len(unfinished), 'photo')} moved from {source or '(none)'} to {target}."))
-        return 0
+        return _finish_move(office, source, target, len(unfinished), only)
     reading.read_event(office, target)
     if target != layout.UNSORTED and target not in office.schedule.events and not office.index.photos.counts(target):
         remark("Note", f"{target} is a new event, with no booking.")
@@ -165,8 +171,12 @@ def _move(arguments: Namespace, office: BackOffice) -> int:
     if not goes_ahead(arguments, printable(f"Move {count(len(photos), 'photo')} to {target}?")):
         return 1
     sorting.move(office, source, target, photos)
+    return _finish_move(office, source, target, len(photos), only)
+
+
+def _finish_move(office: BackOffice, source: str, target: str, photos: int, only: Filter) -> int:
     carry_out(office)
-    print(printable(f"{count(len(photos), 'photo')} moved from {source or '(none)'} to {target}."))
+    print(printable(f"{count(photos, 'photo')} moved from {source or '(none)'} to {target}."))
     for stand in fleet.survey(office):
         if stand.beat and only.stand_id in ("", stand.stand_id) and (number := stand.beat.holds(source)):
             text = f"{stand.stand_id} has yet to send {count(number, 'photo')} of {source}."

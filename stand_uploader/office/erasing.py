@@ -48,7 +48,7 @@ def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
     reading.read_bucket(office)
     matches = [find(office, text) for text in texts]
     pages = [each.page for each in matches if each.page]
-    coming = sum(int(manifest.coming) for page in pages if (manifest := manifest_of(office, page)))
+    coming = sum(manifest.coming for page in pages if (manifest := manifest_of(office, page)))
     ids = {photo for each in matches for photo in each.ids}
     deleted = [photo for each in matches for photo in each.deleted]
     return plan_photos(office, ids, [page.folder for page in pages], deleted=deleted)._replace(coming=coming)
@@ -72,7 +72,7 @@ def plan_photos(
     any_stand: bool = True,
     deleted: Collection[Named] = (),
 ) -> Plan:
-    """With `any_stand`, the same bytes are erased whichever stand has them."""
+    """With `any_stand`, the same bytes are erased whichever stand has them. `deleted` are from `deleted_in`."""
     index = office.index
 
     def look() -> list[Judged]:
@@ -103,31 +103,30 @@ def plan_event(office: BackOffice, event: str, *, spare_held: bool = False) -> P
     """Its booking stays. A photo that another event has too is erased here only. Raises UploaderError for a typo."""
     reading.read_bucket(office)
     reading.read_event(office, event)
-    index = office.index
+    index, schedule = office.index, office.schedule
+    inside = index.photos.of_event(event)
     spared = (State.MOVED, State.HELD) if spare_held else (State.MOVED,)
-    inside = [each for each in index.photos.of_event(event) if each.verdict.state not in spared]
-    coming = [each for each in index.photos.in_state(State.MOVED) if each.verdict.belongs_to == event]
-    names = [named(each.photo) for each in (*inside, *coming)]
-    listed = {each.photo.id for each in (*index.photos.of_event(event), *coming)}
-    deleted = deleted_in(office, *office.folders.both(event))
-    unlisted = {each.id: each for each in (*_unfinished(office, event), *deleted) if each.event == event}
-    names += [each for photo, each in unlisted.items() if photo not in listed]
-    shared = index.photos.kept_outside(event, {each.id for each in names})
-    names = [replace(each, is_shared=each.id in shared) for each in names]
-    if not (names or event in office.schedule.events or event in office.schedule.erased_at):
+    coming = [each for each in index.photos.in_state(State.MOVED) if each.home == event]
+    photos = [*(each for each in inside if each.verdict.state not in spared), *coming]
+    listed = {each.photo.id for each in (*inside, *coming)}
+    names = [
+        *(named(each.photo) for each in photos),
+        *(each for each in _unlisted(office, event) if each.id not in listed),
+    ]
+    if not (names or event in schedule.events or event in schedule.erased_at):
         raise UploaderError(CommandCause.NO_PHOTOS, f"There are no photos of {event}.", "See `event list`.")
-    known = (each.photo for each in index.decisions.places_in(event) if index.decisions.is_erased(each.photo))
-    is_needed = names or event not in office.schedule.erased_at
-    return Plan(
-        Erased(tuple(names), event) if is_needed else None, {*known, *(each.id for each in names)}, [*inside, *coming]
-    )
+    shared = index.photos.kept_outside(event, {each.id for each in names})
+    erasure = Erased(tuple(replace(each, is_shared=each.id in shared) for each in names), event)
+    erased_before = {each.photo for each in index.decisions.places_in(event) if index.decisions.is_erased(each.photo)}
+    ids = erased_before | ({each.id for each in names} - shared)
+    return Plan(erasure if names or event not in schedule.erased_at else None, ids, photos)
 
 
 def confirm(office: BackOffice, plan: Plan) -> Plan:
     """Returns the plan as it was decided. An event's erasure spares photos that have been moved out meanwhile."""
     decisions = office.index.decisions
     if not (planned := plan.erasure):
-        decisions.check_again(plan.ids)  # whoever asks again wants to be sure
+        decisions.check_again(plan.ids)  # a repeated command makes `reconcile` look for leftovers again
         return plan
 
     def is_still_meant(photo: Named) -> bool:
@@ -155,9 +154,8 @@ def unconfirmed(office: BackOffice, stands: Iterable[Stand]) -> list[tuple[Stand
     """The erasures that a stand has yet to carry out on photos of its own."""
     found = []
     for stand in (each for each in stands if each.has_orders_left):
-        for recorded in office.index.decisions.with_ids(
-            office.index.stands.decisions_after(stand.stand_id, stand.orders_done)
-        ):
+        left = office.index.stands.decisions_after(stand.stand_id, stand.orders_done)
+        for recorded in office.index.decisions.with_ids(left):
             what = recorded.decision.what
             if isinstance(what, Erased) and any(each.stand_id == stand.stand_id for each in what.photos):
                 found.append((stand, recorded))
@@ -178,13 +176,11 @@ def _copies(stand: Stand, machines: set[str]) -> Copies:
     return Copies.KEPT if beat.erased_files_kept else Copies.DELETED
 
 
-def _unfinished(office: BackOffice, event: str) -> list[Named]:
-    """Originals of which the server has only parts. A video has no preview to show that it is on its way."""
-    uploads = {
-        each.name
-        for prefix in ("", office.folders.of_originals(event))
-        for each in office.objects.unfinished_uploads(prefix)
-    }
-    places = ((name, office.folders.place_of(name)) for name in sorted(uploads))
-    inside = ((name, photo_id(name)) for name, place in places if place and place.event == event)
-    return [Named(*photo, event, name.rpartition("/")[2]) for name, photo in inside if photo]
+def _unlisted(office: BackOffice, event: str) -> list[Named]:
+    """Photos that no plain listing shows: those that were deleted in a console, and unfinished uploads."""
+    found = deleted_in(office, *office.folders.both(event))
+    for prefix in ("", office.folders.of_originals(event)):
+        for upload in office.objects.unfinished_uploads(prefix):
+            if (place := office.folders.place_of(upload.name)) and (photo := photo_id(upload.name)):
+                found.append(Named(*photo, place.event, upload.name.rpartition("/")[2]))
+    return list({each.id: each for each in found if each.event == event}.values())

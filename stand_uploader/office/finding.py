@@ -145,6 +145,8 @@ def _not_found(text: str, match: Match, event: str | None) -> UploaderError:
         text = f"{text[:200]} is no photo number, key, file name or guest's link of a photo{where}."
         return UploaderError(CommandCause.NAME, text, hint)
     hint = "If it has not left its stand, have it withdrawn there, or give its key. Nothing was changed."
-    if match.page:
+    if event is not None:
+        hint = "It may be in another event. Nothing was changed."
+    elif match.page:
         hint = f"If the page has expired, give the photo's number. {hint}"
     return UploaderError(CommandCause.NO_PHOTOS, f"No photo was found for {text[:200]}{where}.", hint)

@@ -102,7 +102,7 @@ def publish(
 
 
 def _is_left_out(name: str, manifest: Manifest) -> bool:
-    """An original that the manifest does not list yet stays if it may be offered: its stand is about to list it."""
+    """Whether a file on a page must go. An original that is not listed yet may stay: its stand is about to list it."""
     if name == LOGO:
         return not manifest.logo
     is_denied = any(each.stem == stem_of(name) and not each.original for each in manifest.photos)
@@ -112,15 +112,14 @@ def _is_left_out(name: str, manifest: Manifest) -> bool:
 def _restyled(
     office: BackOffice, page: GuestPage, manifest: Manifest, members: Mapping[str, Judged], event: str
 ) -> Manifest:
-    def look_of(name: str) -> tuple[str, str, bool]:
-        booked = office.schedule.events.get(name)
-        return schedule.look_of(booked.booking if booked else None)
+    """Copies onto the page what the event's look calls for, and returns the manifest that lists it."""
 
     def copy(source: Version, name: str, content_type: str) -> None:
-        if not (there := page.current(name)) or (there.etag != source.etag and "-" not in source.etag):
+        is_joined = "-" in source.etag  # then a copy's ETag differs, though its bytes do not
+        if not (there := page.current(name)) or (there.etag != source.etag and not is_joined):
             office.objects.copy_for_guests(source.name, name, content_type)
 
-    title, logo, originals = look_of(event)
+    title, logo, originals = office.schedule.look_of(event)
     logos = office.objects.listing(schedule.logo_object(logo)) if logo else []
     for each in logos:
         copy(each, page.folder + LOGO, "image/png")
@@ -129,11 +128,11 @@ def _restyled(
         if not (member := members.get(entry.stem)):
             entries.append(entry if originals else entry._replace(original=None))
             continue
-        photo, home = member.photo, member.home
-        if photo.preview and photo.event == home:  # a move may have made it again, with another logo
+        photo, is_offered = member.photo, originals and office.schedule.look_of(member.home).originals
+        if photo.preview and photo.event == member.home:  # a move may have made it again, with another logo
             copy(photo.preview, page.series.preview(entry.stem), "image/jpeg")
-        extension = entry.original if originals and look_of(home)[2] else None
-        if originals and look_of(home)[2] and photo.original and photo.extension in CONTENT_TYPES:
+        extension = entry.original if is_offered else None
+        if is_offered and photo.original and photo.extension in CONTENT_TYPES:
             extension = photo.extension
             copy(photo.original, page.series.original(entry.stem, extension), CONTENT_TYPES[extension])
         entries.append(entry._replace(original=extension))

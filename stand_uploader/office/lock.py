@@ -26,7 +26,8 @@ WAIT_S = 2 * LASTS_S
 def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[], None]]:
     """Gives a function that raises once the lock may have run out. Call it before each write.
 
-    Whoever has the `file` knows that any other lock with this `office_id` was left by a crash, and does not wait.
+    Processes with one `office_id` take turns by the local `file`. So any other object with that id was left by a
+    crash, and need not be waited for.
     """
     with FileLock(file):
         give_up_at = time.monotonic() + WAIT_S
@@ -40,10 +41,10 @@ def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[]
                 if each.is_current and not each.name.startswith(layout.LOCKS + office_id)
                 if objects.now() - each.modified < LASTS_S
             ]
-            ours = [each for each in listed if each not in others]
+            to_clear = [each for each in listed if each not in others]  # this office's, and those that have run out
             if not others and any(each.name == name for each in listed):
                 break
-            objects.delete(ours)
+            objects.delete(to_clear)
             if time.monotonic() > give_up_at:
                 text = "Another office keeps changing the bucket, or a proxy answers with old listings."
                 raise RetryableError(ObjectCause.CONTENDED, text, "Nothing was changed. Try again.")
@@ -58,4 +59,4 @@ def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[]
             yield require_lock
         finally:
             with suppress(UploaderError):
-                objects.delete(ours)
+                objects.delete(to_clear)

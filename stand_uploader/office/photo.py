@@ -83,10 +83,8 @@ class Photo(NamedTuple):
     @property
     def uploaded_at(self) -> float:
         """A restore from a backup dates each object afresh, and keeps the first date as `mtime`."""
-        first = self.metadata.get("mtime", "")
-        return (
-            min(float(first), self.main.modified) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", first) else self.main.modified
-        )
+        first, latest = self.metadata.get("mtime", ""), self.main.modified
+        return min(float(first), latest) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", first) else latest
 
     @property
     def own_date(self) -> float:

@@ -51,7 +51,7 @@ def has_caught_up(office: BackOffice) -> bool:
 def read_event(office: BackOffice, *events: str) -> None:
     """Lists all of their photos."""
     database = office.index.database
-    # The mark goes first, so that one which is set during the listing stays.
+    # An event stops being due before its listing, so that a heartbeat which comes meanwhile makes it due again.
     due = [each for each in events if database.rows("DELETE FROM due_events WHERE event = ? RETURNING 1", each)]
     try:
         read_prefixes(office, [folder for event in events for folder in office.folders.both(event)])
@@ -73,9 +73,9 @@ def read_new_photos(office: BackOffice, event: str) -> None:
     list(in_parallel(lambda each: read_prefix(office, *each), asked))
 
 
-def read_due_events(office: BackOffice, most: int = -1) -> None:
-    """Those that a heartbeat gives reason to list again."""
-    read_event(office, *office.index.database.column("SELECT event FROM due_events LIMIT ?", most))
+def read_due_events(office: BackOffice) -> None:
+    """Lists the events in which, by a heartbeat, a stand has stored something since their last listing."""
+    read_event(office, *office.index.database.column("SELECT event FROM due_events"))
 
 
 def read_prefixes(office: BackOffice, prefixes: Collection[str]) -> list[int]:
@@ -86,10 +86,12 @@ def read_prefixes(office: BackOffice, prefixes: Collection[str]) -> list[int]:
 
 def sweep(office: BackOffice, *, most_folders: float = SWEEP_FOLDERS, most_objects: float = SWEEP_OBJECTS) -> None:
     """Lists each folder that the index has never seen, and within the limits those that it has not seen for longest."""
-    database, found = office.index.database, _folders(office)
+    database, photos = office.index.database, office.index.photos
     known = {row[0]: row[1:] for row in database.rows("SELECT * FROM folders ORDER BY listed_at")}
-    indexed = {folder for each in office.index.photos.counts() for folder in office.folders.both(each.event)}
-    vanished = {each for each in indexed if not each.startswith(tuple(found))}
+    indexed = {folder for each in photos.counts() for folder in office.folders.both(each.event)}
+    found = _folders(office)
+    for vanished in (each for each in indexed if not each.startswith(tuple(found))):
+        photos.update([], photos.objects_under(vanished))
     again: list[str] = []
     for prefix, (listed_at, objects) in known.items():
         # Without this exception, a large folder would never get a turn.
@@ -98,12 +100,8 @@ def sweep(office: BackOffice, *, most_folders: float = SWEEP_FOLDERS, most_objec
             again.append(prefix)
             most_objects -= objects
     prefixes = [*sorted(found - known.keys()), *again]
-    for prefix in vanished:
-        office.index.photos.update([], office.index.photos.objects_under(prefix))
-    rows = [
-        (prefix, office.now(), size) for prefix, size in zip(prefixes, read_prefixes(office, prefixes), strict=True)
-    ]
-    database.many("REPLACE INTO folders VALUES (?, ?, ?)", rows)
+    sizes = dict(zip(prefixes, read_prefixes(office, prefixes), strict=True))
+    database.many("REPLACE INTO folders VALUES (?, ?, ?)", [(each, office.now(), sizes[each]) for each in prefixes])
     database.many("DELETE FROM folders WHERE prefix = ?", [(each,) for each in known.keys() - found])
 
 
@@ -144,6 +142,7 @@ def _note_listing(office: BackOffice, known: Mapping[str, tuple[str, int]], list
     with_original = {place[:2] for place in places.values() if place.is_original}
 
     def with_metadata(each: Version) -> Version:
+        """Servers other than MinIO list none, so it takes a request. One of a photo's two objects is enough."""
         place = places[each.name]
         if each.metadata is not None or (not place.is_original and (place[:2] in with_original or photos.has(place))):
             return each
@@ -157,7 +156,7 @@ def _note_listing(office: BackOffice, known: Mapping[str, tuple[str, int]], list
 
 
 def _folders(office: BackOffice) -> set[str]:
-    """The folders that can each be listed whole. One that holds further events, or our own objects, is split up."""
+    """The folders that can each be listed whole. One with further events, or the product's own, is split up."""
     events = {*office.schedule.events, *(each.event for each in office.index.photos.counts())}
     parents = {
         name[: at.end()] for name in (*events, *(each[:-1] for each in OWN_FOLDERS)) for at in re.finditer("/", name)
@@ -177,7 +176,7 @@ def _add_withdrawals(office: BackOffice, withdrawn: dict[PhotoId, float], *, is_
         with office.index.database.transaction():
             if hashes := office.index.decisions.add_withdrawals(withdrawn, is_stored=is_stored):
                 office.index.photos.judge_again(hashes)
-                # A stand also names a photo that it stored after the office had erased it.
+                # A stand of release 0.2 also withdraws a photo that it stored after the office had erased it.
                 new = (each for each in withdrawn if each.hash in hashes)
                 office.index.decisions.check_again(filter(office.index.decisions.is_erased, new))
 
@@ -247,11 +246,11 @@ def _progress(beat: Heartbeat) -> object:
 
 
 def _mark_due(office: BackOffice, events: Iterable[str]) -> None:
-    rows = [(each,) for each in events if not each or is_folder_name(each)]
+    rows = [(each,) for each in events if not each or _is_folder_name(each)]
     office.index.database.many("INSERT OR IGNORE INTO due_events VALUES (?)", rows)
 
 
-def is_folder_name(name: str) -> bool:
+def _is_folder_name(name: str) -> bool:
     """A stand may name anything as its event."""
     with suppress(ValueError):
         return values.prefix(name) == name

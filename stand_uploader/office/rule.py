@@ -100,7 +100,7 @@ def booked_event(photo: Photo, schedule: Schedule) -> str | None:
 def _doubt(photo: Photo, schedule: Schedule) -> Reason | None:
     """Why the bookings do not give the photo to the event in whose folder it lies."""
     event = schedule.events.get(photo.event)
-    if not event or not photo.id.stand_id:  # only the office can put a picture in the bucket by hand
+    if not event or not photo.id.stand_id:  # a picture that was put there by hand has no stand and no time
         return None
     arrival, is_its_stand = arrival_of(photo), photo.id.stand_id in event.stands
     if is_its_stand and arrival.is_within(event.booking):
@@ -122,6 +122,7 @@ def _after_erasure(photo: Photo, schedule: Schedule) -> Verdict:
         return Verdict(State.HANDED_OVER)
     # A file's own date is no ground for deleting it, since its stand's clock may be wrong.
     was_there = min(photo.origin.arrived_at or photo.uploaded_at, photo.uploaded_at) <= erased_at - CLOCK_ERROR_S
+    # After a change to the booking, the rule may give the event photos that the erasure spared as held.
     if was_there and photo.event not in schedule.changed_since_erasure:
         return Verdict(State.ERASED)
     if arrival_of(photo).earliest < erased_at:

@@ -2,10 +2,19 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from stand_uploader.office.decisions import Audience, Booked, Cancelled, Decision, Erased, Revoked, Shared
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import DAY_S, Booking
+
+
+class Look(NamedTuple):
+    """What an event's guests' pages show and offer."""
+
+    title: str = ""
+    logo: str = ""
+    originals: bool = False
 
 
 class Schedule:
@@ -39,8 +48,12 @@ class Schedule:
         start, others = booked.booking.starts_at, (each for name in booked.stands for each in self.bookings_of(name))
         return {each.event for each in others if start - DAY_S < each.ends_at <= start}
 
+    def look_of(self, event: str) -> Look:
+        """A plain one if the event has no booking."""
+        return _look_of(self.events[event].booking) if event in self.events else Look()
+
     def logo_of(self, event: str) -> str:
-        return self.events[event].booking.logo if event in self.events else ""
+        return self.look_of(event).logo
 
     @cached_property
     def stands(self) -> set[str]:
@@ -59,9 +72,11 @@ class Schedule:
         match decision.what:
             case Booked(booking=booking) as new:
                 old = self.events.get(booking.event) or self.cancelled.pop(booking.event, None)
-                if old and look_of(old.booking) != look_of(booking):
+                if old and _look_of(old.booking) != _look_of(booking):
                     self.restyled.add(booking.event)
-                if booking.event not in self.events:  # the name is another client's now
+                if (
+                    booking.event not in self.events
+                ):  # a new booking of the name, which an earlier erasure was not about
                     self.erased_at.pop(booking.event, None)
                 if not old or slot_of(old) != slot_of(new):
                     self.changed_since_erasure.add(booking.event)
@@ -94,9 +109,8 @@ def slot_of(event: Booked) -> tuple[tuple[str, ...], float, float]:
     return event.stands, event.booking.starts_at, event.booking.ends_at
 
 
-def look_of(booking: Booking | None) -> tuple[str, str, bool]:
-    """The title, the logo and whether originals are offered, on a guest's page."""
-    return (booking.title, booking.logo, booking.guests_get == "originals") if booking else ("", "", False)
+def _look_of(booking: Booking) -> Look:
+    return Look(booking.title, booking.logo, booking.guests_get == "originals")
 
 
 def logo_object(sha256: str) -> str:

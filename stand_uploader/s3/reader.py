@@ -1,7 +1,6 @@
 """Downloads, for the back office."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -10,8 +9,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from urllib3 import BaseHTTPResponse
 
 from stand_uploader.errors import BadFileError, CommandCause, RetryableError, ServerCause, UploaderError
-from stand_uploader.s3.answers import NO_STORE
-from stand_uploader.s3.listing import Version, uncached
+from stand_uploader.s3.listing import Version
 from stand_uploader.s3.sdk import TRY_AGAIN, ignoring, plain_errors, s3_client
 from stand_uploader.settings import Store
 from stand_uploader.threads import pause
@@ -49,18 +47,11 @@ class Reader:
             if each.object_name == name and each.is_latest != "true" and not each.is_delete_marker
         ]
 
-    def headers(self, name: str) -> Mapping[str, str]:
-        """By GET if HEAD fails: that gives no reason, and a cache passes it on as a GET with the wrong signature."""
-        with suppress(UploaderError), plain_errors():
-            return self._s3.stat_object(self._bucket, name).metadata or {}
-        return self.read(name, lambda download: download.headers)
-
     def read(self, name: str, consume: Callable[[Download], T], *, version: str | None = None) -> T:
         """`consume` may stop early, and is called afresh if the connection breaks."""
-        query = NO_STORE | uncached() if name.endswith(".json") else {}  # heartbeats change, and photos never do
 
         def attempt() -> T:
-            response = self._s3.get_object(self._bucket, name, version_id=version, extra_query_params={**query})
+            response = self._s3.get_object(self._bucket, name, version_id=version)
             try:
                 # As stored: a Content-Encoding is the uploader's word, and could unpack to any size.
                 return consume(Download(response.headers, response.stream(CHUNK_BYTES, decode_content=False)))

@@ -140,6 +140,16 @@ def test_a_move_deletes_only_what_it_has_copied(office):
     assert events_with(office, b"original") == ["smith"]
 
 
+def test_a_move_that_another_office_finishes_first_is_no_error(office):
+    office.put_with_preview(b"original", event="smith")
+    back_office = opened(office)
+    sorting.move(back_office, "smith", "jones", sorting.choose(back_office, "smith", (), Filter()))
+    mover = Mover(back_office, look(back_office))
+    office.succeed("event", "list")
+    mover.copy()
+    assert events_with(office, b"original") == ["jones"]
+
+
 def test_an_index_that_is_deleted_during_a_decision_forgets_no_earlier_one(office):
     def delete_the_index(exchange):
         proxy.set(None)

@@ -105,6 +105,11 @@ def test_a_changed_booking_erases_no_photo_that_the_erasure_spared(change):
     assert verdict(arrived_at=250, then=[Erased((), "smith"), change]) == held(Reason.ERASED_EVENT)
 
 
+def test_a_new_title_does_not_save_a_late_upload_from_its_event_s_erasure():
+    retitled = Booked(Booking(event="smith", starts_at=100, ends_at=200, title="Smith"), ("s1",))
+    assert verdict(arrived_at=150, then=[Erased((), "smith"), retitled]) == Verdict(State.ERASED)
+
+
 def test_an_erasure_covers_nothing_of_unsorted_or_of_a_later_client_with_the_same_name():
     assert verdict("unsorted", arrived_at=150, then=[Erased((), "unsorted")]) == HANDED_OVER
     assert (

@@ -27,7 +27,7 @@ class Exported(NamedTuple):
     day: str
     time: str
     title: str
-    number: str  # empty in a folder of release 1, and for a picture that was put in the bucket by hand
+    number: str  # empty in a folder of release 0.1, and for a picture that was put in the bucket by hand
     tag: str
     extension: str
 

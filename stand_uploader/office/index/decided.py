@@ -18,16 +18,19 @@ from stand_uploader.office.schedule import Schedule
 ANY = "*"  # neither a stand nor an event can be called so
 # How long to look for objects that were still on their way at a decision. A stand hears of it much sooner.
 WATCH_S = 3600
+# SQL, to be filled in with a table that has photos' ids, and a condition on the event of the erasure `e`.
 IS_ERASED = "EXISTS (SELECT 1 FROM erasures e WHERE e.hash = {0}.hash AND e.stand_id IN ({0}.stand_id, '*') AND {1})"
 
 
 class Move(NamedTuple):
     target: str
     decision: str
-    logo: str | None  # that its preview must be made again with
+    logo: str | None  # as in `Moved`
 
 
 class KnownPlace(NamedTuple):
+    """A folder in which an erasure or a move says that a photo has been."""
+
     photo: PhotoId
     event: str | None
     key: str  # empty where a decision did not know it
@@ -36,6 +39,8 @@ class KnownPlace(NamedTuple):
 
 
 class Unchecked(NamedTuple):
+    """An erased or moved photo whose objects `reconcile` has yet to look at."""
+
     turn: int
     photo: PhotoId
     watch_until: float

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -134,6 +135,7 @@ class PhotoIndex:
         return bool(self._db.rows("SELECT 1 FROM photos WHERE event = ? AND stem = ?", place.event, place.stem))
 
     def update(self, changed: Sequence[Version], gone: Collection[str]) -> None:
+        """Takes in new or different objects, and forgets those with the names in `gone`."""
         if not changed and not gone:
             return
         places = {
@@ -150,10 +152,13 @@ class PhotoIndex:
     def judge_again(
         self, hashes: Collection[str], events: Collection[str] = (), *, also_count: Iterable[str] = ()
     ) -> None:
-        """A booking also bears on photos that an attendant gave to another event."""
+        """Stores fresh verdicts on the photos with these hashes or in these events, and counts their events again.
+
+        A booking also bears on photos that an attendant gave to another event, so those are judged with any event.
+        """
         touched = {*events, *also_count}
         found = [self.with_hashes(hashes), self.chosen() if events else []]
-        for judged in (each for part in (found, map(self.of_event, events)) for each in part):
+        for judged in chain(found, map(self.of_event, events)):
             rows = [
                 (each.verdict.state.value, each.verdict.reason is Reason.HELD_BACK, *each.photo[:2]) for each in judged
             ]

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 
 from stand_uploader.office import reading
 from stand_uploader.office.back_office import BackOffice
-from stand_uploader.office.index.decided import Unchecked
+from stand_uploader.office.index.decided import KnownPlace, Unchecked
 from stand_uploader.office.index.photos import Judged
 from stand_uploader.office.photo import PhotoId, id_of, photo_id, stem_of
 from stand_uploader.office.rule import State
@@ -20,6 +21,8 @@ PREVIEWED = ("jpg", "png", "gif")  # what the original of a preview may be
 
 @dataclass
 class Found:
+    """What one look at the bucket has shown."""
+
     office: BackOffice
     unchecked: list[Unchecked]
     photos: list[Judged] = field(default_factory=list)  # as the bucket has them now
@@ -40,56 +43,78 @@ class Found:
 
 
 def look(office: BackOffice) -> Found:
+    """It makes no request if no photo is unchecked, and the index has no erased or moved one left."""
     index = office.index
     found = Found(office, index.decisions.unchecked())
     if not (ids := {*(each.photo for each in found.unchecked), *index.photos.leftovers()}):
         return found
-    places = [place for each in ids for place in index.decisions.places_of(each) if place.event is not None]
+    places = [place for each in ids for place in index.decisions.places_of(each)]
+    indexed = index.photos.with_ids(ids)
+    found.versions = _versions_under(office, _prefixes(office, places, indexed))
+    found.photos = index.photos.with_ids(ids)
+
+    erased = {each for each in ids if each.stand_id and index.decisions.is_erased(each)}
+    pieces = _pieces_of(office, erased)
+    found.erased = _erased_versions(found, ids) + pieces
+    maybe_sending = {*(each.photo.id for each in indexed), *(each.photo for each in places if not each.is_whole)}
+    if sending := erased & maybe_sending:
+        uploads = _unfinished_uploads(office, [each for each in places if each.photo in sending], pieces)
+        found.erased_uploads = [each for each in uploads if photo_id(each.name) in erased]
+    return found
+
+
+def _prefixes(office: BackOffice, places: list[KnownPlace], indexed: list[Judged]) -> list[str]:
     stems: dict[str, set[str]] = defaultdict(set)  # by event; an empty stem stands for the whole folder
     for place in places:
-        stems[str(place.event)].add(stem_of(place.key) if place.photo.stand_id else place.key)
-    before = index.photos.with_ids(ids)
-    for each in before:
+        if place.event is not None:
+            stems[place.event].add(stem_of(place.key) if place.photo.stand_id else place.key)
+    for each in indexed:
         for event in (each.photo.event, each.home):
             stems[event].add(each.photo.stem)
-    prefixes = [
+    return [
         folder + start
         for event, starts in stems.items()
         for start in ({""} if len(starts) > FEW or "" in starts else starts)
         for folder in office.folders.both(event)
     ]
+
+
+def _versions_under(office: BackOffice, prefixes: list[str]) -> dict[tuple[str, str], list[Version]]:
+    versions: dict[tuple[str, str], list[Version]] = {}
     listings = in_parallel(lambda each: reading.read_prefix(office, each, versions=True), prefixes, HEAVY_AT_ONCE)
-    for listing in shown(office.show, "Checking", len(prefixes), listings):
-        for version in listing:
-            at = office.folders.place_of(version.name)
-            if at and version not in (known := found.versions.setdefault(at[:2], [])):
-                known.append(version)
-    found.photos = index.photos.with_ids(ids)
-    _find_erased(found, ids, {each.photo.id for each in before} | {each.photo for each in places if not each.is_whole})
-    return found
+    for version in chain.from_iterable(shown(office.show, "Checking", len(prefixes), listings)):
+        place = office.folders.place_of(version.name)
+        if place and version not in (known := versions.setdefault((place.event, place.stem), [])):
+            known.append(version)
+    return versions
 
 
-def _find_erased(found: Found, ids: set[PhotoId], maybe_sending: set[PhotoId]) -> None:
-    office, decisions = found.office, found.office.index.decisions
-    # Only what a decision names is deleted: `name_late_photos` comes first, so that the photo's stand is told too.
-    current = {each.photo[:2] for each in found.photos if each.decided.erased}
-    for (event, stem), versions in found.versions.items():
-        named = (each for each in versions if (photo := id_of(each)) in ids and decisions.is_erased(photo, event))
-        found.erased += versions if (event, stem) in current else named
-    erased = {each for each in ids if each.stand_id and decisions.is_erased(each)}
-    folders = {layout.pieces_of(each.stand_id) for each in erased}
+def _erased_versions(found: Found, ids: set[PhotoId]) -> list[Version]:
+    """Only of photos that a decision names. `name_late_photos` comes first, so that each one's stand is told too."""
+    is_erased = found.office.index.decisions.is_erased
+    current = {(each.photo.event, each.photo.stem) for each in found.photos if each.decided.erased}
+    return [
+        version
+        for (event, stem), versions in found.versions.items()
+        for version in versions
+        if (event, stem) in current or ((photo := id_of(version)) in ids and is_erased(photo, event))
+    ]
+
+
+def _pieces_of(office: BackOffice, photos: set[PhotoId]) -> list[Version]:
+    folders = {layout.pieces_of(each.stand_id) for each in photos}
     listings = in_parallel(lambda each: office.objects.listing(each, versions=True), folders, HEAVY_AT_ONCE)
-    pieces = [each for listing in listings for each in listing if photo_id(each.name) in erased]
-    found.erased += pieces
-    if not (sending := erased & maybe_sending):
-        return
-    # MinIO lists an upload from before its last start only by its whole name.
-    names = {"", *(each.name for each in pieces)}
-    for place in (place for photo in sending for place in decisions.places_of(photo)):
-        if place.key and place.event is not None and (not place.is_whole or len(sending) <= FEW):
+    return [each for each in chain.from_iterable(listings) if photo_id(each.name) in photos]
+
+
+def _unfinished_uploads(office: BackOffice, places: list[KnownPlace], pieces: list[Version]) -> list[Version]:
+    """MinIO lists an upload from before its last start only by its whole name, so each likely name is asked for."""
+    names, are_few = {"", *(each.name for each in pieces)}, len({each.photo for each in places}) <= FEW
+    for place in places:
+        if place.key and place.event is not None and (are_few or not place.is_whole):
             stem = stem_of(place.key)
             keys = {place.key} if place.is_whole else {place.key, *(f"{stem}.{each}" for each in PREVIEWED)}
             names.update(office.folders.of_originals(place.event) + key for key in keys)
             names.add(piece_name(place.photo.stand_id, stem))
-    uploads = {each.id: each for listing in in_parallel(office.objects.unfinished_uploads, names) for each in listing}
-    found.erased_uploads = [each for each in uploads.values() if photo_id(each.name) in erased]
+    listed = chain.from_iterable(in_parallel(office.objects.unfinished_uploads, names))
+    return list({each.id: each for each in listed}.values())

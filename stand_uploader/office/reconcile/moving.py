@@ -17,19 +17,17 @@ PHOTOS_A_LOCK = 50
 
 
 class Mover:
-    """It copies nothing that an earlier try has copied."""
+    """One round of moving. It copies nothing that an earlier round has copied."""
 
     def __init__(self, office: BackOffice, found: Found) -> None:
         self._office, self._objects, self._versions = office, office.objects, found.versions
         self._originals = {each.photo.id: each.photo.original for each in found.photos if each.photo.original}
-        away = (each.photo for each in found.photos if each.verdict.state is State.MOVED)
-        moves = ((photo, office.index.decisions.move_of(photo.id, photo.event)) for photo in away)
-        self._moves = [
-            (photo, move)
-            for photo, move in moves
-            if move and move.target != photo.event and not self._waits(photo, move)
-        ]
+        self._moves: list[tuple[Photo, Move]] = []
         self._copied: list[tuple[Photo, Move]] = []
+        for photo in (each.photo for each in found.photos if each.verdict.state is State.MOVED):
+            move = office.index.decisions.move_of(photo.id, photo.event)
+            if move and move.target != photo.event and not self._waits(photo, move):
+                self._moves.append((photo, move))
 
     @property
     def has_work(self) -> bool:
@@ -46,6 +44,8 @@ class Mover:
                 try:
                     self._copy_photo(photo, move.target, None if move.logo is None else redrawers.get(move.logo))
                 except UploaderError as error:
+                    if any(self._objects.metadata(source.name) is None for source in photo.objects):
+                        return None  # another office has just finished this move, as a running `office` may
                     if not (isinstance(error, BadFileError) or error.cause is OfficeCause.NOT_PROVEN):
                         raise
                     return error
@@ -74,27 +74,27 @@ class Mover:
 
     def _waits(self, photo: Photo, move: Move) -> bool:
         """A preview with another client's logo stays until there is an original to make it again from."""
-        has_new_preview = self._at(self._name(photo, move.target, is_original=False), photo, move.target)
-        return move.logo is not None and photo.id not in self._originals and not has_new_preview
+        if move.logo is None or photo.id in self._originals:
+            return False
+        return not self._current(self._office.folders.of_previews(move.target) + photo.key)
 
-    def _name(self, photo: Photo, event: str, *, is_original: bool) -> str:
-        folders, version = self._office.folders, (photo.original if is_original else photo.preview) or photo.main
-        return (folders.of_originals if is_original else folders.of_previews)(event) + version.name.rpartition("/")[2]
-
-    def _at(self, name: str, photo: Photo, event: str) -> Version | None:
-        there = self._versions.get((event, photo.stem), ())
-        return next((each for each in there if each.name == name and each.is_current), None)
+    def _current(self, name: str) -> Version | None:
+        place = self._office.folders.place_of(name)
+        versions = self._versions.get((place.event, place.stem), ()) if place else ()
+        return next((each for each in versions if each.name == name and each.is_current), None)
 
     def _copy_photo(self, photo: Photo, target: str, redrawer: Redrawer | None) -> None:
+        folders, original = self._office.folders, self._originals.get(photo.id)
         for latest in photo.objects:
-            name = self._name(photo, target, is_original=latest is photo.original)
-            there, original = self._at(name, photo, target), self._originals.get(photo.id)
+            folder = folders.of_originals(target) if latest is photo.original else folders.of_previews(target)
+            name = folder + latest.name.rpartition("/")[2]
+            there = self._current(name)
             if redrawer and latest is photo.preview:
                 if there or (original and redrawer.redraw(latest.name, original.name, name)):
                     continue
             elif there and there.etag == latest.etag:
                 continue
-            if there and not photo.id.stand_id:  # only a key says that two objects are one photo
+            if there and not photo.id.stand_id:  # a namesake that was put there by hand must not be overwritten
                 self._prove(latest, name)
             # Older versions go too: if the latest is a forgery, the real photo is among them.
             for version in reversed(self._history(photo, latest)):

@@ -1,6 +1,7 @@
 """Makes a moved photo's preview again, so that it does not carry one client's logo to another."""
 
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
@@ -15,6 +16,8 @@ from stand_uploader.s3.objects import Objects
 from stand_uploader.s3.reader import Download
 from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import PreviewSettings
+
+MOST_CHUNKS = 64  # of a preview, which a stand could make any size; only its dimensions are needed
 
 
 class Redrawer:
@@ -38,7 +41,7 @@ class Redrawer:
     def redraw(self, preview: str, original: str, target: str) -> bool:
         """Stores a preview of the same size and metadata as `target`. False if either object is no picture."""
         reader, bucket = self._objects.reader, self._objects.bucket
-        headers, old = reader.read(preview, lambda download: (download.headers, b"".join(download.chunks)))
+        headers, old = reader.read(preview, lambda each: (each.headers, b"".join(islice(each.chunks, MOST_CHUNKS))))
         if not (side := longest_side(old)):
             return False
         style = PreviewStyle(max_width=side, max_height=side, logo=self._logo)
