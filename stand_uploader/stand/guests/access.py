@@ -45,7 +45,7 @@ class Access(NamedTuple):
         return self.page_days > 0 and self.reading != Reading.DENIED
 
     def after_silence(self) -> "Access":
-        """For when the server answers and GUEST_BASE_URL does not. One that has never answered counts as wrong."""
+        """The server answers and GUEST_BASE_URL does not. If that address never has, it now counts as wrong."""
         return self._replace(previews_closed=True) if self.previews_closed is None else self
 
 

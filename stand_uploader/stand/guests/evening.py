@@ -32,6 +32,7 @@ def evening_of(state: StateDir, known: Calendar, boot_id: str, now_s: float, unl
     if known.bookings is None and unless_booked != UNSORTED:
         return Evening(unless_booked, is_whole=True)
     now, since_s = known.time_of(boot_id, now_s), max(now_s - EVENING_S, 0)
+    # `by_dates` is the booking whose evening it is, whatever the attendant has chosen.
     by_dates = None if now is None else _latest_begun(known, now)
     if by_dates and now is not None:
         since_s = max(since_s, now_s - (now - by_dates.starts_at))
@@ -39,11 +40,14 @@ def evening_of(state: StateDir, known: Calendar, boot_id: str, now_s: float, unl
     if client and client == by_dates:
         return Evening(client.event, is_whole=True, boot_id=boot_id, unsorted_since_s=since_s)
 
+    # The attendant has chosen another event, or no booking is near.
     event = client.event if client else UNSORTED
     last_of_another_s = lookup.last_arrival_of_another(state, event, boot_id, since_s)
     client_since_s = since_s if last_of_another_s is None else last_of_another_s
     if client and known.choice and now is not None and client.ends_at <= now:
-        client_since_s = max(client_since_s, known.choice.uptime_s)  # its own evening is over
+        client_since_s = max(
+            client_since_s, known.choice.uptime_s
+        )  # its booking is over, so hide its old photos
     # Unsorted photos that follow another client's may be of that client's last guests.
     unsorted_since_s = since_s if last_of_another_s is None else None
     return Evening(event, boot_id=boot_id, since_s=client_since_s, unsorted_since_s=unsorted_since_s)

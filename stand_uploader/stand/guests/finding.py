@@ -34,7 +34,8 @@ def find(
     """The newest photo of that name, or of all. Raises UploaderError if there is none that a guest could open.
 
     Only a key or a photo number reaches beyond `evening`. `recent` gives the running service's photos, newest first,
-    which the records may not hold yet. Where a page can wait for it, a file in its WATCH_STABLE_MS counts too.
+    which the records may not hold yet. If the bucket has the guests' page, which fills in later, a file that is
+    waiting out its WATCH_STABLE_MS counts too.
     """
     deadline = time.monotonic() + wait_s
     while True:
@@ -68,7 +69,7 @@ def _find(settings: Settings, name: str | None, evening: Evening, recent: Iterab
     if name:
         _check_failed_namesakes(settings, name, found)
     if found and name and found.has_key(name) and not lookup.ends_with(found.source, name):
-        return found
+        return found  # whoever has a key or a number was given it, so it may be an earlier event's
     if not found or not evening.offers(found):
         text = f"No photo called {printable(name)} has been picked up" if name else "No photo has been picked up yet"
         if found:

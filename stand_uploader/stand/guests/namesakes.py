@@ -22,7 +22,7 @@ JUST_WRITTEN_S = 60
 
 
 def is_outdated(settings: Settings, name: str, found: PhotoView) -> bool:
-    """Whether a newer file of that name waits: in the same place or, with a subfolder for each guest, elsewhere."""
+    """Whether a newer file of that name has yet to be picked up: in place of `found`, or in another folder."""
     elsewhere = (each for each in settings.folders if each.recursive or os.path.dirname(found.source) != str(each.dir))
     return _is_overwritten(found) or any(
         # Both times must be newer: a camera may set a wrong mtime, and a chmod moves the ctime.

@@ -27,7 +27,7 @@ def look_for(page: Page, members: Sequence[Member], bookings: Iterable[Booking])
 
 
 def adopt(page: Page, members: Sequence[Member], found: bytes | None) -> tuple[Page, list[Member]]:
-    """The page and its members, once the bucket turns out to hold another manifest than the stand last put."""
+    """Takes over what the office did to a page. `found` is the bucket's manifest, which is not the stand's last."""
     ours = published(page)
     listed = {entry.stem for entry in ours.photos}
     try:
@@ -94,7 +94,7 @@ def is_complete(members: Sequence[Member]) -> bool:
 
 def unpublished(state: StateDir) -> int:
     """How many links that guests were shown do not yet open what they should. The service need not be running."""
-    lost = shown_links.tokens(state)
+    lost = {token for token, _ in shown_links.listed(state)}
     with suppress(sqlite3.Error), closing(GuestRecords.open(state)) as guests:
         lost = guests.unknown(lost)
         if guests.has_pages():

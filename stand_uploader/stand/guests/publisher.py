@@ -54,7 +54,7 @@ class Publisher:
             self._removals = removals
 
     def restore_lost_links(self) -> None:
-        """Records again each unpublished link that was in a guests.db that has been lost."""
+        """If guests.db was lost, fills it again from the second record of the links that are not yet published."""
         shown = shown_links.listed(self._state)
         lost = self._guests.unknown({token for token, _ in shown})
         for token, sha256 in (link for link in shown if link[0] in lost):
@@ -93,6 +93,7 @@ class Publisher:
         self._changed_at.setdefault(page.token, time.monotonic())
 
         def is_plan_current(offers_original: bool) -> bool:
+            """Whether the page should still show the same, now that the office's word may have been read."""
             nonlocal bookings
             if (heard := self._hear_office(offers_original)) is None:
                 return True

@@ -28,9 +28,5 @@ def listed(state: StateDir) -> list[tuple[str, str]]:
     return []
 
 
-def tokens(state: StateDir) -> set[str]:
-    return {token for token, _ in listed(state)}
-
-
 def _folder(state: StateDir) -> Path:
     return state.root / "shown" / "v1"

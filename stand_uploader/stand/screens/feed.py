@@ -1,9 +1,11 @@
 """Gathers the state that the pages need, inside the service. `on_step` runs on the engine's thread, and never waits."""
 
 import math
+import sqlite3
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 
 from stand_uploader.errors import RefusedError
@@ -15,7 +17,7 @@ from stand_uploader.stand.screens.scene import ON_SCREEN_S
 from stand_uploader.stand.screens.state import Histogram, Recent, ServiceState
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage import calendar
-from stand_uploader.stand.storage.database import gallery
+from stand_uploader.stand.storage.database import erasures
 from stand_uploader.stand.storage.database.lookup import PhotoView, State
 from stand_uploader.uptime import uptime_s
 
@@ -68,7 +70,9 @@ class StateFeed:
     def state(self) -> ServiceState:
         """This reads the database, so it must not be called on the engine's thread."""
         if time.monotonic() - self._looked_at > LOOK_FOR_ERASURES_S:  # the pages then drop their cached thumbnails
-            self._looked_at, self._erasures = time.monotonic(), gallery.count_erased(self._service.state)
+            self._looked_at = time.monotonic()
+            with suppress(sqlite3.Error):
+                self._erasures = erasures.count_erased(self._service.database.records)
         snapshot, waiting = self._service.snapshot, self._service.waiting
         setting = self._service.settings.layout.event
         event = snapshot.calendar.event_at(self._boot_id, uptime_s(), unless_booked=setting)

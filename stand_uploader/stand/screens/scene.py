@@ -38,6 +38,6 @@ def scene(state: ServiceState, now_s: float) -> Scene:
 
 
 def _has_picture(recent: Recent, state: ServiceState) -> bool:
-    """The server may refuse a photo before its preview is made. The pages then make one themselves."""
+    """A photo that the server refused may have no preview from the service. The pages then make one themselves."""
     view = recent.view
     return view is not None and not recent.is_broken and (view.photo.key in state.previews or view.state == "refused")

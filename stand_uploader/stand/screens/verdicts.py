@@ -35,7 +35,7 @@ class Survey(NamedTuple):
         return time.monotonic() - self.ended
 
     def still_holds(self, state: ServiceState) -> bool:
-        """A survey holds until the next one should have ended, unless the service has seen a change."""
+        """Whether its "safe" may be shown: nothing has changed since, and the next survey is not overdue."""
         is_recent = self.age_s < min(self.pause_s + 2 * self.took_s + SLACK_S, LONGEST_TRUST_S)
         return is_recent and self.revision == state.revision and not state.waiting
 

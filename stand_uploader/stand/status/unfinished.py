@@ -1,4 +1,4 @@
-"""Work that only the state folder knows of. Each problem here keeps the stand from being safe to pack up."""
+"""Unfinished work that no watched folder shows. Each problem here keeps the stand from being safe to pack up."""
 
 import shlex
 import sqlite3

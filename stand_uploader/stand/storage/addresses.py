@@ -1,4 +1,4 @@
-"""Keeps what the server has said of each bucket and stand id, which core/addresses.py goes by."""
+"""Saves what the server has said of each address: a pair of bucket and stand id. core/addresses.py has the rules."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -53,7 +53,7 @@ def stuck_problems(settings: Settings) -> list[Problem]:
 
 
 def _worked(book: AddressBook, address: Address) -> bool:
-    """Release 0.1.0 noted a bucket without a stand id."""
+    """Whether the server ever accepted this address. Release 0.1.0 noted only its bucket."""
     return not book.accepted.isdisjoint({address, address._replace(stand_id="")})
 
 

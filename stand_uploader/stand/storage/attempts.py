@@ -14,11 +14,11 @@ MAX_ATTEMPTS = 4
 class Attempts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._one_suspect = threading.Lock()  # suspects go one at a time, so that a crash counts against its cause
+        self._one_suspect = threading.Lock()  # after a crash, pictures are decoded singly to find the guilty one
 
     @contextmanager
     def counting(self, key: str) -> Iterator[None]:
-        """Wraps one decode. Its count is the length of a file of holes, which even a full disk can keep."""
+        """Wraps one decode. The count is kept as the length of a sparse file, which needs no room on a full disk."""
         counter = self._folder / key
         earlier = counter.stat().st_size if counter.exists() else 0
         try:

@@ -77,6 +77,6 @@ def note_event(state: StateDir, event: str) -> None:
 
 
 def start_of(state: StateDir, event: str) -> float:
-    """After a booking has ended, it is still that booking's start. An event that no service has seen has not begun."""
+    """When the stand began on `event`: for `unsorted`, on the event before it. Infinity if it has not begun yet."""
     noted, since = Ledger(state).get(EVENT_START) or (event, 0)
     return since if event in (noted, UNSORTED) else math.inf

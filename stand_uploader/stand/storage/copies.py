@@ -41,7 +41,7 @@ class Description(msgspec.Struct):
 
 
 class Copies:
-    """It keeps nothing in memory, so any thread may use it."""
+    """The folder of safety copies. Any thread may use it."""
 
     def __init__(self, folder: Path, *, reserve_bytes: int = 0) -> None:
         self._folder = folder

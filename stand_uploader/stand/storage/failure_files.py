@@ -117,7 +117,7 @@ def every_failure(settings: Settings) -> list[Failure]:
 def failures(state: StateDir, folder: Folder, among: Sequence[Folder] = ()) -> list[Failure]:
     """One watched folder's failures. Raises OSError if they cannot be listed.
 
-    The first of all watched folders, `among`, also gets those in failed folders that the settings no longer name.
+    `among` is all the watched folders. Failed folders that the settings no longer name are listed with the first.
     """
     former = with_refusals(state) - set(map(state.failed, among)) if folder in among[:1] else ()
     return [failure for root in (state.failed(folder), *former) for failure in _failures_in(root, folder)]

@@ -15,10 +15,13 @@ def path_hash(path: Path) -> str:
 
 
 class StateDir:
+    """docs/how-it-works.md says what each of these holds."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.records = root / "records.db"
         self.ledger = root / "ledger.db"
+        self.guests = root / "guests.db"
         self.copies = root / "copies"
         self.attempts = root / "attempts"  # decodes that began and never ended
         self.set_aside = root / "set-aside"  # state that could not be read

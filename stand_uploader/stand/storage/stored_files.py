@@ -56,7 +56,7 @@ def is_in_processed(path: Path, folder: Folder) -> bool:
 
 
 def delete(path: Path, photo: Photo, *, leases: bool) -> bool:
-    """Deletes the file only if it holds the photo's bytes to the last moment, and says whether it did."""
+    """Deletes the file unless it has other bytes than the photo's or is being changed. Says whether it did."""
     with moves.open_plain(path) as file:
         stat = FileStat.of(os.fstat(file.fileno()))
         if not moves.holds(path, photo) or (leases and has_writer(file.fileno())):

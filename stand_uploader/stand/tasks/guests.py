@@ -1,12 +1,9 @@
 """Publishes guests' pages, on a thread of its own."""
 
 import sqlite3
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from stand_uploader import disk
@@ -19,9 +16,9 @@ from stand_uploader.stand.core.effects import Step
 from stand_uploader.stand.guests import plan
 from stand_uploader.stand.guests.publisher import Publisher
 from stand_uploader.stand.service import Service
-from stand_uploader.stand.storage.database.guests import FILE, GuestRecords
+from stand_uploader.stand.storage.database.guests import GuestRecords
 from stand_uploader.stand.tasks.guest_access import AccessChecker
-from stand_uploader.threads import pause, spawn
+from stand_uploader.threads import Pause, Periodic
 
 OPEN_AGAIN_S = 15  # after guests.db could not be written
 # Another process records each shown link, so the records are polled: often just after a photo, and rarely otherwise.
@@ -37,19 +34,10 @@ def attach(service: Service) -> None:
     bucket = Bucket(service.settings.store, connections=2)
     bucket.clock = service.bucket.clock
     checker = AccessChecker(service, bucket)
-    pages = PageTask(service, bucket, ask_for_check=checker.check_soon)
+    pages = PageTask(service, bucket, checker)
     service.listeners.extend([checker.on_step, pages.on_step])
     service.unfinished.extend([checker.is_unfinished, pages.is_unfinished])
-    has_started = threading.Event()
-    service.on_tick.append(has_started.set)
-
-    def run() -> None:
-        _set_aside_if_damaged(service)
-        checker.start()
-        has_started.wait()  # until then, the office's word cannot be read
-        pages.run()
-
-    spawn("guest pages", run)
+    service.on_tick.append(pages.rounds.start)  # before the first tick, the office's word cannot be read
 
 
 def _set_aside_if_damaged(service: Service) -> bool:
@@ -58,7 +46,7 @@ def _set_aside_if_damaged(service: Service) -> bool:
     except sqlite3.OperationalError:
         pass  # the disk is at fault, not the file
     except (sqlite3.DatabaseError, UnicodeError) as error:
-        files = (Path(f"{service.state.root / FILE}{ending}") for ending in ("-wal", "-shm", ""))
+        files = (Path(f"{service.state.guests}{ending}") for ending in ("-wal", "-shm", ""))
         place = disk.set_aside(service.state.set_aside, *files)
         log.warning("guests' records set aside", reason=str(error), folder=str(place))
         return True
@@ -68,9 +56,13 @@ def _set_aside_if_damaged(service: Service) -> bool:
 class PageTask:
     """Runs the Publisher whenever a photo moves on or a link is shown, and retries after a failure."""
 
-    def __init__(self, service: Service, bucket: Bucket, ask_for_check: Callable[[], None]) -> None:
-        self._service, self._bucket, self._ask_for_check = service, bucket, ask_for_check
-        self._woken = threading.Event()
+    def __init__(self, service: Service, bucket: Bucket, checker: AccessChecker) -> None:
+        self._service, self._bucket, self._checker = service, bucket, checker
+        self.rounds = Periodic("guest pages", self._round)
+        self._guests: GuestRecords | None = None
+        self._generation: int | None = None  # of guests.db, when the last pass began
+        self._polls = 0  # since the last pass
+        self._is_urgent = False
         self._changed: deque[Photo] = deque()
         self._just_online: dict[str, Photo] = {}  # replaced as a whole, since another thread reads it
         self._busy_until = self._retry_at = 0.0
@@ -90,52 +82,62 @@ class PageTask:
         if self._has_pages:
             self._changed.append(photo)
             if step.state.fresh or self._failures:  # a backlog's photos wait for the next pass
-                self._woken.set()
+                self._is_urgent = True
+                self.rounds.wake()
 
     def is_unfinished(self) -> bool:
         if self._failures >= MOST_FAILURES:
             return False
         return bool(self._changed) or plan.unpublished(self._service.state) > 0
 
-    def run(self) -> None:
-        while True:
-            try:
-                with closing(GuestRecords.open(self._service.state, write=True)) as guests:
-                    self._run(guests)
-                _set_aside_if_damaged(self._service)
-                self._ask_for_check()  # the file also held the last check's result
-            except sqlite3.Error as error:
-                if self._failures < MOST_FAILURES:
-                    log.warning("guests' records cannot be saved", reason=str(error))
-                self._failures = MOST_FAILURES
-                self._changed.clear()
-                if not _set_aside_if_damaged(self._service):
-                    pause(OPEN_AGAIN_S)
-
-    def _run(self, guests: GuestRecords) -> None:
-        """Returns if guests.db is emptied or replaced under its connection."""
-        service = self._service
-        publisher = Publisher(
-            service.settings, self._bucket, guests, lambda: service.database.records, self._hear_office
-        )
-        publisher.restore_lost_links()
-        while not guests.has_pages():
-            if guests.is_detached():
-                return
-            self._has_pages, self._failures = False, 0
+    def _round(self) -> Pause:
+        try:
+            self._poll(self._opened())
+        except sqlite3.Error as error:
+            if self._failures < MOST_FAILURES:
+                log.warning("guests' records cannot be saved", reason=str(error))
+            self._failures = MOST_FAILURES
             self._changed.clear()
-            pause(self._poll_s())
-        self._has_pages = True
-        while not guests.is_detached():
-            generation = guests.generation()
-            self._woken.clear()
-            self._publish(publisher, partial(self._has_work, guests, generation))
-            polls = 0
-            while polls < POLLS_BETWEEN_PASSES or time.monotonic() < self._retry_at:
-                polls += 1
-                self._woken.wait(self._poll_s())
-                if self._has_work(guests, generation):
-                    break
+            self._close()
+            if not _set_aside_if_damaged(self._service):
+                return Pause(OPEN_AGAIN_S, OPEN_AGAIN_S)
+        return Pause(BUSY_POLL_S if time.monotonic() < self._busy_until else IDLE_POLL_S)
+
+    def _opened(self) -> GuestRecords:
+        service = self._service
+        if was_lost := bool(self._guests and self._guests.is_detached()):
+            self._close()
+        if not self._guests:
+            _set_aside_if_damaged(service)
+            self._checker.start()
+            if was_lost:
+                self._checker.check_soon()  # guests.db also held the last check's result
+            self._guests = guests = GuestRecords.open(service.state, write=True)
+            self._publisher = Publisher(
+                service.settings, self._bucket, guests, lambda: service.database.records, self._hear_office
+            )
+            self._publisher.restore_lost_links()
+        return self._guests
+
+    def _close(self) -> None:
+        if self._guests:
+            self._guests.close()
+        self._guests = self._generation = None
+
+    def _poll(self, guests: GuestRecords) -> None:
+        def has_news() -> bool:
+            return self._is_urgent or guests.generation() != self._generation
+
+        self._polls += 1
+        self._has_pages = guests.has_pages()
+        if not self._has_pages:
+            self._failures = 0
+            self._changed.clear()
+        elif has_news() or (self._polls >= POLLS_BETWEEN_PASSES and time.monotonic() >= self._retry_at):
+            self._generation, self._is_urgent, self._polls = guests.generation(), False, 0
+            self._publish(should_restart=has_news)
+            if has_news():
+                self.rounds.wake()
 
     def _hear_office(self, offers_original: bool) -> Sequence[Booking] | None:
         """Reads the office's word after an outage and before an original, since the photo may have been erased.
@@ -147,14 +149,8 @@ class PageTask:
         self._service.hear_office()
         return self._service.snapshot.calendar.bookings or ()
 
-    def _poll_s(self) -> float:
-        return BUSY_POLL_S if time.monotonic() < self._busy_until else IDLE_POLL_S
-
-    def _has_work(self, guests: GuestRecords, generation: int) -> bool:
-        return self._woken.is_set() or guests.generation() != generation
-
-    def _publish(self, publisher: Publisher, should_restart: Callable[[], bool]) -> None:
-        settings, bookings = self._service.settings, self._service.snapshot.calendar.bookings or ()
+    def _publish(self, should_restart: Callable[[], bool]) -> None:
+        publisher, bookings = self._publisher, self._service.snapshot.calendar.bookings or ()
         changed = list(self._changed.copy())
         publisher.restore_lost_links()
         publisher.notice_changes(set(changed))
@@ -164,7 +160,7 @@ class PageTask:
             publisher.publish(bookings, self._just_online, should_restart)
         except UploaderError as error:
             self._note_failure(error)
-            self._retry_at = time.monotonic() + settings.retry_delay_s(self._failures)
+            self._retry_at = time.monotonic() + self._service.settings.retry_delay_s(self._failures)
         else:
             if self._failures:
                 self._service.clear("guest pages")
@@ -176,7 +172,7 @@ class PageTask:
         if isinstance(error, RefusedError):
             self._failures = max(self._failures, MOST_FAILURES)
             hint = "Ask the office to check the stand's access key, and to run `stand-uploader provision --update`."
-            self._ask_for_check()
+            self._checker.check_soon()
         if self._service.snapshot.link in ("down", "refused"):
             self._service.clear("guest pages")  # the uploads already say why
         elif self._failures >= MOST_FAILURES:

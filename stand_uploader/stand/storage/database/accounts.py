@@ -1,10 +1,10 @@
 """What `status` asks of the records. It is asked every second, so the queries keep to the indexes."""
 
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from stand_uploader.stand.storage.database.records import Records
+from stand_uploader.stand.storage.database.schema import path_from
 
 MODIFIED_S = "json_extract(stamp, '$[2]') / 1e9"
 PAGE = 2000
@@ -65,7 +65,7 @@ def sources_modified(records: Records, since_s: float) -> Iterator[tuple[str, fl
     )
     """
     for last in range(records.query("SELECT max(rowid) FROM shots")[0][0] or 0, 0, -PAGE):
-        yield from ((_path(folder, name), at) for folder, name, at in records.query(sql, last, since_s))
+        yield from ((path_from(folder, name), at) for folder, name, at in records.query(sql, last, since_s))
 
 
 def erased_files(records: Records) -> list[ErasedFile]:
@@ -73,7 +73,7 @@ def erased_files(records: Records) -> list[ErasedFile]:
     sql = f"""
     SELECT folder, name, {MODIFIED_S}, json_extract(stamp, '$[1]'), sha256 FROM erased CROSS JOIN shots USING (sha256)
     """
-    return [ErasedFile(_path(folder, name), *rest) for folder, name, *rest in records.query(sql)]
+    return [ErasedFile(path_from(folder, name), *rest) for folder, name, *rest in records.query(sql)]
 
 
 def count_withdrawn(records: Records, event: str) -> int:
@@ -88,7 +88,3 @@ def repeats(records: Records, event: str) -> dict[str, list[str]]:
     for own_event, name in records.query(sql, event):
         found.setdefault(own_event, []).append(name)
     return found
-
-
-def _path(folder: bytes, name: bytes) -> str:
-    return os.fsdecode(b"%b/%b" % (folder, name))

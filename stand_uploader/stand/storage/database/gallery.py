@@ -55,7 +55,3 @@ def count_stored(records: Records, evening: Evening) -> int:
     """Videos count too, and so do withdrawn photos until they are erased."""
     sql = f"SELECT count(*) FROM photos WHERE {lookup.OFFERED} AND stored AND sha256 NOT IN erased"
     return int(records.query(sql, *evening)[0][0])
-
-
-def count_erased(state: StateDir) -> int:
-    return sum(number for (number,) in lookup.query(state, "SELECT count(*) FROM erased"))

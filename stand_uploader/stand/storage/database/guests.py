@@ -18,7 +18,6 @@ from stand_uploader.stand.storage.database.records import Records
 from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from, save_new, version_of
 from stand_uploader.stand.storage.state_dir import StateDir
 
-FILE = "guests.db"
 VERSION = 2  # version 1 has the same tables, without Look.is_from_office and TAKEN_OFF
 TAKEN_OFF = 2  # in members.removed, beside 0 and 1
 SCHEMA = """
@@ -39,7 +38,7 @@ CREATE TABLE IF NOT EXISTS members (
 CREATE INDEX IF NOT EXISTS members_by_page ON members (token);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value);
 """
-LEAST_BYTES = 512  # of a page of the file
+BLOCK_BYTES = 512  # the size of a sound SQLite file is a multiple of this
 PAGE_COLUMNS = "token, stand_id, bucket, day, look, manifest, missing, published_at"
 
 
@@ -90,11 +89,11 @@ class GuestRecords:
 
     @classmethod
     def open(cls, state: StateDir, *, write: bool = False) -> Self:
-        if write and not (state.root / FILE).exists():
+        if write and not state.guests.exists():
             with suppress(OSError), closing(sqlite3.connect(":memory:")) as contents:
                 contents.executescript(f"{SCHEMA} PRAGMA user_version = {VERSION};")
-                save_new(contents, state.root / FILE)
-        uri = f"{(state.root / FILE).as_uri()}?mode={'rwc' if write else 'ro'}"
+                save_new(contents, state.guests)
+        uri = f"{state.guests.as_uri()}?mode={'rwc' if write else 'ro'}"
         connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
         try:
             version = version_of(connection, VERSION)
@@ -106,7 +105,7 @@ class GuestRecords:
         except sqlite3.Error:
             connection.close()
             raise
-        return cls(connection, state.root / FILE)
+        return cls(connection, state.guests)
 
     def close(self) -> None:
         self._connection.close()
@@ -155,7 +154,7 @@ class GuestRecords:
         return {token for token in tokens if not self._query("SELECT 1 FROM pages WHERE token = ?", token)}
 
     def show(self, page: Page, member: Member) -> None:
-        """Records a shown link. Its photo is recorded too, since after a power cut it may get another series."""
+        """Records a shown link and its photo. After a power cut, the photo may be read again into another series."""
         row = member.sha256, page.token, member.stem, member.extension, os.fsencode(member.source) or None
         self._write(
             (
@@ -227,7 +226,7 @@ class GuestRecords:
         ]
         for sha256 in named.keys() - {member.sha256 for member in members}:
             member = named[sha256]
-            if records.query("SELECT 1 FROM erased WHERE sha256 = ?", sha256):
+            if records.is_erased(sha256):
                 member = Member(sha256, member.stem, member.extension, removed=True)
             members.append(member)
         return members
@@ -263,10 +262,10 @@ def count_removals(records: Records) -> int:
 
 
 def _inode_of(file: Path) -> int | None:
-    """None if there is no file, or it is not a whole number of SQLite's pages. Opening it would drop SQLite's locks."""
+    """None for a file that is missing or cut short. It is not opened, since closing it would drop SQLite's locks."""
     with suppress(OSError):
         stat = file.stat()
-        return stat.st_ino if stat.st_size >= LEAST_BYTES and stat.st_size % LEAST_BYTES == 0 else None
+        return stat.st_ino if stat.st_size and stat.st_size % BLOCK_BYTES == 0 else None
     return None
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from
+from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, path_from, photo_from
 from stand_uploader.stand.storage.database.writer import Database
 
 PAGE = 500
@@ -41,7 +41,7 @@ def last_picked_up(records: Records) -> tuple[Photo, float] | None:
 def sources_of(records: Records, sha256: str) -> list[str]:
     """Where this photo's files were picked up."""
     rows = records.query("SELECT folder, name FROM shots WHERE sha256 = ?", sha256)
-    return [os.fsdecode(b"/".join(row)) for row in rows]
+    return [path_from(*row) for row in rows]
 
 
 def processed_paths(records: Records) -> set[bytes]:

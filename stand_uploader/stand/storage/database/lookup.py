@@ -13,13 +13,13 @@ from stand_uploader.protocol.layout import UNSORTED
 from stand_uploader.protocol.photo import NUMBER_LENGTH, Photo
 from stand_uploader.stand.core.model import Moment
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, photo_from
+from stand_uploader.stand.storage.database.schema import PHOTO_COLUMNS, path_from, photo_from
 from stand_uploader.stand.storage.state_dir import StateDir
 
 MOST_NAMESAKES = 500
 PICTURE = "extension IN ('jpg', 'png', 'gif')"
 IS_REMOVED = "(withdrawn OR photos.sha256 IN erased)"
-# A failed photo gets a new row each time it is sent again. Its first row keeps its place in the order.
+# A failed photo gets a new row each time it is sent again. Only its first counts, or it would pass for the newest.
 FIRST_TRY = """NOT EXISTS (
     SELECT 1 FROM shots AS tried WHERE tried.sha256 = shots.sha256 AND tried.rowid < shots.rowid
     AND tried.name = shots.name AND tried.done AND tried.proven_at IS NULL
@@ -153,7 +153,7 @@ def _view(row: Sequence[Any]) -> PhotoView:
     folder, name, seen_at, stored, preview_stored, done, filed, removed, boot_id, uptime_s, *photo = row
     return PhotoView(
         photo=photo_from(photo),
-        source=os.fsdecode(b"%b/%b" % (folder, name)),
+        source=path_from(folder, name),
         seen_at=seen_at,
         state="stored" if stored else "failed" if done else "online" if preview_stored else "waiting",
         filed=os.fsdecode(filed or b""),

@@ -90,7 +90,7 @@ class Records:
             "SELECT id, folder, name, (size - kept_bytes) * (NOT stored), shots.seen_at"
             " FROM shots JOIN photos USING (sha256) WHERE done = 0"
         )
-        return [(id_, os.fsdecode(b"%b/%b" % (folder, name)), size, at) for id_, folder, name, size, at in rows]
+        return [(id_, schema.path_from(folder, name), size, at) for id_, folder, name, size, at in rows]
 
 
 def _source(columns: Sequence[Any], folders: Sequence[Folder]) -> SourceFile:

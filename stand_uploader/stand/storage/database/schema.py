@@ -98,6 +98,11 @@ def migrate(connection: sqlite3.Connection) -> None:
         connection.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {VERSION}; COMMIT;")
 
 
+def path_from(folder: bytes, name: bytes) -> str:
+    """From those two columns of `shots`."""
+    return os.fsdecode(b"%b/%b" % (folder, name))
+
+
 def photo_from(columns: Sequence[Any]) -> Photo:
     """From the values of PHOTO_COLUMNS."""
     *plain, booked, style, origin = columns
