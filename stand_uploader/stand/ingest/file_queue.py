@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from stand_uploader.media.completeness import Inspection
 from stand_uploader.stand.core.model import FileStat
+from stand_uploader.stand.ingest.beginnings import Beginning
+from stand_uploader.stand.ingest.open_series import Sighting
 
 
 class BufferedFile(NamedTuple):
@@ -29,9 +31,9 @@ class Candidate:
     found_at_start: bool = False
     noticed: float = field(default_factory=time.monotonic)  # when the latest event, or a sweep, brought it
     finishes: int = 0  # how often a writer closed it or moved it here
+    beginning: Beginning | None = None  # of the latest write, until the reader has used it
     # The rest belongs to the thread that examines it.
-    first_noticed: float | None = field(default_factory=time.monotonic)  # None once the name has gone to another shot
-    appeared_s: float | None = None  # uptime; worked out at the first look
+    sighting: Sighting | None = None  # worked out at the first look at each shot
     finishes_seen: int = 0
     stat: FileStat | None = None
     unchanged_since: float = 0.0
@@ -69,10 +71,12 @@ class FileQueue:
     def has_urgent(self) -> bool:
         return bool(self._urgent)
 
-    def offer(self, name: str, *, finished: bool = False, fresh: bool = True, begun: float | None = None) -> None:
-        """`begun` is when the file appeared under a temporary name, if it had one."""
+    def offer(
+        self, name: str, *, finished: bool = False, fresh: bool = True, beginning: Beginning | None = None
+    ) -> None:
         with self._changed:
-            candidate = self._by_name.setdefault(name, Candidate(name, first_noticed=begun or time.monotonic()))
+            candidate = self._by_name.setdefault(name, Candidate(name))
+            candidate.beginning = beginning or candidate.beginning
             candidate.fresh |= fresh
             candidate.found_at_start &= not fresh
             candidate.finishes += finished

@@ -17,12 +17,11 @@ import msgspec
 from stand_uploader import disk
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.bookings import Calendar
-from stand_uploader.stand.core.series import Camera, SeriesTracker, Shot, Tap
+from stand_uploader.stand.core.series import LONGEST_WRITE_S, Camera, SeriesTracker, Shot, Tap
 from stand_uploader.uptime import uptime_s
 
 VERSION = 1
 DATE_SLACK_S = 2  # FAT rounds a file's date by this much
-SAME_FILE_S = 60  # after a restart, a file that changed this long after its name appeared may be the next group's
 
 
 class Sighting(NamedTuple):
@@ -30,6 +29,7 @@ class Sighting(NamedTuple):
     camera: Camera
     appeared_s: float  # uptime
     is_fresh: bool  # it appeared while the service was watching
+    doubt_s: float = 0  # it may have appeared up to this much earlier
 
 
 class OpenSeries:
@@ -95,13 +95,13 @@ class OpenSeries:
             disk.replace_file(self._file, data.encode(), durably=False)
 
     def _shot(self, file: Sighting) -> Shot:
-        path, camera, at_s, is_fresh = file
+        path, camera, at_s, is_fresh, doubt_s = file
         if (shot := self._tracker.unread(path)) in self._restored and shot:
             self._restored.discard(shot)
-            shot.is_read = at_s - shot.appeared_s > SAME_FILE_S
+            shot.is_read = at_s - shot.appeared_s > LONGEST_WRITE_S  # then another shot has taken its name
         if not shot or shot.is_read:
             event = self._calendar().event_at(self._boot_id, at_s, unless_booked=self._unless_booked)
-            self._tracker.appear(shot := Shot(path, camera, event, at_s, is_fresh))
+            self._tracker.appear(shot := Shot(path, camera, event, at_s, is_fresh, doubt_s))
             self._is_saved &= not is_fresh
         elif is_fresh and not shot.is_fresh:
             self._tracker.freshen(shot)

@@ -216,19 +216,22 @@ class FileReader:
         return None
 
     def _sighting(self, candidate: Candidate, stat: FileStat) -> Sighting:
-        """With no event to go by, a file appeared when it last changed, and no earlier than the previous poll."""
-        if candidate.appeared_s is None:
-            noticed_s = uptime_s() - (time.monotonic() - (candidate.first_noticed or candidate.noticed))
-            changed_s = uptime_s() - (time.time() - stat.changed_ns / 1e9)
+        """With no event to go by, a file had appeared by the time that it last changed."""
+        if not candidate.sighting:
+            earliest, latest = candidate.beginning or (candidate.noticed, candidate.noticed)
+            to_uptime = uptime_s() - time.monotonic()
+            changed = time.monotonic() - (time.time() - stat.changed_ns / 1e9)
             unseen_s = math.inf if candidate.found_at_start else self.strategy.polled * self.folder.poll_ms / 1000
-            candidate.appeared_s = min(max(changed_s, noticed_s - unseen_s), noticed_s)
-        camera = self.folder.prefix, camera_of(candidate.name)
-        return Sighting(self._path(candidate), camera, candidate.appeared_s, candidate.fresh)
+            appeared = min(max(changed, latest - unseen_s), latest)
+            camera, doubt_s = (self.folder.prefix, camera_of(candidate.name)), max(appeared - earliest, 0)
+            candidate.sighting = Sighting(self._path(candidate), camera, appeared + to_uptime, candidate.fresh, doubt_s)
+            candidate.beginning = None
+        return candidate.sighting._replace(is_fresh=candidate.fresh)
 
     def _end_shot(self, candidate: Candidate) -> None:
         """Whatever is written under this name from now on is another shot."""
         self._tools.series.ended(self._path(candidate))
-        candidate.first_noticed = candidate.appeared_s = None
+        candidate.sighting = None
 
     def _arrival(self, candidate: Candidate, stat: FileStat) -> Arrival:
         if not candidate.found_at_start:

@@ -28,6 +28,7 @@ class Kind(Enum):
     PHOTO = auto()
     UNWATCHED = auto()  # a photo in a subfolder that is neither watched nor excluded
     OTHER_FILE = auto()  # a regular file of a kind that is not uploaded
+    SKIPPED = auto()  # hidden, excluded or a system's
     LINK = auto()  # a symbolic link, which is never followed
     SPECIAL = auto()  # a pipe, a socket or a device
     CLAIMED = auto()  # being moved, or left under its hidden name by a crash
@@ -74,8 +75,7 @@ class Scanner:
                     for entry in entries:
                         name = inside + entry.name
                         if self._skips(name, entry.name):
-                            if entry.name.startswith(CLAIM):
-                                yield Kind.CLAIMED, name, None
+                            yield Kind.CLAIMED if entry.name.startswith(CLAIM) else Kind.SKIPPED, name, None
                         elif entry.is_file(follow_symlinks=False):
                             if found := self._file(name, entry):
                                 yield found

@@ -15,6 +15,7 @@ from stand_uploader.logs import log
 from stand_uploader.settings import Settings
 from stand_uploader.stand.core.messages import Message, Report, Swept
 from stand_uploader.stand.ingest import mounts
+from stand_uploader.stand.ingest.beginnings import PolledBeginnings
 from stand_uploader.stand.ingest.reader import FileReader
 from stand_uploader.stand.ingest.scanner import Kind, Scanner
 from stand_uploader.stand.storage.locks import lock_folder
@@ -34,7 +35,7 @@ class Sweeper:
         self.liveness = Liveness(20)
         self._state, self._interval_s = StateDir(settings.state_dir), settings.sweep_interval_s
         self._send, self._once = send, once
-        self._scanner = Scanner(self.folder)
+        self._scanner, self._beginnings = Scanner(self.folder), PolledBeginnings()
         self._rounds = Periodic("sweeper", self._round)
         self.sweep_soon = self._rounds.wake
         self.sweep_soon()
@@ -130,16 +131,19 @@ class Sweeper:
 
     def _scan(self) -> tuple[bool, tuple[str, ...]]:
         """Whether it found a file that the reader did not know of, and the files that are under a hidden name."""
-        reader, unknown, claims = self.reader, [], []
+        reader, began_at, unknown, claims, others = self.reader, time.monotonic(), [], [], []
         for kind, name, stat in self._scanner.scan():
             self.liveness.beat()
             if kind is Kind.CLAIMED and not self.folder.keep:
                 claims.append(f"{self.folder.dir}/{name}")
             elif kind is Kind.PHOTO and stat and not (stat.fingerprint(name) in reader.known or name in reader):
                 unknown.append((stat.modified_ns, name))
+            elif kind in (Kind.OTHER_FILE, Kind.SKIPPED):
+                others.append(name)
+        beginning = None if self._watch else self._beginnings.after_listing(began_at, others)
         is_first = self._identity is None
         new = reader.queue.set_backlog([name for _, name in sorted(unknown)], found_at_start=is_first)
         if not is_first and len(new) <= MOST_NEW_GUESTS:
             for name in new:
-                reader.queue.offer(name)
+                reader.queue.offer(name, beginning=beginning)
         return bool(new), tuple(claims)

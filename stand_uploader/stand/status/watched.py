@@ -110,6 +110,8 @@ def _account_for(kind: Kind, name: str, contents: Contents, settings: Settings) 
         case Kind.LINK:
             contents.ignored.append(name)
             cause = StatusCause.LINKED_FOLDER if symlinks.hides_photos(path, folder, settings) else None
+        case Kind.SKIPPED:
+            pass
         case Kind.SPECIAL:
             contents.ignored.append(name)
         case Kind.UNREADABLE:
