@@ -28,18 +28,29 @@ def laid_over(installed, given):
     "given",
     [
         printed("old", event="jones"),
-        printed("new", event="jones"),
         printed("new", event=""),
         printed("new", event="jones", stand_id="s2"),
         printed("new") + "EVENT=jones",
         printed("new", event="stale") + "EVENT=jones",
         printed("new") + "GUEST_BASE_URL=https://new.example/\nHEARTBEAT_S=10\nLOW_PREFIX=web",
     ],
-    ids=["same key", "new key", "cleared", "another stand", "added", "corrected", "other settings"],
+    ids=["same key", "cleared", "another stand", "added", "corrected", "other settings"],
 )
 def test_what_an_operator_wrote_is_set(given):
     installed = printed("old", event="smith") + "GUEST_BASE_URL=https://old.example/\n"
     assert laid_over(installed, given) == env(installed).values | env(given).values
+
+
+@pytest.mark.parametrize("event", ["smith", None])
+def test_a_new_key_in_a_file_from_release_0_1_does_not_bring_its_old_event_back(event, capsys):
+    values = laid_over(printed("old", event=event), printed("new", event="last-year"))
+    assert (values.get("EVENT"), values["MINIO_ACCESS_KEY"]) == (event, "new")
+    assert "EVENT=last-year is left out" in capsys.readouterr().err
+
+
+def test_a_change_of_event_is_spelled_out(capsys):
+    laid_over(printed("old", event="smith"), "EVENT=jones")
+    assert "EVENT was 'smith', and is now 'jones'" in capsys.readouterr().err
 
 
 def test_relative_paths_are_made_absolute():

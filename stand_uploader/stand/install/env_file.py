@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -55,6 +56,12 @@ class EnvText:
     @property
     def values(self) -> dict[str, str]:
         return {each.key: (each.value or "").strip() for each in self._bindings if each.key}
+
+    @property
+    def has_the_office_s_event(self) -> bool:
+        """`provision` 0.1 printed the office's own EVENT just above FULL_PREFIX. Any other was added on purpose."""
+        names = [each.key for each in self._bindings if each.key]
+        return names.count("EVENT") == 1 and ("EVENT", "FULL_PREFIX") in pairwise(names)
 
     def __str__(self) -> str:
         return "".join(each.original.string for each in self._bindings)
@@ -133,12 +140,23 @@ def lay_over(text: EnvText, new: EnvText) -> None:
         del given["MINIO_CA_FILE"]  # that is its path in the office, and the stand already has a copy
         say(f"There is no {authority}, so MINIO_CA_FILE stays {earlier['MINIO_CA_FILE']}.")
     changes = {name: value for name, value in given.items() if value != earlier.get(name, "")}
+    if changes.get("EVENT") and new.has_the_office_s_event and _only_gets_a_new_key(earlier, changes):
+        event = changes.pop("EVENT")
+        say(f"A new key does not change the event, so EVENT={event} is left out. To set it, run this again.")
     for name, value in changes.items():
         text.set(name, value)
     if changes:
         say(f"Changed: {', '.join(changes)}")
+    if "EVENT" in changes:
+        say(f"EVENT was '{earlier.get('EVENT', '')}', and is now '{changes['EVENT']}'.")
     if kept := [name for name in SHOWN_IF_KEPT if earlier.get(name) and name not in given]:
         say(f"Kept from the earlier settings: {', '.join(f'{name}={earlier[name]}' for name in kept)}")
+
+
+def _only_gets_a_new_key(earlier: dict[str, str], changes: dict[str, str]) -> bool:
+    """With another STAND_ID or bucket, the machine is being set up anew."""
+    replaced = {name for name in changes if earlier.get(name)}
+    return "MINIO_SECRET_KEY" in replaced and replaced.isdisjoint(("STAND_ID", "MINIO_BUCKET"))
 
 
 def _refuse_to_leave_work(settings: Settings) -> None:
