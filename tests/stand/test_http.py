@@ -435,6 +435,9 @@ def test_the_pages_and_links_give_no_photo_of_an_earlier_client(stand):
     assert all(key not in screens.text(path) for path in ("/", "/guest", "/photos"))
     hidden = f"/photo/{key}", f"/preview/{key}", f"/thumbnail/{key}", "/link.json?wait=0"
     assert {screens.get(path).status for path in hidden} == {404}
+    for typed in (key[-10:-4], key[-10:-8], f"no-{key[-10:-4]}".upper(), key, "smith.jpg"):
+        assert f"/photo/{key}" not in screens.text(f"/photos?number={typed}")
+        assert {screens.get(f"/photo/{typed}{action}").status for action in ("", "/withdraw")} == {404}
     assert screens.link("smith.jpg", wait=0)["error"] == "not-taken"
     assert screens.link(key)["key"] == key
 
