@@ -18,7 +18,7 @@ from tests.support.guests import manifest, provision, until_listed
 from tests.support.office import photo_of
 from tests.support.proxy import s3_error
 from tests.support.screens import Screens
-from tests.support.stand import sha256
+from tests.support.stand import files, sha256
 
 SHOTS = [photos.jpeg(seed, size=(160, 120)) for seed in range(4)]
 
@@ -68,10 +68,14 @@ def test_a_stand_is_not_safe_until_the_bucket_has_each_withdrawal_whichever_file
     assert "2 withdrawals" in str(stand.status()["problems"])
 
     damage(stand.state / "records.db")
+    damage(stand.state / "ledger.db")
+    assert stand.run("run", "--once").returncode == 1  # it makes both anew
+    assert "2 withdrawals" in str(stand.status()["problems"])
     stand.drop("again.jpg", SHOTS[2])
     proxy.up()
     assert stand.run("run", "--once").returncode == 0
     assert_withdrawn(stand, SHOTS[:3])
+    assert not files(stand.state / "withdrawing")
     assert len(stand.objects("full/")) == 2
     refused = stand.run("retry", "again.jpg")
     assert (refused.returncode, refused.stdout, "was withdrawn" in refused.stderr) == (1, "", True)
@@ -81,7 +85,7 @@ def test_a_stand_is_not_safe_until_the_bucket_has_each_withdrawal_whichever_file
     damage(stand.state / "ledger.db")
     assert not stand.status()["safe_to_pack_up"]
     assert stand.run("run", "--once").returncode == 0
-    assert_withdrawn(stand, SHOTS[:3])
+    assert_withdrawn(stand, SHOTS[1:3])  # the first was sent before both files were lost
 
 
 def test_only_a_new_state_folder_gets_a_machine_id(tmp_path):
@@ -145,7 +149,7 @@ def test_the_ledger_takes_a_hundred_withdrawals_with_no_byte_free(tmp_path):
         (ledger := Ledger(StateDir(root))).prepare()
         fill(root)
         for photo in withdrawn:
-            ledger.withdraw([photo])
+            ledger.withdraw(photo)
             ledger.add([Withdrawal(photo, is_sent=True)])
         assert ledger.withdrawals() == [(photo, True) for photo in withdrawn]
 

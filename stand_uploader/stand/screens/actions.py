@@ -90,7 +90,7 @@ class Actions:
                 question, effect, "Yes, withdraw it", back=f"/photo/{key}", picture=f"/preview/{key}", is_final=True
             )
         try:
-            Ledger(self._site.state_dir).withdraw([view.photo])
+            Ledger(self._site.state_dir).withdraw(view.photo)
         except OSError:
             self._subscriber.send(Withdraw(view.photo.sha256))  # the service still acts on it while it runs
             abort(503, "The stand's disk did not save that. Leave the stand on, and call the office.")

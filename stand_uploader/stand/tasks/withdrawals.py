@@ -27,7 +27,8 @@ def attach(service: Service) -> None:
     # Either file may have been damaged and started afresh, and release 0.2.0 had only the records.
     with suppress(sqlite3.Error, OSError):
         service.database.write(withdrawals.restoring(service.ledger, service.database.records))
-        service.ledger.withdraw(withdrawals.recorded(service.database.records).values())
+        recorded = withdrawals.recorded(service.database.records).values()
+        service.ledger.add(Withdrawal(photo, is_sent=False) for photo in recorded)
     sender = WithdrawalSender(service)
     service.listeners.append(sender.on_step)
     service.on_rescan.append(sender.rounds.wake)

@@ -4,7 +4,8 @@ It stands apart from the records, which are large, busy, and simply started afre
 It holds the withdrawals, and a few named entries, each of which is JSON of a declared type.
 
 There is one rule for damage. An entry that cannot be read has its default value, `status` reports a file that
-cannot be read, and the service sets such a file aside at its next start.
+cannot be read, and the service sets such a file aside at its next start. Since no withdrawal may be lost that
+way, each also has a small file of its own in STATE_DIR/withdrawing/v1/ until the bucket has it.
 
 It can be written on a full disk, because the file and its write-ahead log both keep spare room.
 Each call opens the file anew, so any thread and any process may use it. A write is flushed on return.
@@ -21,6 +22,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
+from stand_uploader import disk
 from stand_uploader.protocol.photo import Photo
 from stand_uploader.settings import Folder
 from stand_uploader.stand.storage import old_files
@@ -74,6 +76,7 @@ class Ledger:
 
     def __init__(self, state: StateDir) -> None:
         self._state, self._file = state, state.ledger
+        self._unsent = state.root / "withdrawing" / "v1"
 
     def prepare(self) -> None:
         """For the service: makes the file if need be, checks it, and tops up its spare room."""
@@ -109,8 +112,11 @@ class Ledger:
         """A random id that was made with this state folder. Empty for a folder that an earlier release made."""
         return self.get(MACHINE)
 
-    def withdraw(self, photos: Iterable[Photo]) -> None:
-        self.add(Withdrawal(photo, is_sent=False) for photo in photos)
+    def withdraw(self, photo: Photo) -> None:
+        with suppress(OSError):  # on a full disk, only the ledger has room
+            disk.make_folder(self._unsent)
+            disk.replace_file(self._unsent / f"{photo.sha256}.json", json.dumps(photo.to_json()).encode())
+        self.add([Withdrawal(photo, is_sent=False)])
 
     def add(self, withdrawals: Iterable[Withdrawal]) -> None:
         """A withdrawal that was marked as sent stays so."""
@@ -118,14 +124,25 @@ class Ledger:
         sql = "INSERT INTO withdrawals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET sent = 1 WHERE excluded.sent > sent"
         with self._transaction() as connection:
             connection.executemany(sql, rows)
+        for sha256, _, is_sent in rows:
+            if is_sent:
+                disk.remove(self._unsent / f"{sha256}.json")
 
     def withdrawals(self) -> list[Withdrawal]:
         """Raises sqlite3.Error, since no default can stand in for these."""
-        rows = self._query("SELECT photo, sent FROM withdrawals ORDER BY rowid")
-        try:
-            return [Withdrawal(Photo.from_json(json.loads(photo)), bool(sent)) for photo, sent in rows]
-        except (ValueError, TypeError, AttributeError) as error:
-            raise sqlite3.DatabaseError(f"a withdrawal is damaged: {error}") from None
+        found = {photo.sha256: Withdrawal(photo, is_sent=False) for photo in self._in_own_files()}
+        for text, sent in self._query("SELECT photo, sent FROM withdrawals ORDER BY rowid"):
+            try:
+                photo = Photo.from_json(json.loads(text))
+            except (ValueError, TypeError, AttributeError) as error:
+                raise sqlite3.DatabaseError(f"a withdrawal is damaged: {error}") from None
+            found[photo.sha256] = Withdrawal(photo, bool(sent))
+        return list(found.values())
+
+    def _in_own_files(self) -> Iterator[Photo]:
+        for path in self._unsent.glob("*.json"):
+            with suppress(OSError, ValueError, TypeError, AttributeError):
+                yield Photo.from_json(json.loads(path.read_bytes()))
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         with closing(self._open("ro") if os.path.exists(self._file) else self._first_contents()) as connection:

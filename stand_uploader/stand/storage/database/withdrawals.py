@@ -1,4 +1,4 @@
-"""Each withdrawal is kept twice, in the ledger and in the records, so that damage to either file forgets none."""
+"""Each withdrawal is kept both in the ledger and in the records, so that damage to either forgets none."""
 
 from collections.abc import Iterator
 
