@@ -68,3 +68,9 @@ def test_no_cause_makes_it_green_or_needs_a_terminal():
             assert given.colour != "green"
             assert given.colour == "calm" or cause.fixer is not Fixer.NOBODY
             assert not re.search(r"_|`|sudo", given.instruction), cause
+
+
+@pytest.mark.parametrize("waiting", [0, 3])
+def test_an_offline_attendant_is_told_that_a_withdrawal_has_not_taken_effect(waiting):
+    offline = advice(link="down", waiting=waiting, doubts=[problem(StatusCause.WITHDRAWALS)])
+    assert "stays online until the stand connects" in offline.reason

@@ -66,10 +66,12 @@ def assert_shows(page, colour, words):
 
 
 def assert_fits(page, *, scrolls=False):
-    """Nothing sticks out, and a finger can hit whatever can be tapped."""
+    """Nothing sticks out or is cut off, and a finger can hit whatever can be tapped."""
     width, height = page.locator("html").evaluate("html => [html.scrollWidth, html.scrollHeight]")
     assert width == page.viewport_size["width"]
     assert scrolls or height <= page.viewport_size["height"]
+    is_cut = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"
+    assert not page.locator("h1, .facts b").evaluate_all(is_cut)
     sizes = page.locator("a, button").evaluate_all("all => all.map(each => [each.offsetWidth, each.offsetHeight])")
     assert min(map(min, sizes), default=44) >= 44
 
@@ -366,7 +368,9 @@ def test_the_attendant_chooses_the_event_and_finds_its_photos_offline_after_a_re
     for typed in range(1, 5):
         tap(page, number[typed - 1])
         expect(page.get_by_label("Photo number")).to_have_value(number[:typed])
-    assert_fits(page)
+    for width, height in ((390, 844), (800, 480)):
+        page.set_viewport_size({"width": width, "height": height})
+        assert_fits(page)
     tap(page, number)
     expect(page.locator(".qr")).to_be_visible()
     assert scan(page.screenshot()) == screens.link(first)["url"]

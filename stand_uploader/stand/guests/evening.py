@@ -45,9 +45,7 @@ def evening_of(state: StateDir, known: Calendar, boot_id: str, now_s: float, unl
     last_of_another_s = lookup.last_arrival_of_another(state, event, boot_id, since_s)
     client_since_s = since_s if last_of_another_s is None else last_of_another_s
     if client and known.choice and now is not None and client.ends_at <= now:
-        client_since_s = max(
-            client_since_s, known.choice.uptime_s
-        )  # its booking is over, so hide its old photos
+        client_since_s = max(client_since_s, known.choice.uptime_s)  # its booking is over, so hide its old photos
     # Unsorted photos that follow another client's may be of that client's last guests.
     unsorted_since_s = since_s if last_of_another_s is None else None
     return Evening(event, boot_id=boot_id, since_s=client_since_s, unsorted_since_s=unsorted_since_s)

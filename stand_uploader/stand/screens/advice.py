@@ -77,12 +77,14 @@ def advise(status: Status) -> Advice:
         return _about_problem(doubt, status)
     if status.failures:
         return _about_failure(next(filter(may_give_up, status.failures), status.failures[0]), status)
-    other = "A withdrawal" if any(each.cause is StatusCause.WITHDRAWALS for each in status.doubts) else "A guest's page"
+    has_withdrawal = any(each.cause is StatusCause.WITHDRAWALS for each in status.doubts)
+    other = "A withdrawal" if has_withdrawal else "A guest's page"
     waiting = f"{count(status.waiting, 'photo')} waiting." if status.waiting else f"{other} is waiting."
     if status.has_work and (status.link == "down" or (holdup and holdup.cause in OFFLINE)):
         if status.in_memory:
             return _red(f"{waiting} The stand is offline.", STAY_ON)
-        return Advice("calm", "Offline for now", f"{waiting} Nothing is lost.", PLUG_IN_AT_HOME)
+        meanwhile = "A withdrawn photo stays online until the stand connects." if has_withdrawal else "Nothing is lost."
+        return Advice("calm", "Offline for now", f"{waiting} {meanwhile}", PLUG_IN_AT_HOME)
     if status.has_work:
         left = f" That takes about {duration(status.seconds_left)}." if status.seconds_left else ""
         return Advice("calm", "Sending photos", waiting + left, UNTIL_GREEN)
