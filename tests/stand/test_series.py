@@ -1,6 +1,7 @@
 """Which shots share a code, for any order of slow writes, taps on Done and restarts."""
 
 import math
+import re
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -158,11 +159,11 @@ def test_a_shot_that_was_begun_before_done_never_joins_the_next_group(stand, mod
 
     first_group = shoot("capt.jpg")
     stand.until_logged("photo stored")
+    token = stand.until(lambda: re.search(r'name="token" value="(\w+)"', screens.text("/guest")))[1]
     with open(stand.inbox / begun_as, "wb", buffering=0) as camera:
         camera.write(small[:300])
         assert shoot("a2.jpg") == first_group
-        stand.until(lambda: f"/guest/done/{first_group}" in screens.text("/guest"))
-        assert screens.post(f"/guest/done/{first_group}", screens.token_on("/guest")) == 303
+        assert screens.post(f"/guest/done/{first_group}", token) == 303
         if restart:
             stand.stop()
             screens.start()
