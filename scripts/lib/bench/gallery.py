@@ -93,8 +93,10 @@ def first_screen(chromium, link):
 def onto_the_slideshow(chromium, link, office, picture):
     (root := office.root / "stand").mkdir()
     times = []
-    with Stand(root, office.server, office.bucket, STAND_ID="s1") as stand, browser.tab(chromium, 1920, 1080) as page:
+    stand = Stand(root, office.server, office.bucket, STAND_ID="s1", HEARTBEAT_S=60)
+    with stand, browser.tab(chromium, 1920, 1080) as page:
         stand.start()
+        stand.until_status(event="smith")
         page.goto(f"{link}/slideshow")
         page.locator("#slides img").first.wait_for()
         for number in range(NEW_PHOTOS):
@@ -190,19 +192,19 @@ def on_an_event(office, chromium, pictures, rival_rate):
         link = share(office, "smith")
         web.until(lambda: web.visitor().get(f"{link}/now.json").ok, timeout=300)
         process = psutil.Process(web.process.pid)
-        results = {"memory, with the event read": f"{process.memory_info().rss / 1e6:.0f} MB"}
-        results["first screen (kB not pictures), the first visitor"] = first_screen(chromium, link)
-        results["the same, for later visitors"] = first_screen(chromium, link)
+        yield "memory, with the event read", f"{process.memory_info().rss / 1e6:.0f} MB"
+        yield "first screen (kB not pictures), the first visitor", first_screen(chromium, link)
+        yield "the same, for later visitors", first_screen(chromium, link)
         first_s, rate, cpu_s, disk = the_zip(link, web, picture)
-        results["ZIP just after a new photo: first byte"] = f"{first_s:.2f} s"
-        results["its first 500 MB: CPU, disk"] = f"{cpu_s:.1f} s, {disk / 1e6:.1f} MB"
-        results["its rate (of rclone copy's)"] = f"{rate / 1e6:.0f} MB/s ({rate / rival_rate:.0%})"
-        results["camera to slideshow, median (worst)"] = onto_the_slideshow(chromium, link, office, picture)
-        page_times, phone_times = asyncio.run(crowd(link, web))
-        results[f"peak memory, {PHONES} phones and {SLOW_ZIPS} slow ZIPs"] = f"{peak_bytes(process.pid) / 1e6:.0f} MB"
+        yield "ZIP just after a new photo: first byte", f"{first_s:.2f} s"
+        yield "its first 500 MB: CPU, disk", f"{cpu_s:.1f} s, {disk / 1e6:.1f} MB"
+        yield "its rate (of rclone copy's)", f"{rate / 1e6:.0f} MB/s ({rate / rival_rate:.0%})"
+        yield "camera to slideshow, median (worst)", onto_the_slideshow(chromium, link, office, picture)
+        with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
+            page_times, phone_times = pool.submit(asyncio.run, crowd(link, web)).result()
+        yield f"peak memory, {PHONES} phones and {SLOW_ZIPS} slow ZIPs", f"{peak_bytes(process.pid) / 1e6:.0f} MB"
         for label, times in (("the office's first page", page_times), ("a phone's request", phone_times)):
-            results[f"{label} meanwhile, median (worst)"] = f"{statistics.median(times):.2f} s ({max(times):.2f})"
-    return results
+            yield f"{label} meanwhile, median (worst)", f"{statistics.median(times):.2f} s ({max(times):.2f})"
 
 
 def gallery(pictures, scratch, _ours):
@@ -215,11 +217,11 @@ def gallery(pictures, scratch, _ours):
             office = Office(scratch / f"gallery-{count}", server, server.new_bucket())
             try:
                 fill(office, stored, count)
-                results = on_an_event(office, chromium, pictures, rival_rate)
+                print(f"\na link to {count:,} photos, {'emulated' if minio_binary.is_emulated() else 'native'} MinIO")
+                for label, result in on_an_event(office, chromium, pictures, rival_rate):
+                    print(f"{label:<56}{result:>24}", flush=True)
             finally:
                 shutil.rmtree(folder / "data" / office.bucket, ignore_errors=True)
-            print(f"\na link to {count:,} photos, {'emulated' if minio_binary.is_emulated() else 'native'} MinIO")
-            print("\n".join(f"{label:<56}{result:>24}" for label, result in results.items()), flush=True)
 
 
 PARTS = [gallery]

@@ -48,7 +48,6 @@ class Contents:
 
     def __init__(self, items: dict[str, Item]) -> None:
         self.items = items  # by stem, in order of time
-        self.originals = sum(bool(each.etag) for each in items.values())
         self.bytes = sum(each.file.size for each in items.values() if each.etag)
         self._parts: dict[bool, dict[str, Part]] = {}
 

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.logs import log
-from stand_uploader.office import events, finding, fleet
+from stand_uploader.office import browsing, events, finding, fleet
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.gallery import access, downloads, links, pictures
 from stand_uploader.office.gallery.archive import Archive
@@ -22,7 +22,7 @@ from stand_uploader.office.photo import Photo
 
 PAGE = ["GET", "POST"]  # the password's form is sent to whichever page asked for it
 SHAPE_SAMPLES = 3
-SHORTFALLS_EVERY_S = 2
+STANDS_EVERY_S = 2  # how often the stands' reports are looked at, for all viewers together
 RETRY_AFTER_S = 5
 LONGEST_ZIP_NAME = 80
 
@@ -175,12 +175,10 @@ def _now(link: Link) -> dict[str, object]:
     """All that a page needs to follow the event. Every viewer asks for it every few seconds."""
     office, guests = site().office, _guests_link(link)
     contents = contents_of(office, link.booked)
-    is_short = link.has_originals and contents.originals < len(contents.items)
     if office.now() < link.booked.booking.ends_at:
         coming = "live"
     else:
-        is_held_up = _has_shortfalls(office, link.event, time.monotonic() // SHORTFALLS_EVERY_S)
-        coming = "coming" if is_short or is_held_up else ""
+        coming = "coming" if _lacks_photos(office, link.event, time.monotonic() // STANDS_EVERY_S) else ""
     return {
         "parts": [(each.id, each.hour, len(each.items)) for each in _parts(link).values()],
         "coming": coming,
@@ -192,8 +190,8 @@ def _now(link: Link) -> dict[str, object]:
 
 
 @lru_cache(8)
-def _has_shortfalls(office: BackOffice, event: str, _period: float) -> bool:
-    return bool(events.shortfalls(office, event, fleet.survey(office)))
+def _lacks_photos(office: BackOffice, event: str, _period: float) -> bool:
+    return bool(browsing.still_to_come(office, events.summary(office, event), fleet.survey(office)))
 
 
 def _guests_link(link: Link) -> Link | None:
