@@ -145,13 +145,14 @@ def rclone_rate(server, scratch):
 
 
 async def crowd(link, web):
-    """Gives the times of the office's first page meanwhile, and of the phones' requests."""
-    url, until, phone_times, page_times = urlsplit(link), time.monotonic() + CROWD_S, [], []
+    """Gives the times of the office's first page meanwhile, those of the phones' requests, and the share refused."""
+    url, until, phone_times, page_times, refusals = urlsplit(link), time.monotonic() + CROWD_S, [], [], []
 
     async def ask(reader, writer, path):
         writer.write(f"GET {url.path}/{path} HTTP/1.1\r\nHost: {url.netloc}\r\nAccept-Encoding: gzip\r\n\r\n".encode())
         head = await reader.readuntil(b"\r\n\r\n")
-        assert head.startswith(b"HTTP/1.1 200"), head
+        assert head.startswith(b"HTTP/1.1 200") or (path == "now.json" and b"Retry-After" in head), head
+        refusals.append(b"Retry-After" in head)
         return int(re.search(rb"Content-Length: (\d+)", head)[1])
 
     async def phone(number):
@@ -181,7 +182,7 @@ async def crowd(link, web):
 
     looking = asyncio.to_thread(owner, web.visitor().log_in())
     await asyncio.gather(looking, *map(phone, range(PHONES)), *(slow_zip() for _ in range(SLOW_ZIPS)))
-    return page_times, phone_times
+    return page_times, phone_times, statistics.mean(refusals)
 
 
 def on_an_event(office, chromium, pictures, rival_rate):
@@ -192,6 +193,7 @@ def on_an_event(office, chromium, pictures, rival_rate):
         link = share(office, "smith")
         web.until(lambda: web.visitor().get(f"{link}/now.json").ok, timeout=300)
         process = psutil.Process(web.process.pid)
+        web.until(lambda: process.cpu_percent(2) < 1, timeout=300)  # a new office first reads the whole bucket
         yield "memory, with the event read", f"{process.memory_info().rss / 1e6:.0f} MB"
         yield "first screen (kB not pictures), the first visitor", first_screen(chromium, link)
         yield "the same, for later visitors", first_screen(chromium, link)
@@ -201,10 +203,11 @@ def on_an_event(office, chromium, pictures, rival_rate):
         yield "its rate (of rclone copy's)", f"{rate / 1e6:.0f} MB/s ({rate / rival_rate:.0%})"
         yield "camera to slideshow, median (worst)", onto_the_slideshow(chromium, link, office, picture)
         with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
-            page_times, phone_times = pool.submit(asyncio.run, crowd(link, web)).result()
+            page_times, phone_times, refused = pool.submit(asyncio.run, crowd(link, web)).result()
         yield f"peak memory, {PHONES} phones and {SLOW_ZIPS} slow ZIPs", f"{peak_bytes(process.pid) / 1e6:.0f} MB"
         for label, times in (("the office's first page", page_times), ("a phone's request", phone_times)):
             yield f"{label} meanwhile, median (worst)", f"{statistics.median(times):.2f} s ({max(times):.2f})"
+        yield "requests told to come back later", f"{refused:.0%}"
 
 
 def gallery(pictures, scratch, _ours):

@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from array import array
 from collections.abc import Generator, Iterator
 
 from stand_uploader.errors import RetryableError
@@ -37,6 +38,7 @@ class Archive:
         self._note = b"\r\n".join([missing_heading.encode(), b"", *missing, b""]) if missing else b""
         if missing:
             members.append(Member(MISSING, len(self._note), booked.booking.starts_at))
+        self._crcs = array("q", [-1] * len(self._items) + [zlib.crc32(self._note)])  # -1 until the file is read
         offset = utc_offset_of(booked)
         self._layout = ZipLayout(members, times.fixed_zone(offset))
         self.size = self._layout.size
@@ -59,13 +61,14 @@ class Archive:
 
     def read(self, index: int, start: int, stop: int) -> Iterator[bytes]:
         if index == len(self._items):
-            return iter([self._note[start:stop]])
-        return originals.read(self._office, self._photo(index), start, stop)
+            yield self._note[start:stop]
+        else:
+            self._crcs[index] = yield from originals.read(self._office, self._photo(index), start, stop)
 
     def crc(self, index: int) -> int:
         """A file that this download has sent, or an earlier one, is not read again for it."""
-        if index == len(self._items):
-            return zlib.crc32(self._note)
+        if (known := self._crcs[index]) >= 0:
+            return known
         proof = originals.prove(self._office, photo := self._photo(index))
         if proof.mismatch != self._mismatches.get(photo.stem, ""):
             raise _changed()

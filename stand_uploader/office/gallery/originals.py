@@ -11,8 +11,7 @@ import hashlib
 import os
 import threading
 import zlib
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from weakref import WeakValueDictionary
 
 from stand_uploader.errors import BadFileError, CommandCause
@@ -26,8 +25,8 @@ _being_proven: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 _being_proven_lock = threading.Lock()
 
 
-def read(office: BackOffice, photo: Photo, start: int, stop: int) -> Iterator[bytes]:
-    """Raises BadFileError in place of a wrong file's last bytes."""
+def read(office: BackOffice, photo: Photo, start: int, stop: int) -> Generator[bytes, None, int]:
+    """Returns the whole file's CRC-32. Raises BadFileError in place of a wrong file's last bytes."""
     proof = office.index.proofs.of(photo)
     version = proof.version_of(photo) if proof else photo.main
     try:
@@ -35,10 +34,11 @@ def read(office: BackOffice, photo: Photo, start: int, stop: int) -> Iterator[by
             crc = yield from _checked(office, photo, version)
             if not proof:
                 office.index.proofs.add(photo, Proof(crc))
-            return
-        if prove(office, photo).version_of(photo) != version:
+            return crc
+        if (proven := prove(office, photo)).version_of(photo) != version:
             raise _mismatch(photo)
         yield from office.objects.reader.stream(version, start, stop)
+        return proven.crc
     except BadFileError as error:
         if office.index.proofs.of(photo) == proof:
             office.index.proofs.add(photo, _search_versions(office, photo, error))
@@ -81,10 +81,12 @@ def _checked(office: BackOffice, photo: Photo, version: Version) -> Generator[by
 
 
 def _crc_of(office: BackOffice, photo: Photo, version: Version) -> int:
-    def chunks_then_crc() -> Iterator[bytes | int]:
-        yield (yield from _checked(office, photo, version))
-
-    return int(deque(chunks_then_crc(), maxlen=1)[0])
+    chunks = _checked(office, photo, version)
+    try:
+        while True:
+            next(chunks)
+    except StopIteration as end:
+        return int(end.value)
 
 
 def _search_versions(office: BackOffice, photo: Photo, failure: BadFileError) -> Proof:

@@ -1,12 +1,13 @@
 """The addresses under a link. Each request is checked first, and each photo is judged by the rule as it is sent."""
 
 import re
+import threading
 import time
 from functools import lru_cache
 from typing import Any
 
 from flask import Blueprint, Response, abort, g, request
-from werkzeug.exceptions import HTTPException, NotFound
+from werkzeug.exceptions import HTTPException, NotFound, ServiceUnavailable
 
 from stand_uploader.errors import CommandCause, UploaderError
 from stand_uploader.logs import log
@@ -24,9 +25,11 @@ PAGE = ["GET", "POST"]  # the password's form is sent to whichever page asked fo
 SHAPE_SAMPLES = 3
 STANDS_EVERY_S = 2  # how often the stands' reports are looked at, for all viewers together
 RETRY_AFTER_S = 5
+MOST_POLLS_WAITING = 16
 LONGEST_ZIP_NAME = 80
 
 blueprint = Blueprint("gallery", __name__, url_prefix=f"{links.PATH}/<token>", template_folder="templates")
+_polls_waiting = threading.BoundedSemaphore(MOST_POLLS_WAITING)
 
 
 @blueprint.url_value_preprocessor
@@ -36,8 +39,17 @@ def _take_token(_endpoint: str | None, values: dict[str, Any] | None) -> None:
 
 @blueprint.before_request
 def _open() -> None:
-    g.link = access.opened(g.token)
-    site().fresh.event(g.link.event)
+    """While the bucket is slow, the polls of many phones must not take every thread from the office's own pages."""
+    is_poll = request.endpoint == "gallery.now"
+    if is_poll and not _polls_waiting.acquire(blocking=False):
+        raise ServiceUnavailable(retry_after=1)
+    try:
+        g.link = access.opened(g.token)
+        if "photo_hash" not in (request.view_args or {}):  # a photo that a page has named needs no new listing
+            site().fresh.event(g.link.event)
+    finally:
+        if is_poll:
+            _polls_waiting.release()
 
 
 @blueprint.after_request
@@ -159,6 +171,9 @@ def _failure(error: UploaderError) -> Response:
 
 
 def _photo(photo_hash: str) -> Photo:
+    if photo := handed_over(site().office, g.link.event, hash=photo_hash):
+        return photo
+    site().fresh.event(g.link.event)  # the cache may have been wiped
     return handed_over(site().office, g.link.event, hash=photo_hash) or abort(404)
 
 

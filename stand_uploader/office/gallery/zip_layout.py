@@ -31,6 +31,7 @@ FLAGS = 1 << 3 | 1 << 11  # a data descriptor follows, and the name is UTF-8
 STORED = 0
 READABLE_FILE = 0o100644 << 16
 FIRST_DATE, LAST_DATE = datetime(1980, 1, 1), datetime(2107, 12, 31)
+SMALLEST_WRITE = 2**10
 READ_AHEAD = 4  # files, so that the wait for one is over while another is sent
 
 
@@ -81,8 +82,7 @@ class ZipLayout:
         def entry(index: int) -> bytes:
             return cut(self._entries_at[index], self._entry(index, files.crc(index)))
 
-        for chunks in _ahead(begin_file, _touched(self._files_at, start, stop)):
-            yield from filter(None, chunks)
+        yield from _joined(chain.from_iterable(_ahead(begin_file, _touched(self._files_at, start, stop))))
         yield from _ahead(entry, _touched(self._entries_at, start, stop))
         yield cut(self._entries_at[-1], self._end)
 
@@ -143,6 +143,16 @@ def _end(count: int, directory_at: int, end_at: int) -> bytes:
 def _touched(bounds: Sequence[int], start: int, stop: int) -> range:
     """Of the parts between these bounds, those that have a byte in the range."""
     return range(max(bisect_right(bounds, start) - 1, 0), min(bisect_left(bounds, stop), len(bounds) - 1))
+
+
+def _joined(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Sends each header and descriptor along with the next chunk, since a write costs the same whatever its size."""
+    waiting = b""
+    for chunk in chunks:
+        if len(waiting := waiting + chunk) >= SMALLEST_WRITE:
+            yield waiting
+            waiting = b""
+    yield waiting
 
 
 def _ahead(work: Callable[[int], T], indexes: Iterable[int]) -> Iterator[T]:

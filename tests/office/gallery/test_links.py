@@ -3,11 +3,13 @@
 import io
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from PIL import Image
 
 from stand_uploader.office.gallery import picture_cache
+from stand_uploader.office.gallery.views import MOST_POLLS_WAITING
 from stand_uploader.protocol import layout
 from tests.support import media, photos
 from tests.support.gallery import id_of, share, shoot, shown_by, unzipped
@@ -128,11 +130,25 @@ def test_viewers_share_the_listings_and_the_making_of_a_picture(office, web, lin
         visitor = web.visitor()
         return [visitor.get(each).status_code for each in (addresses_of(link, photo)[1], *[f"{link}/now.json"] * 30)]
 
+    def poll_until_refused():
+        while (answer := web.visitor().get(f"{link}/now.json")).ok and not answered.wait(0.2):
+            pass
+        return answer
+
     with ThreadPoolExecutor(10) as pool:
         assert {status for each in pool.map(watch, range(10)) for status in each} == {200}
     seen = [*line.seen]
     assert sum(photo.full_object in each.path for each in seen) == 1
     assert len(seen) <= 12 * (2 + seen[-1].at - seen[0].at)  # by the second, whatever the number of viewers
+
+    answered = threading.Event()
+    line.set(lambda exchange: (answered.wait(), exchange.forward()))
+    with ThreadPoolExecutor(MOST_POLLS_WAITING + 1) as pool:
+        polls = [pool.submit(poll_until_refused) for _ in range(MOST_POLLS_WAITING + 1)]
+        try:
+            assert next(as_completed(polls, timeout=60)).result().headers["Retry-After"] == "1"
+        finally:
+            answered.set()
 
     line.down()
     web.until(lambda: web.visitor().get(link).status_code == 503)
