@@ -13,7 +13,7 @@ from stand_uploader.office.backup import record
 from stand_uploader.protocol.origin import Origin
 from stand_uploader.s3.objects import Objects
 from stand_uploader.settings import Source
-from tests.support import guests, photos
+from tests.support import frozen_v2, guests, photos, servers
 from tests.support.office import Office, holders, number_of
 from tests.support.screens import fetch
 from tests.support.stand import files
@@ -152,3 +152,23 @@ def test_a_stand_s_evening_comes_back_from_a_second_bucket(stand, minio, new_off
     assert fetch(f"{minio.url}/{new_office.bucket}/{new_office.objects('smith/low/')[0]}").status == 200
     assert "expire after 9 days" in new_office.succeed("provision", "--update")
     new_office.succeed("backup", second.env_file)
+
+
+@pytest.mark.slow
+def test_release_2_s_bucket_moves_to_another_kind_of_server(office, new_office, minio, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    frozen_v2.restore_bucket(minio, office.bucket)
+    office.succeed("backup", disk)
+
+    minio.new_bucket(new_office.bucket)
+    new_office.book("another", "s2", -1, 1)
+    for command in ("restore", "backup"):
+        assert "Nothing was changed" in fails(new_office, command, disk)
+
+    with servers.garage(tmp_path) as garage:
+        moved = Office(tmp_path / "moved", garage, garage.new_bucket())
+        moved.succeed("restore", disk)
+        assert moved.events()["jones"]["title"] == "Zoë & Al"
+        assert exported(moved, "jones") == exported(office, "jones") != {}
+        moved.book("another", "s2", -1, 1)
+        moved.succeed("backup", disk)

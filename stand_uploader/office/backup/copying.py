@@ -4,7 +4,7 @@ A backup has each object under `objects/`, by its name, and beside that `backup.
 none that was revoked can come back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -12,12 +12,13 @@ from typing import Literal
 import msgspec
 
 from stand_uploader.errors import UploaderError
-from stand_uploader.office import decisions, policies, provisioning, reading
+from stand_uploader.office import decisions, earlier, policies, provisioning, reading
 from stand_uploader.office.back_office import BackOffice
 from stand_uploader.office.backup import record
 from stand_uploader.office.backup.fates import LEFT_OUT, Fate, Fates, is_record
 from stand_uploader.office.backup.places import BackupCause, Place
 from stand_uploader.office.bucket_setup import GUEST_DAYS
+from stand_uploader.office.photo import photo_id
 from stand_uploader.office.reconcile import reconcile
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import DAY_S
@@ -60,6 +61,7 @@ def _one_pass(office: BackOffice, top: Place) -> record.Backup:
     if lost := [name for name in copies if is_record(name) and name not in listed]:
         text = f"The server lacks {count(len(lost), 'record')} of the office that the backup has. Nothing was changed."
         raise UploaderError(BackupCause.SERVER_LOST_OBJECTS, text, RESTORE)
+    _refuse_another_history(copies, listed)
 
     reading.catch_up(office)
     fates = Fates(office)
@@ -141,11 +143,13 @@ def _present_label(office: BackOffice) -> Label:
     return label
 
 
-def _refuse_another_history(copies: Iterable[str], listed: Iterable[str]) -> None:
-    """Decisions are numbered, so two series of them cannot be merged."""
+def _refuse_another_history(copies: Collection[str], listed: Collection[str]) -> None:
+    """Decisions are numbered, so two series of them cannot be merged. Nor can two lists of release 0.2's bookings."""
     ours, theirs = ({each for name in names if (each := decisions.id_in(name))} for names in (listed, copies))
     taken = {each[: decisions.NUMBER_DIGITS] for each in ours - theirs}
-    if any(each[: decisions.NUMBER_DIGITS] in taken for each in theirs - ours):
+    photos = set(filter(photo_id, copies))
+    has_own_list = ours and not theirs and earlier.BOOKINGS in copies and photos and photos.isdisjoint(listed)
+    if has_own_list or any(each[: decisions.NUMBER_DIGITS] in taken for each in theirs - ours):
         text = "This server has users or bookings of its own, which do not follow on the backup's. Nothing was changed."
         hint = "Restore onto a new server, with `scripts/install-server --restore`, or into an empty bucket."
         raise UploaderError(BackupCause.WRONG_PLACE, text, hint)
