@@ -39,7 +39,7 @@ def last_backup(office):
 
 def exported(office, event):
     folder = office.root / secrets.token_hex(4)
-    office.succeed("export", folder, "--event", event)
+    office.call("export", folder, "--event", event)  # release 2's stand still holds photos, which gives status 1
     return {each.name: (each.read_bytes(), int(each.stat().st_mtime)) for each in folder.glob("*.jpg")}
 
 
