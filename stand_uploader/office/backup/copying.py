@@ -135,11 +135,10 @@ def _label_of(top: Place) -> Label | None:
 
 
 def _present_label(office: BackOffice) -> Label:
-    days = page.days_in(office.objects.get(layout.GUEST_PAGE) or b"")
-    label = Label(began_at=office.now(), guest_days=days or GUEST_DAYS)
+    config = BucketConfig(office.settings.store)
+    label = Label(began_at=office.now(), guest_days=page.days_in(config.get(layout.GUEST_PAGE)) or GUEST_DAYS)
     with suppress(UploaderError):  # not every server has policies
-        policy = BucketConfig(office.settings.store).policy()
-        label.public_previews = policies.has_public_previews(policy, office.settings.layout.low_prefix)
+        label.public_previews = policies.has_public_previews(config.policy(), office.settings.layout.low_prefix)
     return label
 
 
