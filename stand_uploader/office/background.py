@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stand_uploader.errors import Problem, StandCause, UploaderError
 from stand_uploader.logs import log
@@ -26,6 +26,7 @@ HEARTBEATS_A_ROUND = 2  # the listing alone shows that a stand has gone quiet; t
 THOROUGH_EVERY_S = 2 * 3600
 OBJECTS_A_LISTING = 1000
 STOP_S = 20
+LONG_S = 1  # shorter work would only flicker on the pages
 BY, READING = "the office", "Reading the bucket"
 
 
@@ -34,6 +35,7 @@ class Progress:
     doing: str
     total: int
     done: int = 0
+    began: float = field(default_factory=time.monotonic)
 
     def tick(self) -> None:
         self.done += 1
@@ -47,7 +49,7 @@ class Background:
         self.fresh = Freshness(office, on_read=lambda: self._rounds.wake())
         self.alerts = Alerts(self.office)
         self.problems: dict[str, Problem] = {}  # by what failed; it is tried again
-        self.progress: list[Progress] = []
+        self._progress: list[Progress] = []
         self._rounds, self._work = Periodic("rounds", self._round), Periodic("reconcile", self._reconcile)
         self._thorough_at, self._turn = -math.inf, 0
         self._is_sweep_wanted = False
@@ -63,6 +65,10 @@ class Background:
     def decided(self) -> None:
         """Carries a new decision out now."""
         self._work.wake()
+
+    @property
+    def long_work(self) -> list[Progress]:
+        return [each for each in self._progress.copy() if time.monotonic() - each.began > LONG_S]
 
     def read_everything(self) -> None:
         """Lists the whole bucket again, soon."""
@@ -125,11 +131,11 @@ class Background:
 
     @contextmanager
     def _show(self, doing: str, total: int) -> Iterator[Progress]:
-        self.progress.append(progress := Progress(doing, total))
+        self._progress.append(progress := Progress(doing, total))
         try:
             yield progress
         finally:
-            self.progress.remove(progress)
+            self._progress.remove(progress)
 
     @contextmanager
     def _attempt(self, doing: str) -> Iterator[None]:

@@ -72,12 +72,12 @@ def plan_add(office: BackOffice, name: str, typed: Typed) -> Plan:
 
 def plan_new(office: BackOffice, typed: Typed) -> Plan:
     """As `plan_add`, under a name that is made of the date and the title, and that no other event has had."""
-    plain = unicodedata.normalize("NFKD", (typed.title or "").casefold()).encode("ascii", "ignore").decode()
-    words = re.findall("[a-z0-9]+", f"{(typed.since or '')[:10]} {plain[:60]}")
-    first, past = "-".join(words) if typed.since and words else "event", office.schedule
+    new, past = _read("", typed, None)[0], office.schedule
+    plain = unicodedata.normalize("NFKD", new.booking.title.casefold()).encode("ascii", "ignore").decode()
+    first = "-".join(re.findall("[a-z0-9]+", f"{times.in_zone(new.booking.starts_at, new.zone).date()} {plain[:60]}"))
     for name in itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2))):
         if old := past.events.get(name):
-            if _read(name, typed, None)[0] == old:  # the same form, sent twice
+            if (old.booking, old.stands) == (replace(new.booking, event=name), new.stands):  # the form was sent twice
                 break
         elif not (name in past.cancelled or name in past.erased_at or office.index.photos.counts(name)):
             break

@@ -96,11 +96,6 @@ class Freshness:
         for each in refreshes:
             each.require(PHOTOS_S)
 
-    def whole_event(self, name: str) -> None:
-        """The decisions, and a listing of all of the event's photos."""
-        self.decisions()
-        self._refresh_of(name).whole.require(PHOTOS_S)
-
     def _refresh_of(self, name: str) -> "_EventRefresh":
         return self._events.get(name) or self._events.setdefault(name, _EventRefresh(self._office, name))
 
@@ -112,17 +107,19 @@ class Freshness:
 class _EventRefresh:
     def __init__(self, office: BackOffice, name: str) -> None:
         self._office, self._name = office, name
-        self.new_photos, self.whole = SharedRefresh(self._read_new), SharedRefresh(self._read_whole)
-        self._was_listed = False
+        self.new_photos, self._whole = SharedRefresh(self._read_new), SharedRefresh(self._read_whole)
 
     def _read_whole(self) -> None:
+        last_move = self._office.index.decisions.last_move_to(self._name)
         reading.read_event(self._office, self._name)
-        self._was_listed = True
+        self._office.index.database.set_note(f"listed {self._name}", last_move)
 
     def _read_new(self) -> None:
-        photos = sum(each.photos for each in self._office.index.photos.counts(self._name))
-        if photos <= FEW_PHOTOS or not self._was_listed:
-            self.whole.require(oldest_s=0)
-        else:
+        index = self._office.index
+        # Photos that were moved here have old keys, which a listing from the last key on would miss.
+        is_listed = index.database.note(f"listed {self._name}") == index.decisions.last_move_to(self._name)
+        if is_listed and sum(each.photos for each in index.photos.counts(self._name)) > FEW_PHOTOS:
             reading.read_new_photos(self._office, self._name)
-            self.whole.renew_after(WHOLE_EVERY_S)
+            self._whole.renew_after(WHOLE_EVERY_S)
+        else:
+            self._whole.require(oldest_s=0)

@@ -11,6 +11,7 @@ from stand_uploader.office.decisions import KeyMade, Retired
 from stand_uploader.office.fleet import Stand
 from stand_uploader.office.provisioning import NewKey
 from stand_uploader.settings import values
+from stand_uploader.text import printable
 
 
 def everyone(office: BackOffice) -> list[Stand]:
@@ -62,7 +63,11 @@ def plan_retirement(office: BackOffice, stand: Stand, *, is_stolen: bool) -> Ret
         if each.stand_id == stand.stand_id:
             stored[each.event] += each.photos
     beat = stand.beat
-    unsent = {event: beat.holds(event) for event in (beat.event, *beat.unstored) if beat.holds(event)} if beat else {}
+    unsent = (
+        {printable(each): number for each in (beat.event, *beat.unstored) if (number := beat.holds(each))}
+        if beat
+        else {}
+    )
     return Retired(stand.stand_id, is_stolen, dict(stored), unsent)
 
 

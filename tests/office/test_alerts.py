@@ -73,9 +73,13 @@ def office(tmp_path, minio):
 
 def until(web, condition, what=str):
     """Somebody who looks at a page makes the office go round at once, where an idle one would wait half a minute."""
-    visitor = web.visitor()
+
+    def is_met():
+        time.sleep(1)  # each look costs the server several requests
+        return web.visitor().get("/login").ok and condition()
+
     try:
-        return web.until(lambda: visitor.get("/login").ok and condition(), timeout=120)
+        return web.until(is_met, timeout=120)
     except AssertionError as error:
         raise AssertionError(what()) from error
 

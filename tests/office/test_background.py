@@ -1,5 +1,8 @@
 """How a running office follows the bucket, and what it does when the bucket fails or the office is killed."""
 
+import html
+import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +11,8 @@ import pytest
 
 from stand_uploader.errors import RetryableError, ServerCause
 from stand_uploader.office.freshness import SharedRefresh
-from tests.support.office import Office
+from stand_uploader.office.pages.events import PHOTOS_A_PAGE
+from tests.support.office import BEAT, Office
 from tests.support.proxy import Proxy
 from tests.support.web_office import WebOffice, shoot
 
@@ -114,6 +118,52 @@ def test_wrong_requests_are_refused_in_words(office, web):
     assert "Somebody else has changed" in owner.submit("/event/edit?name=smith", edits="an older one", **form).text
     assert owner.submit("/people/new", name="x" * 2_000_001).status_code == 413
     assert list(office.events()) == ["smith", "unsorted"]
+
+    office.send_heartbeat("s1")
+    web.until(lambda: "Online" in owner.get("/stands").text)
+    for until in ("18:00", "18:00", "23:00"):  # a form that is sent twice, and then a namesake on the same day
+        times = {"since": f"2099-06-19T{'17:00' if until == '18:00' else '20:00'}", "until": f"2099-06-19T{until}"}
+        assert "Booked." in owner.submit("/events/new", **form | times | {"title": "Zoë & Al"}).text
+    assert list(office.events()) == ["smith", "2099-06-19-zoe-al", "2099-06-19-zoe-al-2", "unsorted"]
+
+
+def test_what_a_stand_wrote_breaks_no_page(office, web):
+    odd = "<script>\ud800\u202e`{{7*7}}"
+    facts = dict.fromkeys(("host", "version", "event", "problem", "full_prefix", "twin_host"), odd)
+    facts |= {"unstored": {odd: 1}, "orders_done": 0, "last_photo_at": 10**18, "disk_free_bytes": 10**18}
+    office.put("status/s1.json", json.dumps(json.loads(BEAT.encode()) | facts).encode())
+    office.put("status/s2.json", b"<script>")
+    shot = shoot(office, "<script>/a&b=c", 1, name="%3Cscript%3E%ff%0a.jpg")
+    web.add_user()
+    owner, event = web.visitor().log_in(), "name=%3Cscript%3E/a%26b%3Dc"
+    web.until(lambda: owner.get(f"/event?{event}").ok)
+    paths = ("/", "/events", "/stands", "/stands/s1", "/stands/s2", f"/event?{event}", f"/search?q={shot.number}")
+    answers = [owner.get(each) for each in (*paths, f"/photo?{event}&photo={shot.ref}")]
+    for answer in (*answers, owner.submit("/stands/s1/retire?stolen=1"), owner.get("/people")):
+        assert answer.ok and "<script>" not in answer.text, answer.url
+    assert "&lt;script&gt;" in answers[0].text
+
+
+@pytest.mark.slow
+def test_a_large_event_shows_older_photos_and_those_that_a_command_moved(office, web):
+    def numbers(path):
+        found, page = [], owner.get(path).text
+        while True:
+            found += re.findall(r"Select photo (\w+)", page)
+            if not (earlier := re.search(r'href="([^"]+)">Earlier photos', page)):
+                return found
+            page = owner.get(html.unescape(earlier[1])).text
+
+    office.book("smith", "s1", -5, 3)
+    moment = int(office.opened.timestamp() * 1000)  # the same for all, so that paging cannot go by the time alone
+    stored = [office.put_photo(b"%d" % number, event="smith", taken_ms=moment) for number in range(PHOTOS_A_PAGE + 5)]
+    stray = shoot(office, "unsorted", 1, hours=-9)
+    web.add_user()
+    owner = web.visitor().log_in()
+    assert sorted(numbers("/event?name=smith")) == sorted(each.stem[-6:] for each in stored)
+    office.succeed("event", "move", "unsorted", "smith")
+    time.sleep(2)  # the lag that the office is allowed
+    assert numbers("/event?name=smith")[-1] == stray.number
 
 
 @pytest.mark.slow

@@ -207,6 +207,7 @@ def test_sorting_finding_and_erasing_photos(office, web, page):
     assert "argon2" not in page.content()
 
 
+@pytest.mark.slow
 def test_stands_and_people(office, web, page):
     def download_key():
         with page.expect_download() as download:

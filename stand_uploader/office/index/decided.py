@@ -146,6 +146,10 @@ class DecisionIndex:
     def is_moved_out(self, photo: PhotoId, event: str) -> bool:
         return bool((move := self.move_of(photo, event)) and move.target != event)
 
+    def last_move_to(self, event: str) -> str:
+        """The decision's id, or an empty one."""
+        return str(self._db.column("SELECT coalesce(max(moved_by), '') FROM marks WHERE moved_to = ?", event)[0])
+
     def places_of(self, photo: PhotoId) -> list[KnownPlace]:
         return self._places("stand_id = ? AND hash = ?", *photo)
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from flask import Blueprint, Flask, Response, make_response, render_template, request
+from flask import Blueprint, Flask, Response, g, make_response, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, NotFound, RequestEntityTooLarge
 
@@ -103,4 +103,7 @@ def _explain(error: Exception) -> Response:
     else:
         log.error("a page failed", page=request.endpoint, exc_info=error)  # not the path, which may hold a link
         status, text = 500, "The office met a fault of its own. Its log says more."
-    return make_response(render_template("error.html", heading=heading, text=text, hint=hint), status)
+    is_unsent = status == 503 and request.method == "POST" and "login" not in g  # it did not get past the guard
+    return make_response(
+        render_template("error.html", heading=heading, text=text, hint=hint, is_unsent=is_unsent), status
+    )
