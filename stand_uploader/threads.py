@@ -2,6 +2,7 @@
 
 import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -26,8 +27,16 @@ def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, and each would keep the largest picture it ever held."""
     import ctypes
 
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(M_ARENA_MAX, 1)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what a busy moment has needed, unless it is asked."""
+    import ctypes
+
+    if sys.platform == "linux" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        malloc_trim(0)
 
 
 _overdue: dict[object, threading.Thread] = {}

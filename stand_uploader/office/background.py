@@ -3,6 +3,7 @@
 Rented buckets charge for requests. A round with nothing to do makes five at most, and so stays under ten a minute.
 """
 
+import gc
 import math
 import time
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from stand_uploader.office.freshness import Freshness
 from stand_uploader.office.reconcile import instructions, reconcile
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.bookings import DAY_S
-from stand_uploader.threads import Pause, Periodic
+from stand_uploader.threads import Pause, Periodic, return_free_memory
 
 ROUND = Pause(most_s=35, least_s=2)
 ROUND_AFTER_FAILURE = Pause(most_s=10, least_s=2)
@@ -86,6 +87,9 @@ class Background:
                 self._work.wake()
         with self._attempt("Sending alerts"):
             self.alerts.tell()
+        if not self._rounds.was_woken:  # nobody is looking
+            gc.collect()
+            return_free_memory()
         return ROUND
 
     def _read(self) -> None:

@@ -80,7 +80,7 @@ def is_recent(booking: Booking, now: float) -> bool:
 def problems_of(stand: Stand) -> list[str]:
     """What the stand cannot mend by itself."""
     found = [stand.flags[each] for each in FLAGS_FOR_A_PERSON if each in stand.flags]
-    if stand.beat and stand.beat.problem and "twin" not in stand.flags:
+    if stand.beat and stand.beat.problem and not stand.beat.problem_passes and "twin" not in stand.flags:
         found.append(stand.beat.problem)
     elif stand.beat and stand.beat.failed:
         found.append(f"{count(stand.beat.failed, 'photo')} failed")

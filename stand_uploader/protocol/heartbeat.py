@@ -46,6 +46,7 @@ class Heartbeat:
     # Release 2 sent none of these.
     machine: str | None = None  # as in its photos' metadata, which is empty for a state folder of an earlier release
     last_photo_at: int | float | None = None  # by the server's clock
+    problem_passes: bool = False  # by itself, so that nobody need be alerted
 
     def holds(self, event: str) -> int:
         """How many photos of the event have yet to reach the bucket."""

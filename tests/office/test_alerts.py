@@ -103,7 +103,7 @@ def test_each_alert_comes_once_and_again_when_it_is_over(office, inbox):
     report(office, "quiet", interval_s=0.1)
     report(office, "jammed", problem="The disk is full.\nBcc: x@example.com")
     report(office, "idle", last_photo_at=time.time() - 4000)
-    report(office, "done", event="past", unstored={"past": 1})
+    report(office, "done", event="past", unstored={"past": 1}, problem="A page is behind.", problem_passes=True)
     office.send_heartbeat("depot", stopped=True)
     shoot(office, "past", 1, hours=-25, stand_id="done")
     shoot(office, "smith", 2, hours=-5, stand_id="idle")

@@ -54,7 +54,7 @@ def test_viewers_share_a_refresh_and_its_failure():
     assert runs == [False, True, False]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_nothing_is_half_done_by_an_outage_or_a_kill(office, line, web):
     office.book("smith", "s1", -5, 3)
     office.book("jones", "s2", -5, 3)

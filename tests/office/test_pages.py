@@ -60,6 +60,7 @@ def shows(page, *texts, check=True):
         assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_booking_and_changing_an_event(office, web, page):
     def typed(hours):
         return f"{(office.opened + timedelta(hours=hours)).astimezone(ZoneInfo(ZONE)):%Y-%m-%dT%H:%M}"

@@ -28,7 +28,7 @@ from tests.support.proxy import Proxy
 from tests.support.web_office import PASSWORD, USER, WebOffice, shoot
 
 SIZES, EVENTS, STANDS, AHEAD = (20_000, 200_000), 300, 20, 20
-LOOKS, NEW_PHOTOS, IDLE_S = 15, 10, 70
+LOOKS, NEW_PHOTOS, IDLE_S = 9, 10, 60
 RUNNING = f"event-{EVENTS - AHEAD - 1}"
 NO_SERVER = {"MINIO_ENDPOINT": "http://127.0.0.1:1", "MINIO_ACCESS_KEY": "unused", "MINIO_SECRET_KEY": "unused"}
 
@@ -118,6 +118,8 @@ def running_office(_pictures, scratch, _ours):
         office = Office(scratch / "pages-office", server, server.new_bucket())
         stands = [f"s{number}" for number in range(STANDS)]
         office.book("smith", ",".join(stands), -1, 5)
+        for stand_id in stands:
+            office.send_heartbeat(stand_id)
         with WebOffice(office, env={"MINIO_ENDPOINT": line.url}) as web:
             web.add_user()
             owner, delays = web.visitor().log_in(), []

@@ -11,7 +11,7 @@ from collections import Counter, deque
 from contextlib import suppress
 
 from stand_uploader import __version__
-from stand_uploader.errors import Problem, RefusedError, RetryableError, StandCause, StatusCause
+from stand_uploader.errors import Fixer, Problem, RefusedError, RetryableError, StandCause, StatusCause
 from stand_uploader.logs import log
 from stand_uploader.protocol import layout
 from stand_uploader.protocol.heartbeat import Heartbeat
@@ -184,6 +184,7 @@ class HeartbeatSender:
         status = assess(self._settings)
         withdrawn = list(map(short_hash, sql.withdrawn(records)))
         kept = [problem.names for problem in status.problems if problem.cause == StatusCause.ERASED_KEPT]
+        worst = min(status.problems, key=lambda problem: problem.cause.fixer is Fixer.NOBODY, default=None)
         return Heartbeat(
             stand_id=status.stand_id,
             run_id=self._run_id,
@@ -202,7 +203,8 @@ class HeartbeatSender:
             disk_free_bytes=status.disk_free_bytes,
             safe_to_pack_up=status.safe_to_pack_up,
             verdict=status.verdict,
-            problem=next((problem.text for problem in status.problems), None),
+            problem=worst.text if worst else None,
+            problem_passes=bool(worst and worst.cause.fixer is Fixer.NOBODY),
             bookings_revision=self._instructions.revision,
             log_id=position.log_id,
             orders_done=position.done,
