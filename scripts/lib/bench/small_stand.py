@@ -13,6 +13,7 @@ from tests.support.minio_server import MinioServer
 from tests.support.office import Office
 from tests.support.sink import Sink
 from tests.support.venue import SERVER, Venue
+from tests.support.waiting import free_port
 
 SPEED = 30  # of the idle stand's timers
 SETTLING_S, MEASURED_S = 900, 1800  # as that stand counts
@@ -44,10 +45,25 @@ def slow_disk(pictures, scratch, ours):
                 assert len(sink.stored) == 2 * stored
                 yield 100 / wall_s
 
+    def after_an_outage(contender):
+        """A stand with an office records each photo's event as final before it sends the photo."""
+        nowhere = f"http://127.0.0.1:{free_port()}"
+        with Sink() as sink, entered(contender, sink, HEARTBEAT_S=600, MINIO_ENDPOINT=nowhere) as stand:
+            for picture in measures.cycle(pictures, 200):
+                stand.shoot(picture)
+            stand.start()
+            stand.until_logged("photo detected", 200, timeout=300)
+            stand.stop()
+            stand.configure(MINIO_ENDPOINT=sink.url)
+            wall_s, _ = stand.once(under)
+            assert len(sink.stored) == 400
+            return 200 / wall_s
+
     heading(ours)
     first, later = zip(*(list(rates(each)) for each in ours), strict=True)
     row("backlog of 100, 200 ms a flush, first start", first, "a second", higher_is_better=True)
     row("the same, at a later start", later, "a second", higher_is_better=True)
+    row("200 saved in an outage, with heartbeats", list(map(after_an_outage, ours)), "a second", higher_is_better=True)
 
 
 class VenueAuthority(trustme.CA):
