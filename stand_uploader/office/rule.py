@@ -122,8 +122,9 @@ def _after_erasure(photo: Photo, schedule: Schedule) -> Verdict:
         return Verdict(State.HANDED_OVER)
     # A file's own date is no ground for deleting it, since its stand's clock may be wrong.
     was_there = min(photo.origin.arrived_at or photo.uploaded_at, photo.uploaded_at) <= erased_at - CLOCK_ERROR_S
-    # After a change to the booking, the rule may give the event photos that the erasure spared as held.
-    if was_there and photo.event not in schedule.changed_since_erasure:
+    # The erasure may have spared it as held. A change to this booking can end that, and to any other if it was chosen.
+    was_chosen_before = photo.origin.chosen and photo.uploaded_at < erased_at
+    if was_there and not was_chosen_before and photo.event not in schedule.changed_since_erasure:
         return Verdict(State.ERASED)
     if arrival_of(photo).earliest < erased_at:
         return Verdict(State.HELD, Reason.ERASED_EVENT)

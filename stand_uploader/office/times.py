@@ -1,6 +1,7 @@
 """Times as the office types and reads them. A zone is IANA's name for it, or empty for this computer's."""
 
 import re
+import warnings
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -22,8 +23,9 @@ def own_zone() -> str:
     from tzlocal import get_localzone_name, reload_localzone
 
     try:
-        reload_localzone()
-        return read_zone(get_localzone_name() or "")
+        with warnings.catch_warnings(action="ignore"):  # about a computer with no zone, which then is in UTC
+            reload_localzone()
+            return read_zone(get_localzone_name() or "")
     except (LookupError, ValueError, OSError):
         return ""
 

@@ -152,7 +152,8 @@ class Objects:
     def _get(self, name: str, most_bytes: int) -> Answer | None:
         def attempt() -> Answer | None:
             answer = self.bucket.request("GET", self._name, name, query=listing.uncached(), most_bytes=most_bytes)
-            if answer.is_object:
+            # From Garage, nothing but its contents tells a stored page from a login page.
+            if answer.is_object or (name.endswith(".html") and answer.status == 200 and "etag" in answer.headers):
                 return answer
             if answer.error_code == "NoSuchKey":
                 return None

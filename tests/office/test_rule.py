@@ -110,6 +110,11 @@ def test_a_new_title_does_not_save_a_late_upload_from_its_event_s_erasure():
     assert verdict(arrived_at=150, then=[Erased((), "smith"), retitled]) == Verdict(State.ERASED)
 
 
+def test_cancelling_another_booking_erases_no_chosen_photo_that_the_erasure_spared():
+    then = [Erased((), "smith"), Cancelled("jones")]
+    assert verdict(arrived_at=350, uploaded=360, chosen=True, then=then) == held(Reason.ERASED_EVENT)
+
+
 def test_an_erasure_covers_nothing_of_unsorted_or_of_a_later_client_with_the_same_name():
     assert verdict("unsorted", arrived_at=150, then=[Erased((), "unsorted")]) == HANDED_OVER
     assert (
