@@ -10,7 +10,8 @@ pytestmark = [pytest.mark.needs("faketime"), pytest.mark.timeout(400)]
 
 @pytest.mark.long
 def test_no_client_gets_a_wrong_photo_and_every_decision_is_carried_out(minio, tmp_path):
-    model.run(minio, tmp_path, 1, model.shuffled(1, 20))
+    """In so short a run, the first three kinds might otherwise come when they find nothing to act on."""
+    model.run(minio, tmp_path, 1, ["withdraw", "hold", "accept", *model.shuffled(1, 20)])
 
 
 @pytest.mark.slow

@@ -45,7 +45,8 @@ def open_the_evening(world):
     _book(world, "add", "jones", Booking(both, now - HOUR_S, now + 5 * HOUR_S, "Jones", "originals"))
     for venue in world.venues.values():
         venue.start()
-        shoot(world, venue)
+        for _ in range(2):
+            shoot(world, venue)
 
 
 def let_things_settle(world):
