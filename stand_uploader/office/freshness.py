@@ -16,6 +16,7 @@ DECISIONS_S, PHOTOS_S = 1.8, 1.0  # a caller waits rather than use a refresh tha
 RENEW_AT = 0.6  # of that age, so that under steady use nobody has to wait
 PATIENCE_S = 10
 WHOLE_EVERY_S = 30  # finds a photo whose key is older than the last one's, as from a camera with a slow clock
+MANY_PHOTOS = 1000  # beyond which whole listings are rarer in proportion, or they would never pause
 FEW_PHOTOS = 50  # for which a whole listing costs less than one for each stand
 
 
@@ -118,8 +119,9 @@ class _EventRefresh:
         index = self._office.index
         # Photos that were moved here have old keys, which a listing from the last key on would miss.
         is_listed = index.database.note(f"listed {self._name}") == index.decisions.last_move_to(self._name)
-        if is_listed and sum(each.photos for each in index.photos.counts(self._name)) > FEW_PHOTOS:
+        photos = sum(each.photos for each in index.photos.counts(self._name))
+        if is_listed and photos > FEW_PHOTOS:
             reading.read_new_photos(self._office, self._name)
-            self._whole.renew_after(WHOLE_EVERY_S)
+            self._whole.renew_after(WHOLE_EVERY_S * max(photos / MANY_PHOTOS, 1))
         else:
             self._whole.require(oldest_s=0)
