@@ -31,6 +31,7 @@ class BackOffice:
         self.folders = Folders(settings.layout)
         self.cache = cache_folder(settings)
         self.index = Index(self.cache, self.folders)
+        self.has_locked = False
 
     def acting_for(self, by: str, show: Show = show_nothing) -> Self:
         """With the same connections and index."""
@@ -50,6 +51,7 @@ class BackOffice:
     def locked(self) -> Iterator[RequireLock]:
         """Inside, the index has every decision, and no other office can add one. It cannot be nested."""
         with self._lock() as require_lock:
+            self.has_locked = True
             self.read_decisions()
             yield require_lock
 

@@ -45,7 +45,7 @@ class Copies(StrEnum):
 
 def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
     """For numbers, keys, file names and guests' links. Raises UploaderError unless each leads to its photos."""
-    reading.read_bucket(office)
+    reading.read_bucket(office, only_changes=True)
     matches = [find(office, text) for text in texts]
     pages = [each.page for each in matches if each.page]
     coming = sum(manifest.coming for page in pages if (manifest := manifest_of(office, page)))
@@ -57,7 +57,7 @@ def plan_texts(office: BackOffice, texts: Iterable[str]) -> Plan:
 def plan_withdrawn(office: BackOffice, only: Collection[PhotoId] | None = None) -> Plan:
     """`only` is for a person who has been shown some, while more may have been withdrawn since."""
     if withdrawn := {each for each in office.index.decisions.withdrawn() if only is None or each in only}:
-        reading.read_bucket(office)
+        reading.read_bucket(office, only_changes=True)
     unseen = withdrawn - {each.photo.id for each in office.index.photos.with_ids(withdrawn)}
     if {each.stand_id for each in unseen} - office.index.stands.heartbeats().keys():
         reading.sweep_all(office)  # only a heartbeat tells which events a stand has sent photos to
@@ -101,7 +101,7 @@ def plan_photos(
 
 def plan_event(office: BackOffice, event: str, *, spare_held: bool = False) -> Plan:
     """Its booking stays. A photo that another event has too is erased here only. Raises UploaderError for a typo."""
-    reading.read_bucket(office)
+    reading.read_bucket(office, only_changes=True)
     reading.read_event(office, event)
     index, schedule = office.index, office.schedule
     inside = index.photos.of_event(event)

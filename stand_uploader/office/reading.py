@@ -109,12 +109,16 @@ def sweep_all(office: BackOffice) -> None:
     sweep(office, most_folders=math.inf, most_objects=math.inf)
 
 
-def read_bucket(office: BackOffice) -> None:
-    """Every event as it is now, as far as anything shows a change. With a cold index it lists the whole bucket."""
-    is_cold = not office.index.database.rows("SELECT 1 FROM folders LIMIT 1")
-    if is_cold:
+def read_bucket(office: BackOffice, *, only_changes: bool = False) -> None:
+    """Every event as it is now, as far as anything shows a change. With a cold index it lists the whole bucket.
+
+    It also sweeps a few old folders. `only_changes` leaves that out, unless those few would be all of them.
+    """
+    [(folders, objects)] = office.index.database.rows("SELECT count(*), total(objects) FROM folders")
+    if is_cold := not folders:
         office.index.database.rows("DELETE FROM due_events")
-    sweep(office)
+    is_small = folders <= SWEEP_FOLDERS and objects <= SWEEP_OBJECTS
+    sweep(office, most_folders=0 if only_changes and not is_small else SWEEP_FOLDERS)
     if not is_cold:
         now, events = office.now(), office.schedule.events.items()
         recent = [name for name, each in events if each.booking.starts_at <= now < each.booking.ends_at + DAY_S]

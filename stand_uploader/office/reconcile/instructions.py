@@ -23,9 +23,10 @@ ORDERS_A_LOCK = 50
 def send(office: BackOffice) -> None:
     """It asks the bucket only about stands that, by the index, lack something."""
     while behind := _behind(office):
-        list(in_parallel(lambda each: read(office, each), behind))  # another office may have done it
-        if not _behind(office):
-            return
+        if not office.has_locked:  # another office may have done it, and this access key may not write
+            list(in_parallel(lambda each: read(office, each), behind))
+            if not _behind(office):
+                return
         with office.locked() as require_lock:
             list(in_parallel(lambda each: _send_to(office, each, require_lock), _behind(office)))
 

@@ -1,6 +1,7 @@
 """Carries out moves on the server: copy, prove, and only then delete."""
 
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from stand_uploader.errors import BadFileError, UploaderError
 from stand_uploader.office.back_office import BackOffice
@@ -8,10 +9,12 @@ from stand_uploader.office.causes import OfficeCause
 from stand_uploader.office.index.decided import Move
 from stand_uploader.office.photo import Photo
 from stand_uploader.office.reconcile.looking import Found
-from stand_uploader.office.reconcile.redraw import Redrawer
 from stand_uploader.office.rule import State
 from stand_uploader.office.work import batches, in_parallel, shown
 from stand_uploader.s3.listing import Version
+
+if TYPE_CHECKING:  # Pillow is loaded only when a photo is moved
+    from stand_uploader.office.reconcile.redraw import Redrawer
 
 PHOTOS_A_LOCK = 50
 
@@ -35,6 +38,10 @@ class Mover:
 
     def copy(self) -> None:
         """A photo that cannot be copied holds up no other."""
+        if not self._moves:
+            return
+        from stand_uploader.office.reconcile.redraw import Redrawer
+
         with ExitStack() as stack:
             logos = {move.logo for photo, move in self._moves if move.logo is not None and photo.preview}
             redrawers = {logo: stack.enter_context(Redrawer(self._objects, logo)) for logo in logos}
@@ -83,7 +90,7 @@ class Mover:
         versions = self._versions.get((place.event, place.stem), ()) if place else ()
         return next((each for each in versions if each.name == name and each.is_current), None)
 
-    def _copy_photo(self, photo: Photo, target: str, redrawer: Redrawer | None) -> None:
+    def _copy_photo(self, photo: Photo, target: str, redrawer: "Redrawer | None") -> None:
         folders, original = self._office.folders, self._originals.get(photo.id)
         for latest in photo.objects:
             folder = folders.of_originals(target) if latest is photo.original else folders.of_previews(target)
