@@ -5,7 +5,7 @@ import hashlib
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Self
 
 from stand_uploader.office import decisions, earlier, lock
@@ -51,7 +51,6 @@ class BackOffice:
     def locked(self) -> Iterator[RequireLock]:
         """Inside, the index has every decision, and no other office can add one. It cannot be nested."""
         with self._lock() as require_lock:
-            self.has_locked = True
             self.read_decisions()
             yield require_lock
 
@@ -97,9 +96,12 @@ class BackOffice:
         fetched = list(shown(self.show, "Reading decisions", len(new), in_parallel(fetch, new)))
         return max(ids, default=EARLIER) if self.index.learn(fetched, after=last) else self.read_decisions()
 
-    def _lock(self) -> AbstractContextManager[RequireLock]:
+    @contextmanager
+    def _lock(self) -> Iterator[RequireLock]:
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return lock.locked(self.objects, self.cache / "office.lock", self._office_id())
+        with lock.locked(self.objects, self.cache / "office.lock", self._office_id()) as require_lock:
+            self.has_locked = True
+            yield require_lock
 
     def _office_id(self) -> str:
         """The same for all processes that share this cache folder, and so its lock file."""

@@ -6,6 +6,7 @@ one sees the other's object, and tries again later. The lock of an office that h
 
 import os
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,10 +17,13 @@ from filelock import FileLock
 from stand_uploader.errors import RetryableError, UploaderError
 from stand_uploader.protocol import layout
 from stand_uploader.s3.objects import ObjectCause, Objects
+from stand_uploader.threads import pause
 
 LASTS_S = 45
 USABLE_S = 30  # less, so that a request that has just set off still ends in time
 WAIT_S = 2 * LASTS_S
+
+_threads: dict[Path, threading.Lock] = {}  # a thread that waited for the file instead would have to poll
 
 
 @contextmanager
@@ -29,7 +33,7 @@ def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[]
     Processes with one `office_id` take turns by the local `file`. So any other object with that id was left by a
     crash, and need not be waited for.
     """
-    with FileLock(file):
+    with _threads.setdefault(file, threading.Lock()), FileLock(file):
         give_up_at = time.monotonic() + WAIT_S
         while True:
             began, name = time.monotonic(), f"{layout.LOCKS}{office_id}-{os.urandom(8).hex()}"
@@ -48,7 +52,7 @@ def locked(objects: Objects, file: Path, office_id: str) -> Iterator[Callable[[]
             if time.monotonic() > give_up_at:
                 text = "Another office keeps changing the bucket, or a proxy answers with old listings."
                 raise RetryableError(ObjectCause.CONTENDED, text, "Nothing was changed. Try again.")
-            time.sleep(random.uniform(0.05, 1))
+            pause(random.uniform(0.05, 1))
 
         def require_lock() -> None:
             if time.monotonic() - began > USABLE_S:

@@ -80,7 +80,7 @@ def read_due_events(office: BackOffice) -> None:
 
 def read_prefixes(office: BackOffice, prefixes: Collection[str]) -> list[int]:
     """Returns how many objects each has."""
-    results = in_parallel(lambda each: len(read_prefix(office, each)), prefixes, HEAVY_AT_ONCE)
+    results = in_parallel(lambda each: read_prefix(office, each), prefixes, HEAVY_AT_ONCE)
     return list(shown(office.show, "Reading the bucket", len(prefixes), results))
 
 
@@ -127,19 +127,32 @@ def read_bucket(office: BackOffice, *, only_changes: bool = False) -> None:
         read_due_events(office)
 
 
-def read_prefix(office: BackOffice, prefix: str, after: str = "", *, versions: bool = False) -> list[Version]:
-    """Makes the index agree with a listing, and returns the listing."""
+def read_prefix(office: BackOffice, prefix: str, after: str = "") -> int:
+    """Makes the index agree with a listing, and returns how many objects that has."""
     # The index is read first, so that an object which another thread adds during the listing does not count as gone.
-    known = office.index.photos.objects_under(prefix, after)
-    listed = office.objects.listing(prefix, after=after, versions=versions, metadata=True)
-    _note_listing(office, known, listed)
+    known, seen = office.index.photos.objects_under(prefix, after), set[str]()
+
+    def take(part: list[Version]) -> None:
+        _note_changes(office, known, part)
+        seen.update(each.name for each in part)
+
+    office.objects.list_in_parts(prefix, after, take)
+    office.index.photos.update([], known.keys() - seen)
+    return len(seen)
+
+
+def read_versions(office: BackOffice, prefix: str) -> list[Version]:
+    """As `read_prefix`, but it returns every version."""
+    known = office.index.photos.objects_under(prefix)
+    listed = office.objects.listing(prefix, versions=True, metadata=True)
+    current = [each for each in listed if each.is_current]
+    office.index.photos.update([], known.keys() - {each.name for each in current})
+    _note_changes(office, known, current)
     return listed
 
 
-def _note_listing(office: BackOffice, known: Mapping[str, tuple[str, int]], listed: list[Version]) -> None:
+def _note_changes(office: BackOffice, known: Mapping[str, tuple[str, int]], current: list[Version]) -> None:
     photos = office.index.photos
-    current = [each for each in listed if each.is_current]
-    gone = known.keys() - {each.name for each in current}
     changed = [each for each in current if known.get(each.name) != (each.etag, int(each.modified))]
     places = {each.name: place for each in changed if (place := office.folders.place_of(each.name))}
     changed = [each for each in changed if each.name in places]
@@ -153,7 +166,6 @@ def _note_listing(office: BackOffice, known: Mapping[str, tuple[str, int]], list
         metadata = office.objects.metadata(each.name)
         return each._replace(metadata=UNKNOWN_ORIGIN if metadata is None else metadata)
 
-    photos.update([], gone)
     for part in batches(sorted(changed, key=lambda each: not places[each.name].is_original), OBJECTS_A_WRITE):
         is_told = all(each.metadata is not None for each in part)
         photos.update(part if is_told else list(in_parallel(with_metadata, part)), ())

@@ -1,11 +1,13 @@
 """Lists, copies, deletes and writes objects, for the back office."""
 
+import base64
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from html import escape
+from itertools import islice
 from urllib.parse import quote
-
-from minio.deleteobjects import DeleteObject
+from xml.etree import ElementTree
 
 from stand_uploader.errors import Cause, UploaderError
 from stand_uploader.s3 import errors, listing
@@ -15,7 +17,6 @@ from stand_uploader.s3.guest_objects import copy_if_there
 from stand_uploader.s3.listing import Version
 from stand_uploader.s3.multipart import Multipart
 from stand_uploader.s3.reader import Reader, patiently
-from stand_uploader.s3.sdk import s3_client
 from stand_uploader.s3.upload import Upload
 from stand_uploader.settings import Store
 
@@ -23,6 +24,8 @@ CONNECTIONS = 16
 COPY_STALL_S = 300  # a server is silent while it copies a long video
 MOST_BYTES = 2**28
 MOST_RACES = 20
+ALREADY_GONE = ("NoSuchKey", "NoSuchVersion")
+OBJECTS_A_PART = 1000
 CONDITION_FAILED = (404, 409, 412, 501)
 
 
@@ -38,7 +41,6 @@ class Objects:
         self.reader = Reader(store, connections=CONNECTIONS)
         self.bucket = Bucket(store, connections=CONNECTIONS)
         self._name = store.bucket
-        self._s3 = s3_client(store, CONNECTIONS)
 
     def now(self) -> float:
         """By the server's clock, once it has answered a listing."""
@@ -53,6 +55,17 @@ class Objects:
         if versions and (found := self._if_supported(listing.versions, query)) is not None:
             return found
         return patiently(lambda: list(listing.objects(self.bucket, query)))
+
+    def list_in_parts(self, prefix: str, after: str, take: Callable[[list[Version]], None]) -> None:
+        """With metadata, and without holding a large folder in memory. After a broken connection it begins again."""
+        query = {"prefix": prefix, "metadata": "true"} | ({"start-after": after} if after else {})
+
+        def attempt() -> None:
+            listed = listing.objects(self.bucket, query)
+            while part := list(islice(listed, OBJECTS_A_PART)):
+                take(part)
+
+        patiently(attempt)
 
     def unfinished_uploads(self, prefix: str) -> list[Version]:
         """MinIO answers only for an object's whole name, or with no prefix for those begun since it started."""
@@ -106,11 +119,33 @@ class Objects:
         """For good: each version is named, so no delete marker is left in its place."""
         # One name that XML cannot hold, as a stand could write, would spoil the request for all the others.
         for odd in (each for each in versions if not each.name.isprintable()):
-            patiently(partial(self._s3.remove_object, self._name, odd.name, version_id=odd.id))
-        named = [DeleteObject(each.name, each.id) for each in versions if each.name.isprintable()]
-        for error in patiently(lambda: list(self._s3.remove_objects(self._name, named))):
-            if error.code != "NoSuchKey":
-                text = f"The server does not delete {error.name}: {error.code}: {error.message}"
+            patiently(partial(self._delete_one, odd))
+        plain = [each for each in versions if each.name.isprintable()]
+        for start in range(0, len(plain), OBJECTS_A_PART):
+            patiently(partial(self._delete_many, plain[start : start + OBJECTS_A_PART]))
+
+    def _delete_one(self, version: Version) -> None:
+        query = {"versionId": version.id} if version.id else {}
+        answer = self.bucket.request("DELETE", self._name, version.name, query=query)
+        if answer.status != 204 and answer.error_code not in ALREADY_GONE:
+            raise errors.from_answer(answer.status, answer.body)
+
+    def _delete_many(self, versions: Sequence[Version]) -> None:
+        """Not through the SDK, which signs with this computer's clock."""
+        ids = (f"<VersionId>{escape(each.id)}</VersionId>" if each.id else "" for each in versions)
+        named = (
+            f"<Object><Key>{escape(each.name)}</Key>{tag}</Object>" for each, tag in zip(versions, ids, strict=True)
+        )
+        body = f"<Delete><Quiet>true</Quiet>{''.join(named)}</Delete>".encode()
+        md5 = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+        headers = {"Content-MD5": md5, "Content-Type": "application/xml"}
+        answer = self.bucket.request("POST", self._name, None, headers, body, query={"delete": ""}, most_bytes=2**22)
+        if answer.status != 200 or b"<DeleteResult" not in answer.body:
+            raise errors.from_answer(answer.status, answer.body)
+        for error in ElementTree.fromstring(answer.body.strip()).iterfind("{*}Error"):
+            name, code, message = (error.findtext(f"{{*}}{each}", "") for each in ("Key", "Code", "Message"))
+            if code not in ALREADY_GONE:
+                text = f"The server does not delete {name}: {code}: {message}"
                 hint = "Check that this access key may delete objects and their versions, and that none is locked."
                 raise UploaderError(ObjectCause.NOT_DELETED, text, hint)
 

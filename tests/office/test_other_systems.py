@@ -27,7 +27,8 @@ from stand_uploader.cli.main import main
 
 for package in (media, office, protocol, s3):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 statuses = []
 for sys.argv in json.loads(sys.argv[1]):
     statuses.append(main())

@@ -15,7 +15,7 @@ from stand_uploader.protocol.photo import Transfer
 from stand_uploader.s3.client import Bucket
 from stand_uploader.s3.inspection import Inspector
 from stand_uploader.s3.originals import OriginalUploader
-from stand_uploader.s3.pieces import erase_pieces, piece_name
+from stand_uploader.s3.pieces import piece_name
 from stand_uploader.s3.progress import Progress
 from stand_uploader.s3.upload import Upload
 from stand_uploader.s3.ways import Way, try_way
@@ -170,8 +170,10 @@ def delete(original):
 
 
 def expire(original):
-    office = original.bucket(original.office.settings)
-    erase_pieces(office, original.office.bucket, "s1", original.photo.stem, [original.photo.full_object])
+    client, bucket = original.office.server.client, original.office.bucket
+    for upload in original.unfinished():
+        client._abort_multipart_upload(bucket, upload.object_name, upload.upload_id)
+    client.remove_object(bucket, original.piece)
     assert original.unfinished() == []
     assert original.piece not in original.office.objects("pieces/")
 

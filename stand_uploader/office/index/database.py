@@ -72,6 +72,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._local = threading.local()
+        self._opening = threading.Lock()  # a thread that waited for the file's lock instead would have to poll
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         with self._errors():
@@ -123,7 +124,7 @@ class Database:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise sqlite3.OperationalError(error.strerror) from error
-        with FileLock(self.path.with_suffix(".opening")):
+        with self._opening, FileLock(self.path.with_suffix(".opening")):
             try:
                 connection = self._open()
             except sqlite3.DatabaseError as error:

@@ -81,7 +81,7 @@ def _prefixes(office: BackOffice, places: list[KnownPlace], indexed: list[Judged
 
 def _versions_under(office: BackOffice, prefixes: list[str]) -> dict[tuple[str, str], list[Version]]:
     versions: dict[tuple[str, str], list[Version]] = {}
-    listings = in_parallel(lambda each: reading.read_prefix(office, each, versions=True), prefixes, HEAVY_AT_ONCE)
+    listings = in_parallel(lambda each: reading.read_versions(office, each), prefixes, HEAVY_AT_ONCE)
     for version in chain.from_iterable(shown(office.show, "Checking", len(prefixes), listings)):
         place = office.folders.place_of(version.name)
         if place and version not in (known := versions.setdefault((place.event, place.stem), [])):
