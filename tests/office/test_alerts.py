@@ -91,6 +91,7 @@ def report(office, stand_id, **changes):
     office.send_heartbeat(stand_id, **usual | changes)
 
 
+@pytest.mark.slow
 def test_each_alert_comes_once_and_again_when_it_is_over(office, inbox):
     def expect(*titles):
         told.extend(titles)

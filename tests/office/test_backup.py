@@ -54,6 +54,7 @@ def fails(office, *arguments):
     return result.stderr
 
 
+@pytest.mark.slow
 def test_only_a_decision_takes_a_photo_out_of_the_backup(office, new_office, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     kept, erased, moved, late = (photos.jpeg(seed) for seed in range(4))

@@ -133,6 +133,7 @@ def test_the_printed_file_runs_a_stand_whose_previews_alone_are_public(office, m
     assert (versions(office, original), versions(office, "status/s1.json")) == (2, 1)
 
 
+@pytest.mark.slow
 def test_update_brings_the_first_release_s_bucket_and_key_up_to_date(office, minio):
     bucket, guest = minio.new_bucket(office.bucket), minio.client_for(None, None)
     old_key = frozen.restore_bucket(minio, bucket)

@@ -99,7 +99,7 @@ def test_a_new_photo_does_not_wait_for_the_backoff(stand, proxy):
     stand.assert_delivered([first, second])
 
 
-@pytest.mark.long
+@pytest.mark.slow  # a server that other tests keep busy makes it give pieces up; test_resuming.py counts bytes exactly
 @pytest.mark.needs("root", "ip", "nsenter")
 def test_an_original_gets_through_drops_and_a_crash_without_being_sent_twice(stand):
     key = Office(stand.root / "office", stand.server, stand.bucket).provision("s1")

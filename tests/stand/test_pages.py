@@ -137,6 +137,7 @@ def test_a_guest_scans_the_screen_and_gets_the_preview_even_from_an_outage(stand
     expect(page.get_by_text("The stand is not ready")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_series_grows_under_one_code_and_clears_for_the_next_guest(stand, page, phone):
     office = provision(stand)
     png = stand.drop("logo.png", logo(), stand.root)

@@ -30,6 +30,7 @@ def shoot_offline_and_set_the_next_bucket(stand, proxy):
     proxy.down()
     stand.start()
     stand.drop("a.jpg", ONE)
+    stand.until_logged("photo detected")
     stand.until_logged("MinIO connection lost")
     assert stand.stop() == 0
     stand.configure(MINIO_BUCKET=(next_client := stand.server.new_bucket()))
