@@ -149,6 +149,8 @@ class Album:
     def remove_unfinished(self) -> None:
         for name in filter(UNFINISHED.fullmatch, os.listdir(self._folder)):
             disk.remove(self._folder / name)
+        for folder in (self._folder, self._folder / THUMBNAILS):
+            disk.remove_unfinished(folder)
 
     def update_names(self, photo: Photo) -> None:
         """Gives a file of release 0.1 its photo number, and the folder's time zone."""
