@@ -4,11 +4,12 @@ The server's clock cannot be put forward, so time passes by the bookings moving 
 """
 
 import base64
-import json
 import re
+from dataclasses import replace
 
 import pytest
 
+from stand_uploader.stand.storage import calendar
 from stand_uploader.stand.storage.state_dir import StateDir
 from tests.support import guests, photos
 from tests.support.clocks import wrong_clock
@@ -39,9 +40,10 @@ def press(screens, path):
 def switch_off(stand):
     """What the stand knew of the time, and the attendant's choice, now belong to an earlier boot."""
     stand.kill()
-    file = StateDir(stand.state).calendar
-    [(boot_id, _)] = json.loads(file.read_text())["boot_times"]
-    file.write_text(file.read_text().replace(boot_id, "an earlier boot"))
+    known = calendar.load(state := StateDir(stand.state))
+    [booted_at] = known.boot_times.values()
+    choice = known.choice and known.choice._replace(boot_id="an earlier boot")
+    calendar.save(state, replace(known, boot_times={"an earlier boot": booted_at}, choice=choice))
 
 
 @pytest.mark.slow
@@ -54,7 +56,8 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
         return Stand(root, minio, office.bucket, **{"STAND_ID": stand_id} | settings | {"HEARTBEAT_S": 1.5})
 
     def book(event, stands, since, until):
-        office.book(event, stands, since, until, "--title", event.title(), "--logo", logo_file(tmp_path, LOGOS[event]))
+        look = "--title", event.title(), "--logo", logo_file(tmp_path, LOGOS[event])
+        office.book(event, stands, since, until, *look, action="edit" if event in office.events() else "add")
 
     def export(event):
         office.succeed("export", tmp_path / event, "--event", event)
@@ -85,6 +88,8 @@ def test_each_client_gets_exactly_their_own_photos_under_their_own_logo(tmp_path
         photograph(s1, "stray", "unsorted")
         for stand in (s1, s2):
             switch_off(stand)
+        # The bookings move back and the photos' times do not, so the office has to vouch for Friday's photos.
+        office.succeed("event", "accept", "acme", *(number_of(PHOTOS[each]) for each in ("talk", "regret", "encore")))
         assert number_of(PHOTOS["stray"]) in office.call("export", tmp_path / "acme", "--event", "acme").stderr
         assert "1 photo moved" in office.succeed("event", "move", "unsorted", "acme", "--stand", "s1")
 

@@ -23,7 +23,7 @@ FAULTS = {
     ),
     "a-decision-is-carried-out-once": Fault(
         "a photo is not where it belongs|an erased photo remains",
-        "delay_originals shoot shoot move",
+        "delay_originals shoot shoot shoot move move erase",
         ((f"{OFFICE}.index.photos.PhotoIndex.leftovers", lambda _: set()), (f"{OFFICE}.index.decided.WATCH_S", -60)),
     ),
     "a-withdrawal-waits-for-a-heartbeat": Fault(
