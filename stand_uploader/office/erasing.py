@@ -16,6 +16,7 @@ from stand_uploader.office.guest_pages import manifest_of
 from stand_uploader.office.index.photos import Judged
 from stand_uploader.office.photo import PhotoId, photo_id
 from stand_uploader.office.rule import State
+from stand_uploader.protocol import layout
 
 
 class Plan(NamedTuple):
@@ -59,9 +60,11 @@ def plan_withdrawn(office: BackOffice, only: Collection[PhotoId] | None = None) 
     if withdrawn := {each for each in office.index.decisions.withdrawn() if only is None or each in only}:
         reading.read_bucket(office, only_changes=True)
     unseen = withdrawn - {each.photo.id for each in office.index.photos.with_ids(withdrawn)}
-    if {each.stand_id for each in unseen} - office.index.stands.heartbeats().keys():
-        reading.sweep_all(office)  # only a heartbeat tells which events a stand has sent photos to
-    return plan_photos(office, withdrawn, any_stand=False)
+    prefixes = {prefix for stand_id in {each.stand_id for each in unseen} for prefix in _prefixes_of(office, stand_id)}
+    if "" in prefixes:
+        reading.sweep_all(office)
+    deleted = [each for each in deleted_in(office, *prefixes) if each.id in unseen]
+    return plan_photos(office, withdrawn, any_stand=False, deleted=deleted)
 
 
 def plan_photos(
@@ -176,10 +179,24 @@ def _copies(stand: Stand, machines: set[str]) -> Copies:
     return Copies.KEPT if beat.erased_files_kept else Copies.DELETED
 
 
+def _prefixes_of(office: BackOffice, stand_id: str) -> list[str]:
+    """Where the stand may have stored photos. With no heartbeat to tell its event, that is the whole bucket."""
+    last = office.index.stands.heartbeats().get(stand_id)
+    if not (beat := last and reading.heartbeat_in(stand_id, last)):
+        return [""]
+    booked = (event for event, stands in office.schedule.stands_ever.items() if stand_id in stands)
+    with_photos = (each.event for each in office.index.photos.counts() if each.stand_id == stand_id)
+    events = {layout.UNSORTED, *filter(reading.is_event_name, [beat.event]), *booked, *with_photos}
+    return [f"{folder}{stand_id}-" for event in events for folder in office.folders.both(event)]
+
+
 def _unlisted(office: BackOffice, event: str) -> list[Named]:
     """Photos that no plain listing shows: those that were deleted in a console, and unfinished uploads."""
     found = deleted_in(office, *office.folders.both(event))
-    for prefix in ("", office.folders.of_originals(event)):
+    originals = office.folders.of_originals(event)
+    # Asked with no prefix, MinIO also names the uploads of its other buckets. So each is asked for again by its name.
+    maybe_ours = {each.name for each in office.objects.unfinished_uploads("") if each.name.startswith(originals)}
+    for prefix in (originals, *maybe_ours):
         for upload in office.objects.unfinished_uploads(prefix):
             if (place := office.folders.place_of(upload.name)) and (photo := photo_id(upload.name)):
                 found.append(Named(*photo, place.event, upload.name.rpartition("/")[2]))

@@ -262,12 +262,12 @@ def _progress(beat: Heartbeat) -> object:
 
 
 def _mark_due(office: BackOffice, events: Iterable[str]) -> None:
-    rows = [(each,) for each in events if not each or _is_folder_name(each)]
+    rows = [(each,) for each in events if is_event_name(each)]
     office.index.database.many("INSERT OR IGNORE INTO due_events VALUES (?)", rows)
 
 
-def _is_folder_name(name: str) -> bool:
-    """A stand may name anything as its event."""
+def is_event_name(name: str) -> bool:
+    """A stand may name anything as its event. The empty name is the top of the bucket."""
     with suppress(ValueError):
-        return values.prefix(name) == name
+        return not name or values.prefix(name) == name
     return False

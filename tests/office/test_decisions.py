@@ -19,7 +19,7 @@ from stand_uploader.protocol.photo import short_hash
 from stand_uploader.protocol.series import Series
 from stand_uploader.settings import Source
 from tests.support import photos
-from tests.support.office import HOUR_MS, Office, holders, logo_file, logo_on
+from tests.support.office import HOUR_MS, Office, holders, logo_file, logo_on, photo_of
 from tests.support.proxy import Proxy
 
 
@@ -85,6 +85,23 @@ def test_an_erasure_reaches_the_old_versions_and_exported_files_of_photos_delete
     office.succeed("event", "erase", "smith", "--yes")
     office.succeed(*export)
     assert ([name for name, data in office.versions() if b"secret" in data], holders(b"secret", export[1])) == ([], [])
+
+
+@pytest.mark.parametrize("has_heartbeat", [False, True])
+def test_a_withdrawn_photo_that_was_deleted_in_the_console_is_erased_on_request(office, has_heartbeat):
+    photo = office.put_with_preview(b"secret", event="smith")
+    if has_heartbeat:
+        office.send_heartbeat("s1", event="smith")
+    office.put(layout.withdrawal_of("s1", short_hash(photo.sha256)), b"{}")
+    delete_in_console(office, photo.full_object, photo.low_object)
+    office.succeed("erase", "--requested", "--yes")
+    assert [name for name, data in office.versions() if b"secret" in data] == []
+
+
+def test_erasing_an_event_names_no_unfinished_upload_of_another_bucket(office):
+    own, foreign = office.put_with_preview(b"own", event="smith"), photo_of(b"foreign", event="smith")
+    office.server.client._create_multipart_upload(office.server.new_bucket(), foreign.full_object, {})
+    assert [each.key for each in erasing.plan_event(opened(office), "smith").erasure.photos] == [own.key]
 
 
 def test_a_camera_s_name_that_looks_like_another_photo_s_number_erases_neither(office):
