@@ -13,6 +13,7 @@ from stand_uploader.office import policies
 from stand_uploader.office.bucket_setup import BucketSetup, Outcome
 from stand_uploader.office.keys import StandKeys
 from stand_uploader.protocol import layout
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3 import observing
 from stand_uploader.s3.admin import Policy
 from stand_uploader.s3.client import Bucket
@@ -42,8 +43,10 @@ def make_key(office: Office, stand_id: str, *, guest_days: int | None = None, pu
     _check(office, stand_id, guest_days, public_previews)
     keys = StandKeys(office.store)  # first, so that an office without admin rights changes nothing
     outcome = _set_up(office, guest_days, public_previews, on_minio=True)
-    text = env_file(stand_id, keys.renew(stand_id), office.layout, is_public=outcome.has_public_previews)
-    notes = [*(f"Warning: {each}" for each in outcome.by_hand), *_notes_on_address(office.store)]
+    store = keys.renew(stand_id)
+    text = env_file(stand_id, store, office.layout, is_public=outcome.has_public_previews)
+    warnings = [*_try_key(stand_id, store, office.layout), *outcome.by_hand]
+    notes = [*(f"Warning: {each}" for each in warnings), *_notes_on_address(office.store)]
     return NewKey(text, stand_id in keys.stand_ids, notes)
 
 
@@ -142,6 +145,16 @@ def _set_up(office: Office, guest_days: int | None, public_previews: bool, *, on
         problems.append(observing.UNGUARDED)
     outcome.by_hand[:0] = [f"{problem.text} {problem.fix}" for problem in problems]
     return outcome
+
+
+def _try_key(stand_id: str, store: Store, prefixes: Layout) -> Iterator[str]:
+    """Gives a warning, and never an error: the old access key is gone, so the new one must still be handed out."""
+    where = stand_id, store.bucket, layout.UNSORTED, prefixes.full_prefix, prefixes.low_prefix
+    try:
+        if problem := observing.lack_of_confinement(Bucket(store), Photo("0" * 64, 0, "jpg", 0, "", "", *where)):
+            yield f"{problem.text} {problem.fix}"
+    except UploaderError as error:
+        yield f"The new access key could not be tried. {error} Run `doctor` on the stand."
 
 
 def _notes_on_address(store: Store) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from stand_uploader.errors import Cause, Problem, RefusedError, UploaderError
 from stand_uploader.protocol.layout import PAD
+from stand_uploader.protocol.photo import Photo
 from stand_uploader.s3.answers import Answer
 from stand_uploader.s3.client import Bucket, copy_source
 from stand_uploader.s3.guest_objects import get_as_guest
@@ -13,6 +15,10 @@ from stand_uploader.s3.probe import try_writing
 from stand_uploader.s3.sdk import plain_errors
 
 UNSIGNED_TRAILER = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
+
+
+class KeyCause(Cause):
+    NOT_CONFINED = "not-confined"
 
 
 class ProxyCause(Cause):
@@ -80,10 +86,12 @@ def passes_unsigned_trailers(bucket: Bucket) -> bool:
     return "x-amz-request-id" in response.headers
 
 
-def reach(bucket: Bucket, own: str, foreign: str) -> list[str]:
-    """What the key may do to another stand's photo, as verbs. Neither photo exists, so a server that says so has
-    found nothing wrong with the request.
+def lack_of_confinement(bucket: Bucket, trial: Photo) -> Problem | None:
+    """Tries a stand's access key on another stand's photo.
+
+    Neither that photo nor `trial` exists, so a server that answers "no such object" has allowed the request.
     """
+    own, foreign = trial.low_object, replace(trial, stand_id=f"not-{trial.stand_id}").full_object
     name, verbs = bucket.store.bucket, []
     if bucket.request("GET", name, foreign).error_code == "NoSuchKey":
         verbs.append("read")
@@ -93,4 +101,6 @@ def reach(bucket: Bucket, own: str, foreign: str) -> list[str]:
     copy = bucket.request("PUT", name, own, {"x-amz-copy-source": copy_source(name, foreign)}, b"")
     if copy.error_code in ("NoSuchKey", "InvalidArgument"):  # the second is SeaweedFS's word for a missing source
         verbs.append("copy")
-    return verbs
+    text = f"This access key can {' and '.join(verbs)} other stands' photos, and so can whoever steals the stand."
+    fix = "It needs the stand's own policy and no other. docs/other-servers.md says which servers cannot confine one."
+    return Problem(KeyCause.NOT_CONFINED, text, fix) if verbs else None

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import secrets
@@ -6,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from dotenv import dotenv_values
 from hypothesis import given
 from hypothesis import strategies as st
 from minio import Minio, MinioAdmin
@@ -67,7 +69,14 @@ def test_a_key_reaches_its_own_photos_alone_until_it_is_rotated_or_revoked(offic
     in_session = Minio(address, credentials=session, secure=False, region="us-east-1")
     put(in_session, bucket, own)
 
-    second = office.provision("s1")
+    with Proxy(minio.port) as lax:  # as a server that lets any access key read any photo
+        missing = s3_error(404, "NoSuchKey")
+        lax.set(lambda exchange: missing(exchange) if exchange.method == "GET" else exchange.forward(), only="/not-s1-")
+        office.configure(MINIO_ENDPOINT=lax.url)
+        renewed = office.run("provision", "s1")
+    office.configure(MINIO_ENDPOINT=minio.url)
+    assert "Warning: This access key can read other stands' photos" in renewed.stderr
+    second = dotenv_values(stream=io.StringIO(renewed.stdout))
     assert refusal(put, client_of(office, first), bucket, own) == "InvalidAccessKeyId"
     assert refusal(put, in_session, bucket, own) in ("AccessDenied", "InvalidAccessKeyId")
     assert_confined_to_s1(client_of(office, second), minio, bucket)

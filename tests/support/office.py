@@ -80,7 +80,7 @@ class Office(Stand):
     def provision(self, stand_id, *options, **how):
         """The stand's settings."""
         result = self.run("provision", stand_id, *options, **how)
-        assert result.returncode == 0, result.stderr
+        assert (result.returncode, "other stands' photos" in result.stderr) == (0, False), result.stderr
         return dotenv_values(stream=io.StringIO(result.stdout), interpolate=False)
 
     def call(self, *arguments, answer=""):
