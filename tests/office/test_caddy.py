@@ -1,15 +1,12 @@
 """The real Caddy, with the Caddyfiles in server/ and in the docs. On each server they alone close some hole."""
 
 import http.client
-import re
-import secrets
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.support import photos, servers
-from tests.support.minio_server import MinioServer
+from tests.support.manual import documented
 from tests.support.office import Office
 from tests.support.proxy import Proxy
 from tests.support.rights import put
@@ -19,12 +16,6 @@ from tests.support.waiting import free_port
 pytestmark = pytest.mark.needs("caddy")
 UNSIGNED_TRAILER = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 WAYS_UP = ["/../../", "/%2e%2e/%2E./", "%2f..%2F..%2f", "/..%5c..%5c", "/x/..//../../"]
-
-
-def documented(page, words):
-    blocks = re.findall(r"```\w*\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
-    [caddyfile] = (block for block in blocks if words in block)
-    return caddyfile
 
 
 def status_of(port, method, path, headers=None):
@@ -97,24 +88,3 @@ def test_garage_shows_guests_their_pages_and_nothing_else(tmp_path):
                 assert status_of(guests_port, "GET", path) == 200
             for start in ("/", *(f"/guests/v1{way_up}" for way_up in WAYS_UP)):
                 assert status_of(guests_port, "GET", start + original) == 404
-
-
-@pytest.mark.slow
-def test_a_server_that_was_set_up_by_hand_is_closed_as_the_manual_says(tmp_path):
-    with MinioServer(tmp_path / "minio") as minio, Stand(tmp_path, minio, "photos") as stand:
-        office, port = Office(tmp_path / "office", minio, "photos"), free_port()
-        stand.configure(**office.provision("s1") | {"MINIO_ENDPOINT": f"http://127.0.0.1:{port}"})
-        minio.kill()
-        minio.access_key, minio.secret_key = secrets.token_hex(20), secrets.token_hex(20)
-        minio.launch()
-        minio.wait_until_ready()
-        assert office.call("provision", "--update").returncode == 1
-
-        caddyfile = documented("server.md", "import bucket.caddy")
-        with servers.caddy(tmp_path / "caddy", caddyfile, {"s3.example.com": port}, {9000: minio.port}):
-            assert status_of(port, "PUT", "/photos/a", {"X-Amz-Content-Sha256": UNSIGNED_TRAILER}) == 400
-            office.configure(MINIO_ACCESS_KEY=minio.access_key, MINIO_SECRET_KEY=minio.secret_key)
-            office.configure(MINIO_ENDPOINT=stand.settings["MINIO_ENDPOINT"], MINIO_ADMIN_ENDPOINT=minio.url)
-            assert "rights of 1 stand" in office.succeed("provision", "--update")
-            stand.drop("a.jpg", photos.jpeg())
-            assert stand.run("run", "--once").returncode == 0

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ import pytest
 from tests.support import photos, servers
 from tests.support.clocks import wrong_clock
 from tests.support.guests import manifest, until_listed
+from tests.support.manual import documented
 from tests.support.office import Office, photo_of
 from tests.support.proxy import Proxy, garbled, refuses_over, s3_error
 from tests.support.rights import assert_confined_to_s1, assert_guests_see_only_their_pages, put, refusal
@@ -37,8 +37,7 @@ def seaweedfs(tmp_path_factory):
 
 
 def documented_policy():
-    text = (Path(__file__).parents[2] / "docs/keys.md").read_text()
-    return json.loads(re.search(r"```json\n(.*?)```", text, re.DOTALL)[1])
+    return json.loads(documented("keys.md", '"Statement"'))
 
 
 def findings(stand, **how):
