@@ -26,14 +26,14 @@ def is_in(visitor):
 def test_logins_last_until_they_are_ended(office):
     with WebOffice(office) as web:
         assert office.succeed("user", "list") == ""
-        assert "stand-uploader user add" in web.visitor().get("/").text
-        assert web.visitor().submit("/login", name="", password="").status_code == 401
+        assert "stand-uploader user add" in (page := web.visitor().get("/").text) and "<form" not in page
         for name, password, fault in (("a b", PASSWORD, "NAME: must"), (USER, "short", "password: must have 8")):
             result = office.call("user", "add", name, answer=password)
             assert result.returncode == 2 and fault in result.stderr
         office.call("user", "add", "ben", answer=PASSWORD)
         web.add_user()
         assert office.succeed("user", "list") == f"ben\n{USER}\n"
+        assert web.visitor().submit("/login", name="", password="").status_code == 401
         olga, ben, leaver = web.visitor().log_in("Olga "), web.visitor().log_in("ben"), web.visitor().log_in()
         copy = web.visitor()
         copy.cookies.update(leaver.cookies)
