@@ -4,57 +4,28 @@ import io
 import json
 import re
 import shlex
-import shutil
 import subprocess
 import time
 import zipfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support import browser, minio_binary, photos
-from tests.support.systemd import Machine
+from tests.support import browser, photos
+from tests.support.server_machine import BUCKET, OFFICE, fresh_machine, tab_on, until_status
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("root", "systemd-nspawn", "caddy", "rclone", "chromium", "curl")]
 
-OFFICE, BUCKET = "office.example.test", "s3.example.test"
 INSTALL = "/src/scripts/install-server --own-ca --wheels /wheels"
 FIRST_INSTALL = f"{INSTALL} --office {OFFICE} --bucket {BUCKET} --minio /root/minio"
+INSTALL_STAND = "cat >/root/s1.env; /src/scripts/install --wheels /wheels --env-file /root/s1.env"
 CA = "/etc/stand-server/ca.pem"
 SERVICES = [f"/etc/systemd/system/stand-server-{part}.service" for part in ("bucket", "proxy", "office", "backup")]
 
 
-@contextmanager
-def fresh_machine(root, disk):
-    """`disk` is mounted at /mnt/disk. /root/minio is a build of MinIO that runs there."""
-    *emulator, program = minio_binary.command()
-    with Machine(root, own_network=True, binds={disk: "/mnt/disk"}) as machine:
-        (machine / "etc/hosts").write_text(f"127.0.0.1 localhost {OFFICE} {BUCKET}\n")
-        # A sandboxed service mounts /proc afresh, without nspawn's own boot id. Commands must see the same one.
-        machine.run("umount /proc/sys/kernel/random/boot_id")
-        shutil.copy(program, machine / "opt/minio")
-        script = f'#!/bin/sh\nexec {"qemu-x86_64" if emulator else ""} /opt/minio "$@"\n'
-        machine.run("install /dev/stdin /root/minio", data=script.encode())
-        machine.run("for each in server uploader; do mkdir /opt/stand-$each; cp -a /pip /opt/stand-$each/tools; done")
-        yield machine
-
-
-@contextmanager
-def tab_on(machine, folder):
-    """Chromium runs on the host, in the machine's network. It is not told of the authority; curl is."""
-    (program := folder / "chromium").write_text(f'#!/bin/sh\nexec {machine.in_network("chromium")} "$@"\n')
-    program.chmod(0o755)
-    with (
-        browser.launched(program, ["--no-proxy-server", "--host-resolver-rules=MAP * 127.0.0.1"]) as chromium,
-        browser.tab(chromium, 1200, 800, ignore_https_errors=True) as tab,
-    ):
-        yield tab
-
-
 def log_in(tab, password):
-    tab.goto(f"https://{OFFICE}/login")
+    until(lambda: tab.goto(f"https://{OFFICE}/login") and tab.get_by_label("Name").count())
     tab.get_by_label("Name").fill("owner")
     tab.get_by_label("Password").fill(password)
     tab.get_by_role("button", name="Log in").click()
@@ -69,6 +40,20 @@ def add_stand(tab, stand_id):
     with tab.expect_download() as download:
         tab.get_by_role("link", name=f"Download {stand_id}.env").click()
     return Path(download.value.path()).read_bytes()
+
+
+def book_and_share(tab, title, stand_id):
+    """From an hour ago until tonight. Returns the client's link."""
+    tab.get_by_role("link", name="Events").first.click()
+    tab.get_by_role("link", name="Book an event").click()
+    tab.get_by_label("Title").fill(title)
+    tab.get_by_label("Time zone").select_option("UTC")
+    for label, hours in (("Begins", -1), ("Ends", 5)):
+        tab.get_by_label(label).fill(time.strftime("%FT%H:%M", time.gmtime(time.time() + hours * 3600)))
+    tab.get_by_role("checkbox", name=stand_id).check()
+    tab.get_by_role("button", name="Book it").click()
+    tab.get_by_role("button", name="Make the client's link").click()
+    return tab.get_by_label("The client's link").input_value()
 
 
 def download(machine, url):
@@ -117,7 +102,7 @@ def test_what_is_wrong_is_named_before_anything_changes(tmp_path):
 @pytest.mark.timeout(1800)
 def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_path):
     (tmp_path / "disk/backup").mkdir(parents=True)
-    kept, erased = photos.jpeg(1), photos.jpeg(2)
+    kept, erased, late = map(photos.jpeg, range(3))
     with fresh_machine(tmp_path / "first", tmp_path / "disk") as machine:
         installed = machine.run(FIRST_INSTALL, timeout=600)
         assert f"https://{OFFICE}/login" in installed.stdout
@@ -130,19 +115,19 @@ def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_pat
         with tab_on(machine, tmp_path) as tab:
             log_in(tab, password)
             env_file = add_stand(tab, "s1")
-        assert f"MINIO_ENDPOINT=https://{BUCKET}\n".encode() in env_file
-        hours = [time.strftime("%FT%H:%M", time.gmtime(time.time() + each * 3600)) for each in (-1, 5)]
-        machine.run(f"stand-office event add smith --stands s1 --from {hours[0]} --until {hours[1]} --zone UTC")
-        machine.run("cat >/root/s1.env; /src/scripts/install --wheels /wheels --env-file /root/s1.env", data=env_file)
-        checks = json.loads(machine.run("stand-uploader doctor --json", check=False).stdout)["checks"]
-        assert {each["cause"] for each in checks} == {None, "private-links"}, checks
+            assert f"MINIO_ENDPOINT=https://{BUCKET}\n".encode() in env_file
+            machine.run(INSTALL_STAND, data=env_file)
+            checks = json.loads(machine.run("stand-uploader doctor --json", check=False).stdout)["checks"]
+            assert {each["cause"] for each in checks} == {None, "private-links"}, checks
+            link = book_and_share(tab, "Zoë and Al", "s1")
+        events = json.loads(machine.run("stand-office event list --json").stdout)
+        [event] = (each["event"] for each in events if each["booked"])
+        until_status(machine, event=event)
         for name, data in (("kept", kept), ("erased", erased)):
             machine.run(f"cat >/srv/stand-uploader/inbox/{name}.jpg", data=data)
-        machine.until(
-            lambda: json.loads(machine.run("stand-uploader status --json", check=False).stdout)["stored"] == 2
-        )
+        until_status(machine, stored=2)
         guests_link = machine.run("stand-uploader link kept.jpg").stdout.strip()
-        link = machine.run("stand-office event share smith").stdout.strip()
+        assert machine.run(f"stand-office event share {event}").stdout.strip() == link
         assert link.startswith(f"https://{OFFICE}/")
         until(lambda: sorted(zip_at(machine, link).values()) == sorted([kept, erased]))
 
@@ -153,14 +138,18 @@ def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_pat
         machine.run("grep LOG_LEVEL /etc/stand-server/office.env; grep -r '# newer' /opt/stand-server/current/")
         machine.run("systemctl is-active stand-server-backup.timer")
 
-        def originals_in_backup():
-            return [each.read_bytes() for each in (tmp_path / "disk/backup/objects/smith/full").iterdir()]
-
-        assert sorted(originals_in_backup()) == sorted([kept, erased])
+        backed_up = tmp_path / f"disk/backup/objects/{event}/full"
+        assert sorted(each.read_bytes() for each in backed_up.iterdir()) == sorted([kept, erased])
         machine.run("stand-office erase erased.jpg --yes")
-        until(lambda: len(list((tmp_path / "disk/backup/objects/smith/full").iterdir())) == 1, 120)  # nobody starts it
+        until(lambda: len(list(backed_up.iterdir())) == 1, 120)  # nobody starts it
         until(lambda: machine.run("systemctl is-active stand-server-backup", check=False).stdout == "inactive\n")
         assert list((before := zip_at(machine, link)).values()) == [kept]
+
+        machine.run("systemctl stop stand-server-backup.timer stand-server-backup.path")
+        machine.run("cat >/srv/stand-uploader/inbox/late.jpg", data=late)
+        until(lambda: late in zip_at(machine, link).values())
+        machine.run("stand-uploader status --wait; systemctl stop stand-uploader")
+        machine.run("tar --create --file /mnt/disk/stand.tar /etc/stand-uploader /var/lib/stand-uploader /srv")
 
         machine.run("echo 'raise SystemExit(2)' >/src/stand_uploader/cli/office.py")
         failed = machine.run(INSTALL, check=False, timeout=600)
@@ -178,6 +167,7 @@ def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_pat
         assert until(lambda: zip_at(machine, link)) == before
         with tab_on(machine, tmp_path) as tab:
             log_in(tab, password)
+            new_env_file = add_stand(tab, "s1")
             tab.goto(guests_link)
             browser.until_pictures(tab, 1)
         old_key = machine.run(
@@ -185,8 +175,13 @@ def test_from_a_fresh_machine_to_a_client_s_zip_and_onto_another_machine(tmp_pat
         )
         assert "InvalidAccessKeyId" in old_key.stderr
 
+        machine.run("tar --extract --file /mnt/disk/stand.tar --directory /")
+        machine.run(INSTALL_STAND, data=new_env_file)
+        machine.run("stand-uploader verify --repair")
+        until(lambda: sorted(zip_at(machine, link).values()) == sorted([kept, late]))
+
         second = "MINIO_ENDPOINT=http://127.0.0.1:9000 MINIO_BUCKET=second"
         machine.run(f"{second} stand-office provision --update")
         machine.run(f"(grep _KEY= /etc/stand-server/office.env; printf '%s\\n' {second}) >/root/backup.env")
         machine.run(f"{INSTALL} --backup /root/backup.env", timeout=600)
-        assert len(machine.run("ls /var/lib/stand-server/bucket/data/second/objects/smith/full").stdout.split()) == 1
+        assert len(machine.run(f"ls /var/lib/stand-server/bucket/data/second/objects/{event}/full").stdout.split()) == 2

@@ -10,7 +10,7 @@ import pytest
 from tests.support import photos
 from tests.support.manual import documented
 from tests.support.minio_binary import ROOT
-from tests.support.server_machine import BUCKET, fresh_machine
+from tests.support.server_machine import BUCKET, fresh_machine, until_status
 from tests.support.systemd import cached
 from tests.support.waiting import until
 
@@ -75,12 +75,6 @@ def test_from_release_2_by_the_changelog(tmp_path):
         since, end = (time.strftime("%FT%H:%M:%SZ", time.gmtime(began + each * 3600)) for each in hours)
         office(f"event {action} smith --stands s1 --from {since} --until {end}")
 
-    def until_status(**wanted):
-        def is_reached():
-            return wanted.items() <= json.loads(machine.run("stand-uploader status --json", check=False).stdout).items()
-
-        machine.until(is_reached)
-
     def exported():
         office("export /mnt/disk/album --event smith", check=False)
         return sorted(each.read_bytes() for each in (tmp_path / "disk/album").glob("*.jpg"))
@@ -99,9 +93,9 @@ def test_from_release_2_by_the_changelog(tmp_path):
         began = time.time()
         book("add", -1, 5)
         machine.run("/old/scripts/install --wheels /old/wheels --env-file /root/s1.env")
-        until_status(event="smith")
+        until_status(machine, event="smith")
         machine.run(f"cat >{INBOX}/stored.jpg", data=stored)
-        until_status(stored=1)
+        until_status(machine, stored=1)
         # A stand with no heartbeats and an EVENT stores a photo there whatever the booking says.
         machine.run("mkdir /root/in; cat >/root/in/late.jpg; touch --date '3 hours ago' /root/in/late.jpg", data=late)
         unbooked = "EVENT=smith WATCH_DIR=/root/in STATE_DIR=/root/state HTTP_LISTEN="
@@ -126,12 +120,12 @@ def test_from_release_2_by_the_changelog(tmp_path):
 
         machine.run("systemctl stop caddy")
         machine.run(f"cat >{INBOX}/waiting.jpg", data=waiting)
-        until_status(waiting=1)
+        until_status(machine, waiting=1)
         assert "0.3.0 is installed and running" in machine.run("/src/scripts/install --wheels /wheels").stdout
         machine.run("systemctl start caddy")
         book("edit", -1, 6)
         machine.run(f"cat >{INBOX}/new.jpg", data=new)
-        until_status(stored=3, safe_to_pack_up=True)
+        until_status(machine, stored=3, safe_to_pack_up=True)
 
         assert exported() == sorted([stored, late, waiting, new])
         assert machine.run("stand-uploader link stored.jpg").stdout.strip() == guests_link

@@ -1,10 +1,12 @@
 """A machine for a server: a real systemd, two names that point at it, and no network but its own loopback."""
 
+import json
 import shutil
 from contextlib import contextmanager
 
 from tests.support import browser, minio_binary
 from tests.support.systemd import Machine
+from tests.support.waiting import until
 
 OFFICE, BUCKET = "office.example.test", "s3.example.test"
 
@@ -34,3 +36,12 @@ def tab_on(machine, folder):
         browser.tab(chromium, 1200, 800, ignore_https_errors=True) as tab,
     ):
         yield tab
+
+
+def until_status(machine, **wanted):
+    """Of the stand that is installed on it. A booking may take a whole heartbeat to get there."""
+
+    def status():
+        return json.loads(machine.run("stand-uploader status --json", check=False).stdout)
+
+    until(lambda: wanted.items() <= status().items(), 120, status)
