@@ -27,7 +27,7 @@ class Arrival(NamedTuple):
     uptime_s: float  # for a file found at start-up, what its date means by the stand's clock now; it may be negative
     own_date: float | None = None  # only for a file found at start-up
     chosen_event: str = ""  # the attendant's choice at that moment
-    chosen_at_s: float = 0  # also uptime
+    chosen_at_s: float = 0  # not read, but stored lists have a value in this place
     not_before: float = 0  # Unix time, in case the server never tells the time during this boot
     found_at_s: float | None = None  # the uptime at which a file with `own_date` was found
     former_boot_id: str = ""  # these two give what `own_date` means by the clock of the service's last run
@@ -163,4 +163,4 @@ class Calendar:
         another_began = since is not None and any(since < each.starts_at <= since + age_s for each in others)
         if another_began or not 0 <= age_s <= CHOICE_LASTS_S:
             return arrival
-        return arrival._replace(chosen_event=choice.event, chosen_at_s=choice.uptime_s)
+        return arrival._replace(chosen_event=choice.event)
