@@ -139,6 +139,7 @@ def test_codes_that_were_shown_offline_open_though_their_records_are_lost(stand,
     screens.until_status(stored=4, safe_to_pack_up=True)
     proxy.down()
     links = [screens.link(f"{seed}.jpg")["url"] for seed in range(3)]
+    assert not screens.status()["safe_to_pack_up"]
     if not is_running:
         stand.stop()
         for file in stand.state.glob("guests.db-*"):

@@ -68,10 +68,11 @@ class Screens:
     def link(self, name, wait=30):
         return self.get(f"/link.json?name={quote(name, errors='surrogateescape')}&wait={wait}").json()
 
+    def status(self):
+        return json.loads(self.text("/status.json"))
+
     def until_status(self, **wanted):
-        return self.stand.until(
-            lambda: (status := json.loads(self.text("/status.json"))).items() >= wanted.items() and status
-        )
+        return self.stand.until(lambda: (status := self.status()).items() >= wanted.items() and status)
 
     def metrics(self):
         """Each sample's value, by its name without the prefix and then its labels' values."""

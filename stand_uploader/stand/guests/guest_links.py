@@ -109,6 +109,7 @@ class Links:
                 shown_links.add(self._state, page.token, photo.sha256)
             if page.published_at and (now or time.time()) - page.published_at > days * DAY_S / 2:
                 guests.renew(page, today)
+                shown_links.add(self._state, page.token, photo.sha256)
             return guests.page(page.token)
 
     def _server_time(self) -> float | None:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from stand_uploader.errors import Problem, StandCause
 from stand_uploader.settings import Settings
+from stand_uploader.stand.guests import shown_links
 from stand_uploader.stand.screens import advice
-from stand_uploader.stand.screens.state import ServiceState
 from stand_uploader.stand.screens.subscriber import Subscriber
 from stand_uploader.stand.status import Status, assess
+from stand_uploader.stand.storage.state_dir import StateDir
 from stand_uploader.threads import spawn
 
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5.0
@@ -21,7 +22,7 @@ SILENT = Problem(StandCause.SILENT, advice.SILENT.reason, advice.SILENT.instruct
 
 class Survey(NamedTuple):
     status: Status
-    revision: object  # of the service's state when the survey began
+    revision: object  # when the survey began
     ended: float
     took_s: float
 
@@ -34,10 +35,10 @@ class Survey(NamedTuple):
     def age_s(self) -> float:
         return time.monotonic() - self.ended
 
-    def still_holds(self, state: ServiceState) -> bool:
+    def still_holds(self, revision: object) -> bool:
         """Whether its "safe" may be shown: nothing has changed since, and the next survey is not overdue."""
         is_recent = self.age_s < min(self.pause_s + 2 * self.took_s + SLACK_S, LONGEST_TRUST_S)
-        return is_recent and self.revision == state.revision and not state.waiting
+        return is_recent and self.revision == revision
 
 
 class Verdicts:
@@ -58,7 +59,7 @@ class Verdicts:
         status = last.status if last else self._blank()
         if not self._subscriber.service_answers:
             return replace(status, running=False, link="unknown", doubts=[SILENT, *status.doubts])
-        if status.safe_to_pack_up and not (last and last.still_holds(state)):
+        if status.safe_to_pack_up and (state.waiting or not (last and last.still_holds(self._revision()))):
             return replace(status, doubts=[COUNTING])
         return status
 
@@ -69,10 +70,14 @@ class Verdicts:
     def _is_due(self) -> bool:
         if not (last := self._last) or last.age_s > last.pause_s or last.ended - last.took_s < self._outdated_at:
             return True
-        return last.status.safe_to_pack_up and last.revision != self._subscriber.state.revision
+        return last.status.safe_to_pack_up and last.revision != self._revision()
+
+    def _revision(self) -> object:
+        """Changes with the service's state, and when any process shows a guest a code whose page is still to come."""
+        return self._subscriber.state.revision, set(shown_links.listed(StateDir(self._settings.state_dir)))
 
     def _survey(self) -> None:
-        revision, began = self._subscriber.state.revision, time.monotonic()
+        revision, began = self._revision(), time.monotonic()
         status = assess(self._settings)
         self._last = Survey(status, revision, ended := time.monotonic(), ended - began)
 
