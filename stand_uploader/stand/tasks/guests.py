@@ -4,9 +4,7 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from stand_uploader import disk
 from stand_uploader.errors import Problem, RefusedError, UploaderError
 from stand_uploader.logs import log
 from stand_uploader.protocol.bookings import Booking
@@ -17,6 +15,7 @@ from stand_uploader.stand.guests import plan
 from stand_uploader.stand.guests.publisher import Publisher
 from stand_uploader.stand.service import Service
 from stand_uploader.stand.storage.database.guests import GuestRecords
+from stand_uploader.stand.storage.database.schema import set_aside
 from stand_uploader.stand.tasks.guest_access import AccessChecker
 from stand_uploader.threads import Pause, Periodic
 
@@ -46,8 +45,7 @@ def _set_aside_if_damaged(service: Service) -> bool:
     except sqlite3.OperationalError:
         pass  # the disk is at fault, not the file
     except (sqlite3.DatabaseError, UnicodeError) as error:
-        files = (Path(f"{service.state.guests}{ending}") for ending in ("-wal", "-shm", ""))
-        place = disk.set_aside(service.state.set_aside, *files)
+        place = set_aside(service.state.guests, service.state.set_aside)
         log.warning("guests' records set aside", reason=str(error), folder=str(place))
         return True
     return False

@@ -92,6 +92,11 @@ def save_new(contents: sqlite3.Connection, file: Path) -> None:
         os.close(folder)
 
 
+def set_aside(file: Path, folder: Path) -> Path:
+    """Moves a damaged database and SQLite's files beside it into a new subfolder, and returns that."""
+    return disk.set_aside(folder, *(Path(f"{file}{ending}") for ending in ("-journal", "-wal", "-shm", "")))
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """In one transaction, so that a power cut leaves the old version or the new."""
     if steps := MIGRATIONS[version_of(connection) :]:

@@ -13,7 +13,7 @@ from stand_uploader.logs import log
 from stand_uploader.stand.storage.database.changes import Statement
 from stand_uploader.stand.storage.database.ledger import Ledger
 from stand_uploader.stand.storage.database.records import Records
-from stand_uploader.stand.storage.database.schema import check, migrate, save_new, version_of
+from stand_uploader.stand.storage.database.schema import check, migrate, save_new, set_aside, version_of
 from stand_uploader.stand.storage.state_dir import StateDir
 
 DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
@@ -150,8 +150,7 @@ def _open_or_replace(state: StateDir, file: Path, open_file: Callable[[], None])
     except (sqlite3.DatabaseError, UnicodeError) as error:
         if _code(error) in (*DISK_ERRORS, sqlite3.SQLITE_BUSY):
             raise
-        files = (Path(f"{file}{ending}") for ending in ("-journal", "-wal", "-shm", ""))
-        log.warning(f"{file.stem} set aside", reason=str(error), folder=str(disk.set_aside(state.set_aside, *files)))
+        log.warning(f"{file.stem} set aside", reason=str(error), folder=str(set_aside(file, state.set_aside)))
         open_file()
 
 
